@@ -1,0 +1,14 @@
+find_package(GTest REQUIRED)
+
+# Each folder here is named after a stage, and becomes one test program that links that stage.
+file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(stage IN LISTS folders)
+  if(TARGET despina_${stage})
+    file(GLOB sources CONFIGURE_DEPENDS ${stage}/*.cpp)
+    add_executable(${stage}_test ${sources})
+    target_link_libraries(${stage}_test PRIVATE despina_${stage} GTest::gtest_main)
+    target_compile_definitions(${stage}_test PRIVATE DESPINA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+    target_compile_options(${stage}_test PRIVATE -O0)
+    add_test(NAME ${stage} COMMAND ${stage}_test)
+  endif()
+endforeach()
