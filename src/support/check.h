@@ -5,7 +5,8 @@
 namespace despina {
 
 /// Throws InternalError.
-[[noreturn]] void internalError(std::string_view what, const char* file = __builtin_FILE(), int line = __builtin_LINE());
+[[noreturn]] void internalError(std::string_view what, const char* file = __builtin_FILE(),
+                                int line = __builtin_LINE());
 
 }  // namespace despina
 

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace despina::gpu {
+
+struct Options {
+  /// The compute capability, times ten. 90 gets wgmma and bulk tensor copies; all others get mma.sync and cp.async.
+  int architecture = 90;
+  /// The most shared memory that one block may have on the device.
+  int sharedMemoryLimit = 227 * 1024;
+  /// Wishes, which the compiler may overrule.
+  int warps = 4;
+  int stages = 3;
+  /// The most registers a thread may use, unless 0.
+  int registerLimit = 0;
+};
+
+/// An integer that each launch works out from its arguments: a sum of products.
+struct LaunchExpression {
+  struct Term {
+    int64_t coefficient = 0;
+    std::vector<int> parameters;  ///< integer parameters to multiply by, each extended by its signedness
+  };
+
+  std::vector<Term> terms;
+};
+
+/// How to encode one tensor map with cuTensorMapEncodeTiled. Its base address is `kTensorMapBase` whatever the
+/// arguments are, since the kernel puts the address into the coordinates. Elements are unsigned integers and their
+/// strides are 1; there is no interleaving, L2 promotion is 128 bytes, and the fill is zero.
+struct TensorMap {
+  int elementBytes = 0;
+  int swizzleBytes = 0;  ///< 0, 32, 64 or 128
+  std::vector<int> box;  ///< innermost axis first, as in the next two
+  /// To be clamped to 1 .. 2^31 - 1.
+  std::vector<LaunchExpression> extents;
+  /// In bytes, for every axis but the innermost.
+  std::vector<LaunchExpression> strides;
+};
+
+inline constexpr uint64_t kTensorMapBase = 1 << 20;
+
+/// A function of libdevice that the PTX declares and calls. It must be linked in, as an `extern "C" __device__`
+/// function named `symbol`.
+struct ExternalFunction {
+  std::string symbol;
+  std::string name;  ///< the `text` of the IR's `math` operation
+  DType result{};
+  std::vector<DType> operands;
+};
+
+/// A compiled kernel, and how to launch it. The kernel takes, in order: the function's parameters, each in its size in
+/// memory; the grid's three sizes as i32, if `isPersistent`; and the tensor maps, 128 bytes each, by value.
+struct Program {
+  std::string entry;
+  std::string ptx;
+  int threads = 0;
+  int sharedBytes = 0;  ///< all dynamic
+  /// If set, each block loops over programs. Launch it on a one-dimensional grid of as many blocks as are resident at
+  /// once on the device, or of as many as there are programs if that is fewer.
+  bool isPersistent = false;
+  std::vector<TensorMap> tensorMaps;
+  std::vector<ExternalFunction> externals;
+};
+
+/// Told the text of each intermediate form.
+using Observer = std::function<void(std::string_view stage, const std::string& text)>;
+
+/// Compiles an optimised function. Throws Error for what the target cannot do; "out-of-resources" names a kernel that
+/// needs too much shared memory.
+Program compile(ir::Function fn, const Options& options, const Observer& observe = {});
+
+}  // namespace despina::gpu

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+#include "despina/dtype.h"
+#include "ir/op.h"
+
+// One element of any type is held as its bit pattern, zero-extended to 64 bits.
+
+namespace despina::ir {
+
+/// Wraps `value` to the integer type.
+constexpr uint64_t encodeInteger(DType type, int64_t value) {
+  return static_cast<uint64_t>(value) & (~uint64_t{0} >> (64 - bitWidth(type)));
+}
+
+/// Extends by the type's signedness.
+constexpr int64_t decodeInteger(DType type, uint64_t bits) {
+  const int spare = isSigned(type) ? 64 - bitWidth(type) : 0;
+  return static_cast<int64_t>(bits << spare) >> spare;
+}
+
+/// Rounds `value` to the float type. fp8 saturates at its largest finite value.
+uint64_t encodeFloat(DType type, double value, Rounding rounding = Rounding::NearestEven);
+
+/// Exact, since every float type fits in a double.
+double decodeFloat(DType type, uint64_t bits);
+
+}  // namespace despina::ir
