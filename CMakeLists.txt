@@ -19,6 +19,7 @@ endif()
 include(cmake/Stage.cmake)
 
 add_subdirectory(src/support)
+add_subdirectory(src/syntax)
 add_subdirectory(src/ir)
 
 if(DESPINA_BUILD_TESTS)
