@@ -1,0 +1,1 @@
+despina_stage(frontend syntax ir)

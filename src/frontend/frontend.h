@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "despina/host.h"
+#include "ir/function.h"
+
+namespace despina::frontend {
+
+/// All that the IR of a kernel depends on, besides its source and its arguments.
+struct Options {
+  /// The compute capability of the GPU, such as 90, or 0 for a CPU.
+  int capability = 0;
+  int numWarps = 4;
+  /// Whether `assert` and `tl.device_assert` are compiled.
+  bool debug = false;
+  bool allowsContraction = true;
+  /// For a float32 `dot` that names none: TF32 on a GPU and IEEE on a CPU, unless set.
+  std::optional<ir::Precision> dotPrecision;
+
+  bool isGpu() const { return capability != 0; }
+};
+
+/// A value from outside that went into a kernel: a global of a function, or an attribute of an object.
+struct Read {
+  std::shared_ptr<const Host> owner;
+  std::string name;
+  bool isAttribute = false;
+  Constant value;
+
+  /// False once the value has changed, and the kernel must be compiled again.
+  bool stillHolds() const;
+};
+
+struct Translation {
+  ir::Function function;
+  std::vector<Read> reads;
+};
+
+/// Turns a kernel into IR, with one argument for each of its parameters: a placeholder, a compile-time value, or a
+/// sequence of either. The IR's parameters are the placeholders, depth first. A bool arrives as i1. Throws Error.
+/// Several threads may translate at once.
+Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& arguments,
+                      const Options& options);
+
+struct Parameter {
+  std::string name;
+  bool isConstexpr = false;
+  std::optional<Constant> defaultValue;
+};
+
+/// A kernel's parameters, as its text declares them.
+std::vector<Parameter> parametersOf(const std::shared_ptr<const Host>& kernel);
+
+/// Reads arguments from text such as "*fp32, i32, 1024, True, 'relu', tl.float16, (i32, 4), tensordesc<fp16[64, 32]>".
+/// A type is a placeholder, and anything else an expression that may use `tl`.
+std::vector<Constant> parseArguments(std::string_view signature);
+
+}  // namespace despina::frontend
