@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "despina/grid.h"
+#include "ir/function.h"
+
+namespace despina::cpu {
+
+struct Options {
+  /// LLVM's name for a processor, such as "haswell". Empty means this machine's.
+  std::string processor;
+};
+
+/// Names the processor and features that `options` stand for, and LLVM's version. It belongs in a cache's key.
+std::string describeTarget(const Options& options = {});
+
+/// Told the text of each intermediate form: "cpu" (the IR as it is lowered), "llvm" and "asm". Making them takes time.
+using Observer = std::function<void(std::string_view stage, const std::string& text)>;
+
+/// Compiles an optimised function to an object file, whose bytes are all that `Kernel` needs. Several threads may
+/// compile at once. Throws Error for what the CPU cannot do.
+std::string compile(ir::Function fn, const Options& options = {}, const Observer& observe = {});
+
+/// Machine code, loaded and ready. Several threads may run it at once.
+class Kernel {
+ public:
+  /// Throws the Error "bad-object" unless `object` came from this version's `compile`.
+  explicit Kernel(std::string_view object);
+  ~Kernel();
+
+  /// Runs the grid on all cores and waits for it. Each argument is a bit pattern, zero-extended. Throws the Error
+  /// "assertion-failed" if a program's assertion does. In a long launch the calling thread asks `isInterrupted` every
+  /// 50 ms or so; once it says true, the launch stops with the Error "interrupted". It must not throw.
+  void run(std::span<const uint64_t> arguments, Grid grid, const std::function<bool()>& isInterrupted = {}) const;
+
+ private:
+  struct Loaded;
+  std::unique_ptr<Loaded> loaded_;
+};
+
+/// How many threads a launch may use.
+int threadCount();
+
+}  // namespace despina::cpu
