@@ -21,6 +21,7 @@ include(cmake/Stage.cmake)
 add_subdirectory(src/support)
 add_subdirectory(src/syntax)
 add_subdirectory(src/ir)
+add_subdirectory(src/eval)
 add_subdirectory(src/frontend)
 
 if(DESPINA_BUILD_TESTS)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace despina::eval {
+
+/// A value's elements in row-major order, each as its bit pattern. A scalar has one.
+using Tile = std::vector<uint64_t>;
+
+/// The current tile of every value.
+using Tiles = IdMap<ir::ValueId, Tile>;
+
+/// A shape seen from one axis: `outer` runs of `length` steps, each of `inner` elements.
+struct AxisSplit {
+  AxisSplit(const ir::Shape& shape, int axis);
+
+  int64_t position(int64_t run, int64_t step, int64_t element) const { return (run * length + step) * inner + element; }
+
+  int64_t outer = 1;
+  int64_t length = 1;
+  int64_t inner = 1;
+};
+
+/// For each element of `shape` in row-major order, the sum of its index times `strides`.
+std::vector<int64_t> stridedPositions(const ir::Shape& shape, const std::vector<int64_t>& strides);
+
+/// What `view` does.
+Tile view(const Tile& tile, const ir::Shape& from, const ir::Shape& to, const std::vector<int>& axes);
+
+/// Runs an operation of the `Shape` family, or `dot`.
+void rearrange(const ir::Function& fn, const ir::Op& op, Tiles& tiles);
+void multiply(const ir::Function& fn, const ir::Op& dot, Tiles& tiles);
+
+}  // namespace despina::eval
