@@ -26,5 +26,6 @@ add_subdirectory(src/frontend)
 
 if(DESPINA_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(tests/simulator)
   add_subdirectory(tests/unit)
 endif()

@@ -1,0 +1,325 @@
+// The part of the CUDA driver API that Despina calls, over the simulator. Device 0 is an sm_80 and device 1 an sm_90.
+// Launches finish before they return, a "cubin" is PTX text, and the text of an error says what went wrong and where.
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "block.h"
+#include "fault.h"
+#include "global_memory.h"
+#include "tensor_map.h"
+
+using namespace sim;
+
+namespace {
+
+struct Device {
+  int architecture;
+  int sharedBytesPerBlock;
+};
+
+Device devices[] = {{80, 163 * 1024}, {90, 227 * 1024}};
+constexpr int kDefaultSharedBytes = 48 * 1024;
+
+struct Module;
+
+struct Kernel {
+  const Module* module;
+  const Function* function;
+  int dynamicSharedLimit = kDefaultSharedBytes;
+};
+
+struct Module {
+  const Device* device;
+  Program program;
+  std::map<std::string, Kernel> kernels;
+
+  int staticSharedBytes() const { return static_cast<int>(program.syntax.dynamicSharedStart - kSharedStart); }
+};
+
+struct LaunchConfig {
+  Dim3 grid;
+  Dim3 block;
+  uint32_t sharedBytes;
+};
+
+using Event = std::chrono::steady_clock::time_point;
+
+std::mutex driverMutex;
+thread_local Device* currentContext = nullptr;
+thread_local std::string lastError;
+
+/// Runs one call's body, alone, and turns what it throws into a status.
+template <typename Body>
+Status guarded(Body body) {
+  const std::lock_guard lock(driverMutex);
+  try {
+    body();
+    return Status::Success;
+  } catch (const Fault& fault) {
+    lastError = fault.what();
+    return fault.status;
+  } catch (const std::exception& error) {
+    lastError = error.what();
+    return Status::LaunchFailed;
+  }
+}
+
+void require(bool condition, const char* problem, Status status = Status::InvalidValue) {
+  if (!condition) throw Fault(problem, status);
+}
+
+Device& deviceAt(int ordinal) {
+  require(ordinal >= 0 && ordinal < std::ssize(devices), "no such device", Status::InvalidDevice);
+  return devices[ordinal];
+}
+
+Device& currentDevice() {
+  require(currentContext != nullptr, "no context is current on this thread", Status::InvalidContext);
+  return *currentContext;
+}
+
+int deviceAttribute(const Device& device, int attribute) {
+  switch (attribute) {
+    case 1: return 1024;                 // threads per block
+    case 8: return kDefaultSharedBytes;  // shared memory per block
+    case 10: return 32;                  // warp size
+    case 12:                             // registers per block
+    case 82: return 65536;               // and per multiprocessor
+    case 13:                             // clock rate
+    case 36: return 1'000'000;           // memory clock rate
+    case 16: return kMultiprocessors;
+    case 37: return 5120;     // memory bus width
+    case 38: return 1 << 20;  // L2 size
+    case 39: return 2048;     // threads per multiprocessor
+    case 75: return device.architecture / 10;
+    case 76: return device.architecture % 10;
+    case 81: return device.sharedBytesPerBlock + 1024;  // shared memory per multiprocessor
+    case 97: return device.sharedBytesPerBlock;
+    default: throw Fault(printed("device attribute %d is not simulated", attribute), Status::InvalidValue);
+  }
+}
+
+void launch(const Kernel& kernel, const LaunchConfig& config, void** arguments) {
+  const Function& function = *kernel.function;
+  require(kernel.module->device == &currentDevice(), "the kernel belongs to another context", Status::InvalidHandle);
+  Launch launch{kernel.module->program, function, config.grid, config.block, config.sharedBytes};
+  const auto [x, y, z] = config.grid;
+  const uint32_t threads = launch.threadCount();
+  require(x > 0 && y > 0 && z > 0 && x <= INT32_MAX && y <= 65535 && z <= 65535, "the grid is out of range");
+  require(threads > 0 && threads <= function.maxThreads, "the kernel cannot run with that many threads");
+  require(function.requiredThreads == 0 || threads == function.requiredThreads, "the block differs from .reqntid");
+  require(threads * function.maxRegisters <= 65536, "too many registers", Status::OutOfResources);
+  require(config.sharedBytes <= kernel.dynamicSharedLimit, "more dynamic shared memory than the kernel's attribute");
+  launch.parameters.resize(function.parameterBytes);
+  for (const Symbol& parameter : function.parameters) {
+    std::memcpy(&launch.parameters[parameter.value], *arguments++, parameter.size);
+  }
+  run(launch);
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's
+extern "C" {
+
+// For tests: makes host memory valid on the devices, and invalid again.
+Status simulatorRegisterMemory(const void* base, size_t size) {
+  return guarded([&] { registerMemory(base, size); });
+}
+Status simulatorForgetMemory(const void* base) {
+  return guarded([&] { forgetMemory(base); });
+}
+
+Status cuInit(unsigned) { return Status::Success; }
+Status cuDriverGetVersion(int* version) {
+  return guarded([&] { *version = 13000; });
+}
+Status cuGetErrorString(Status, const char** text) {
+  return guarded([&] { *text = lastError.c_str(); });
+}
+
+Status cuDeviceGetCount(int* count) {
+  return guarded([&] { *count = std::size(devices); });
+}
+Status cuDeviceGet(int* device, int ordinal) {
+  return guarded([&] { *device = static_cast<int>(&deviceAt(ordinal) - devices); });
+}
+Status cuDeviceGetName(char* name, int size, int device) {
+  return guarded([&] { std::snprintf(name, size, "Simulated sm_%d", deviceAt(device).architecture); });
+}
+Status cuDeviceGetAttribute(int* value, int attribute, int device) {
+  return guarded([&] { *value = deviceAttribute(deviceAt(device), attribute); });
+}
+
+Status cuDevicePrimaryCtxRetain(Device** context, int device) {
+  return guarded([&] { *context = &deviceAt(device); });
+}
+Status cuCtxGetCurrent(Device** context) {
+  *context = currentContext;
+  return Status::Success;
+}
+Status cuCtxSetCurrent(Device* context) {
+  currentContext = context;
+  return Status::Success;
+}
+Status cuCtxGetDevice(int* device) {
+  return guarded([&] { *device = static_cast<int>(&currentDevice() - devices); });
+}
+Status cuCtxSynchronize() { return guarded(currentDevice); }
+Status cuStreamSynchronize(void*) { return guarded(currentDevice); }
+Status cuStreamIsCapturing(void*, int* status) {
+  return guarded([&] { *status = 0; });
+}
+
+Status cuLinkCreate_v2(unsigned, int*, void**, std::string** state) {
+  return guarded([&] {
+    currentDevice();
+    *state = new std::string;
+  });
+}
+Status cuLinkAddData_v2(std::string* state, int, const char* data, size_t size, const char*, unsigned, int*, void**) {
+  return guarded([&] { state->append(data, strnlen(data, size)); });
+}
+Status cuLinkComplete(std::string* state, void** image, size_t* size) {
+  *image = state->data();
+  *size = state->size() + 1;
+  return Status::Success;
+}
+Status cuLinkDestroy(std::string* state) {
+  delete state;
+  return Status::Success;
+}
+
+Status cuModuleLoadData(Module** module, const char* image) {
+  return guarded([&] {
+    *module = new Module{&currentDevice(), Program(image)};
+    require((*module)->program.syntax.target <= currentDevice().architecture, "the PTX is for a later architecture",
+            Status::InvalidPtx);
+  });
+}
+Status cuModuleUnload(Module* module) {
+  return guarded([&] { delete module; });
+}
+Status cuModuleGetFunction(Kernel** kernel, Module* module, const char* name) {
+  return guarded([&] {
+    const auto found = module->program.syntax.functions.find(name);
+    require(found != module->program.syntax.functions.end(), "no kernel has that name", Status::NotFound);
+    *kernel = &module->kernels.try_emplace(name, Kernel{module, &found->second}).first->second;
+  });
+}
+
+Status cuFuncSetAttribute(Kernel* kernel, int attribute, int value) {
+  return guarded([&] {
+    if (attribute != 8) return;  // the limit on dynamic shared memory
+    require(value + kernel->module->staticSharedBytes() <= kernel->module->device->sharedBytesPerBlock,
+            "more shared memory than the device has");
+    kernel->dynamicSharedLimit = value;
+  });
+}
+Status cuFuncGetAttribute(int* value, int attribute, Kernel* kernel) {
+  return guarded([&] {
+    const Function& function = *kernel->function;
+    // Threads per block, static shared bytes, constant bytes, local bytes, registers.
+    *value = std::array<int, 5>{static_cast<int>(function.maxThreads), kernel->module->staticSharedBytes(), 0, 0,
+                                static_cast<int>(function.registersPerThread())}
+                 .at(attribute);
+  });
+}
+Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel* kernel, int threads, size_t sharedBytes) {
+  return guarded([&] {
+    const int byShared = (kernel->module->device->sharedBytesPerBlock + 1024) / static_cast<int>(sharedBytes + 1024);
+    *blocks = std::min(byShared, 65536 / static_cast<int>(kernel->function->registersPerThread() * threads));
+  });
+}
+
+Status cuLaunchKernel(Kernel* kernel, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX, unsigned blockY,
+                      unsigned blockZ, unsigned sharedBytes, void*, void** arguments, void**) {
+  return guarded([&] { launch(*kernel, {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes}, arguments); });
+}
+Status cuLaunchKernelEx(const LaunchConfig* config, Kernel* kernel, void** arguments, void**) {
+  return guarded([&] { launch(*kernel, *config, arguments); });
+}
+
+Status cuTensorMapEncodeTiled(void* target, int type, unsigned rank, void* base, const uint64_t* extents,
+                              const uint64_t* strides, const uint32_t* box, const uint32_t* elementStrides,
+                              int interleave, int swizzle, int, int fill) {
+  const Status status = guarded([&] {
+    require(reinterpret_cast<uint64_t>(target) % 64 == 0, "tensor map: it must be aligned to 64 bytes");
+    require(rank >= 1 && rank <= 5, "tensor map: the rank must be from 1 to 5");
+    TensorMap map{.base = reinterpret_cast<uint64_t>(base),
+                  .lastAxis = static_cast<uint8_t>(rank - 1),
+                  .elementType = static_cast<uint8_t>(type),
+                  .interleave = static_cast<uint8_t>(interleave),
+                  .swizzle = static_cast<uint8_t>(swizzle),
+                  .fillsWithNan = static_cast<uint8_t>(fill)};
+    for (unsigned axis = 0; axis < rank; ++axis) {
+      require(extents[axis] >= 1 && extents[axis] <= uint64_t{1} << 32, "tensor map: extents are from 1 to 2^32");
+      map.lastIndices[axis] = extents[axis] - 1;
+      map.box[axis] = box[axis];
+      map.elementStrides[axis] = elementStrides[axis];
+      if (axis > 0) map.strides[axis - 1] = strides[axis - 1];
+    }
+    map.validate();
+    std::memcpy(target, &map, sizeof map);
+  });
+  return status == Status::Success ? status : Status::InvalidValue;
+}
+
+Status cuMemAlloc_v2(void** address, size_t size) {
+  return guarded([&] {
+    require(size > 0, "cannot allocate no bytes");
+    *address = std::memset(std::aligned_alloc(256, (size + 255) / 256 * 256), 0xff, size);
+    registerMemory(*address, size);
+  });
+}
+Status cuMemFree_v2(void* address) {
+  return guarded([&] {
+    forgetMemory(address);
+    std::free(address);
+  });
+}
+Status cuMemAllocAsync(void** address, size_t size, void*) { return cuMemAlloc_v2(address, size); }
+Status cuMemFreeAsync(void* address, void*) { return cuMemFree_v2(address); }
+Status cuMemcpyHtoD_v2(uint64_t to, const void* from, size_t size) {
+  return guarded([&] { std::memcpy(globalBytes(to, size), from, size); });
+}
+Status cuMemcpyDtoH_v2(void* to, uint64_t from, size_t size) {
+  return guarded([&] { std::memcpy(to, globalBytes(from, size), size); });
+}
+Status cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, void*) {
+  return guarded([&] { std::memcpy(globalBytes(to, size), globalBytes(from, size), size); });
+}
+Status cuMemsetD8Async(uint64_t to, unsigned char value, size_t size, void*) {
+  return guarded([&] { std::memset(globalBytes(to, size), value, size); });
+}
+Status cuPointerGetAttribute(int* value, int attribute, uint64_t address) {
+  return guarded([&] {
+    require(attribute == 9 && isRegistered(address, 1), "not device memory");  // 9: the device's ordinal
+    *value = currentContext == nullptr ? 0 : static_cast<int>(currentContext - devices);
+  });
+}
+
+Status cuEventCreate(Event** event, unsigned) {
+  return guarded([&] { *event = new Event; });
+}
+Status cuEventRecord(Event* event, void*) {
+  return guarded([&] { *event = Event::clock::now(); });
+}
+Status cuEventSynchronize(Event*) { return Status::Success; }
+Status cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
+  return guarded([&] { *milliseconds = std::chrono::duration<float, std::milli>(*end - *start).count(); });
+}
+Status cuEventDestroy_v2(Event* event) {
+  return guarded([&] { delete event; });
+}
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming)
+#pragma GCC visibility pop
