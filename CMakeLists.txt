@@ -23,6 +23,8 @@ add_subdirectory(src/syntax)
 add_subdirectory(src/ir)
 add_subdirectory(src/eval)
 add_subdirectory(src/frontend)
+add_subdirectory(src/analysis)
+add_subdirectory(src/passes)
 
 if(DESPINA_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "despina/dtype.h"
+
+namespace despina::analysis {
+
+/// The integers from `low` to `high`, both included. The default, and the result of any overflow, is every i64.
+struct Range {
+  int64_t low = std::numeric_limits<int64_t>::min();
+  int64_t high = std::numeric_limits<int64_t>::max();
+
+  /// All that the type holds. u64 and pointers are read as i64 here.
+  static Range of(DType type);
+
+  bool fits(DType type) const;
+  bool isNonNegative() const { return low >= 0; }
+};
+
+Range operator+(Range left, Range right);
+Range operator*(Range left, Range right);
+/// The smallest range that holds both.
+Range operator|(Range left, Range right);
+
+}  // namespace despina::analysis

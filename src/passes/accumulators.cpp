@@ -1,0 +1,28 @@
+#include "passes/accumulators.h"
+
+#include "analysis/structure.h"
+
+namespace despina::passes {
+
+using namespace ir;
+
+void fuseAccumulators(Function& fn) {
+  const analysis::Structure structure(fn);
+  fn.walk(Function::body(), [&](OpId id) {
+    Op& sum = fn.op(id);
+    for (int side = 1; side >= 0 && sum.kind == OpKind::Add; --side) {
+      const ValueId product = sum.operands[side];
+      const Op* dot = fn.definer(product, OpKind::Dot);
+      if (!dot || fn.constantBits(dot->operands[2]) != 0) continue;
+      if (structure.uses(product).size() != 1 || structure.blockOf(product) != structure.blockOf(id)) continue;
+      // Tensor cores keep fewer bits of an fp8 sum; a separate addition is how authors avoid that.
+      if (isFloat(fn.dtype(dot->operands[0])) && bitWidth(fn.dtype(dot->operands[0])) == 8) continue;
+      sum.kind = OpKind::Dot;
+      sum.operands = {dot->operands[0], dot->operands[1], sum.operands[1 - side]};
+      sum.attributes = dot->attributes;
+      sum.location = dot->location;
+    }
+  });
+}
+
+}  // namespace despina::passes

@@ -1,0 +1,30 @@
+#include "passes/passes.h"
+
+#include "passes/accumulators.h"
+#include "passes/boxes.h"
+#include "passes/dead_code.h"
+#include "passes/hoist.h"
+#include "passes/induction.h"
+#include "passes/simplify.h"
+
+namespace despina::passes {
+
+void optimize(ir::Function& fn, const Observer& observe) {
+  const auto run = [&](std::string_view name, void (*pass)(ir::Function&)) {
+    pass(fn);
+    if (observe) observe(name, fn);
+  };
+  const auto tidy = [&] {
+    run("simplify", simplify);
+    run("dead-code", removeDeadCode);
+  };
+  tidy();
+  run("accumulators", fuseAccumulators);
+  run("induction", expandInductions);  // before boxes: a carried pointer tile hides its structure
+  tidy();
+  run("boxes", recoverBoxes);
+  run("hoist", hoistInvariants);
+  tidy();  // after hoist: sibling loops now share their address arithmetic
+}
+
+}  // namespace despina::passes

@@ -1,0 +1,71 @@
+#include "passes/unobserved.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "ir/control.h"
+
+namespace despina::passes {
+
+using namespace ir;
+
+namespace {
+
+/// Where the lanes of operand `use.operand` along `axis` lie in the results of a computation; nothing if they mix
+/// with other lanes.
+std::optional<int> resultAxis(const Function& fn, analysis::Use use, int axis) {
+  const Op& op = fn.op(use.op);
+  if (isElementwise(op.kind)) return axis;
+  switch (op.kind) {
+    case OpKind::View: return op.attributes.axes[axis];
+    case OpKind::Reduce:
+      return axis == op.attributes.axis ? std::nullopt : std::optional(axis < op.attributes.axis ? axis : axis - 1);
+    case OpKind::Scan: return axis == op.attributes.axis ? std::nullopt : std::optional(axis);
+    case OpKind::Dot: {
+      const int depthAxis = fn.type(op.result()).rank() - 1 - use.operand;
+      return use.operand < 2 && axis == depthAxis ? std::nullopt : std::optional(axis);
+    }
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::optional<std::vector<OpId>> findMaskingAccesses(const Function& fn, const analysis::Structure& structure,
+                                                     ValueId tile, int axis, const analysis::Polynomial& end,
+                                                     const EndsAt& endsAt) {
+  const Values symbols = end.symbols();
+  // A value that crosses into the next iteration would meet another `end` there.
+  const auto changesEnd = [&](OpId owner) {
+    return isLoop(fn.op(owner).kind) &&
+           std::any_of(symbols.begin(), symbols.end(), [&](ValueId v) { return structure.isWithin(v, owner); });
+  };
+
+  std::vector<OpId> accesses;
+  std::set<std::pair<ValueId, int>> seen;
+  for (std::vector<std::pair<ValueId, int>> pending{{tile, axis}}; !pending.empty();) {
+    const auto [value, along] = pending.back();
+    pending.pop_back();
+    if (!seen.emplace(value, along).second) continue;
+    for (const analysis::Use use : structure.uses(value)) {
+      const Op& op = fn.op(use.op);
+      Values next = op.results;
+      std::optional<int> nextAxis = along;
+      if (info(op.kind).family == Family::Memory) {
+        if (!endsAt(use.op, along, end)) return std::nullopt;
+        accesses.push_back(use.op);
+      } else if (info(op.kind).family == Family::Control) {
+        if (op.kind == OpKind::Yield && changesEnd(structure.parentOf(use.op))) return std::nullopt;
+        next = structure.destinations(use);
+      } else {
+        nextAxis = resultAxis(fn, use, along);
+      }
+      if (!nextAxis) return std::nullopt;
+      for (const ValueId each : next) pending.emplace_back(each, *nextAxis);
+    }
+  }
+  return accesses;
+}
+
+}  // namespace despina::passes
