@@ -25,6 +25,7 @@ add_subdirectory(src/eval)
 add_subdirectory(src/frontend)
 add_subdirectory(src/analysis)
 add_subdirectory(src/passes)
+add_subdirectory(src/gpu)
 
 if(DESPINA_BUILD_TESTS)
   enable_testing()

@@ -28,9 +28,13 @@ struct LaunchExpression {
   struct Term {
     int64_t coefficient = 0;
     std::vector<int> parameters;  ///< integer parameters to multiply by, each extended by its signedness
+
+    bool operator==(const Term&) const = default;
   };
 
   std::vector<Term> terms;
+
+  bool operator==(const LaunchExpression&) const = default;
 };
 
 /// How to encode one tensor map with cuTensorMapEncodeTiled. Its base address is `kTensorMapBase` whatever the
@@ -44,6 +48,8 @@ struct TensorMap {
   std::vector<LaunchExpression> extents;
   /// In bytes, for every axis but the innermost.
   std::vector<LaunchExpression> strides;
+
+  bool operator==(const TensorMap&) const = default;
 };
 
 inline constexpr uint64_t kTensorMapBase = 1 << 20;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/access.h"
+#include "ir/rewrite.h"
 #include "passes/affine.h"
 #include "passes/unobserved.h"
 
@@ -24,27 +25,22 @@ class BoxFinder {
 
   void run() {
     // All masks are read first, since a load's address may depend on the masks of later stores.
-    forEachAccess(Function::body(), [&](OpId id, Builder& out) {
+    forEachAccess([&](OpId id, Builder& out) {
       conditions_.emplace(id, AffineReader(integers_, out, shapeOf(id)).conditions(fn_.op(id).operands[1]));
     });
-    forEachAccess(Function::body(), [&](OpId id, Builder& out) { rewrite(id, out); });
-    forEachAccess(Function::body(), [&](OpId id, Builder& out) { checkMargins(id, out); });
+    forEachAccess([&](OpId id, Builder& out) { rewrite(id, out); });
+    forEachAccess([&](OpId id, Builder& out) { checkMargins(id, out); });
   }
 
  private:
   const Shape& shapeOf(OpId id) const { return fn_.shape(fn_.op(id).operands[2]); }
 
   /// Calls `visit` with a builder that inserts before the access.
-  void forEachAccess(BlockId block, const std::function<void(OpId, Builder&)>& visit) {
-    for (const OpId id : std::exchange(fn_.block(block).ops, {})) {
-      const Op& op = fn_.op(id);
-      Builder out(fn_, block, op.location);
-      if (info(op.kind).family == Family::Memory && op.kind != OpKind::CompareSwap && !shapeOf(id).empty()) {
-        visit(id, out);
-      }
-      for (const BlockId region : op.regions) forEachAccess(region, visit);
-      out.append(id);
-    }
+  void forEachAccess(const std::function<void(OpId, Builder&)>& visit) {
+    forEachOp(fn_, [&](OpId id, Builder& out) {
+      const OpKind kind = fn_.op(id).kind;
+      if (info(kind).family == Family::Memory && kind != OpKind::CompareSwap && !shapeOf(id).empty()) visit(id, out);
+    });
   }
 
   ValueId compute(Builder& out, const Polynomial& polynomial) { return materialize(out, polynomial, &structure_); }

@@ -1,0 +1,1 @@
+despina_stage(gpu passes)

@@ -1,0 +1,107 @@
+#include "gpu/gpu.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "gpu/lower/lower.h"
+#include "gpu/prepare/legalize.h"
+#include "gpu/prepare/pad.h"
+#include "gpu/prepare/programs.h"
+#include "ir/printer.h"
+#include "passes/dead_code.h"
+#include "passes/simplify.h"
+#include "support/format.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kMostWarps = 32;
+constexpr int kMostStages = 8;
+
+void tidy(Function& fn) {
+  passes::simplify(fn);
+  passes::removeDeadCode(fn);
+}
+
+/// Each element of a tile takes its own instructions, so past this a kernel would take minutes to assemble.
+void checkTileSizes(const Function& fn, int warps) {
+  constexpr int64_t kMostPerThread = 4096;
+  fn.walk(Function::body(), [&](OpId id) {
+    const Op& op = fn.op(id);
+    for (const ValueId value : op.results) {
+      if (fn.type(value).elementCount() <= kMostPerThread * kWarpSize * warps) continue;
+      throw Error(fn.diagnose(op.location, "out-of-resources",
+                              format("a tile of shape {} is too large for {} warps, which hold at most {} elements; "
+                                     "use smaller tiles or more warps",
+                                     toString(fn.shape(value)), warps, kMostPerThread * kWarpSize * warps)));
+    }
+  });
+}
+
+bool prints(const Function& fn) {
+  bool found = false;
+  fn.walk(Function::body(), [&](OpId id) { found |= fn.op(id).kind == OpKind::Print; });
+  return found;
+}
+
+/// Pads and legalises. Returns whether the function now loops over programs.
+bool prepare(Function& fn, const Wishes& wishes) {
+  padToPowersOfTwo(fn);
+  legalizeDots(fn, wishes.architecture);
+  tidy(fn);
+  {
+    const Kernel kernel(fn);
+    if (kernel.programsInteract() || prints(fn) || !makePlan(kernel, wishes).hasProducer()) return false;
+  }
+  const bool isPersistent = schedulePrograms(fn);
+  tidy(fn);
+  return isPersistent;
+}
+
+/// The next most modest wishes, or false if there are none. Depth in the rings is worth more than room for results.
+bool lowerWishes(Wishes& wishes, const Plan& plan, const Program& program, const Options& options) {
+  constexpr int kLeastStoreBytes = 16 * 1024;
+  const int excess = program.sharedBytes - options.sharedMemoryLimit;
+  if (plan.hasProducer() && wishes.storeBytes > kLeastStoreBytes && excess <= wishes.storeBytes - kLeastStoreBytes) {
+    wishes.storeBytes /= 2;
+    return true;
+  }
+  if (plan.rings.empty()) return false;
+  --wishes.stages;
+  wishes.storeBytes = Wishes().storeBytes;
+  return true;
+}
+
+}  // namespace
+
+Program compile(Function fn, const Options& options, const Observer& observe) {
+  Wishes wishes{.architecture = options.architecture,
+                .warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, kMostWarps))),
+                .stages = std::clamp(options.stages, 2, kMostStages)};
+  checkTileSizes(fn, wishes.warps);
+  const bool isPersistent = prepare(fn, wishes);
+  if (observe) observe("prepared", print(fn));
+
+  const Kernel kernel(fn);
+  while (true) {
+    const Plan plan = makePlan(kernel, wishes);
+    const Layouts layouts = assignLayouts(kernel, plan);
+    const Schedule schedule = makeSchedule(kernel, plan, layouts);
+    Program program = lower(kernel, plan, layouts, schedule, options);
+    if (program.sharedBytes <= options.sharedMemoryLimit) {
+      if (observe) observe("schedule", describe(kernel, plan, schedule));
+      program.isPersistent = isPersistent;
+      return program;
+    }
+    if (!lowerWishes(wishes, plan, program, options)) {
+      throw Error("out-of-resources",
+                  format("`{}` needs {} bytes of shared memory, but the GPU has {} for one program; use smaller tiles",
+                         fn.name, program.sharedBytes, options.sharedMemoryLimit));
+    }
+  }
+}
+
+}  // namespace despina::gpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "gpu/lower/role.h"
+#include "ir/access.h"
+
+namespace despina::gpu {
+
+/// A bound of a box as an i32 within the tile, 0 to `size`.
+Operand clampedBound(Role& role, ir::ValueId bound, int64_t size);
+
+/// Where one thread's elements of an access lie in global memory, and which are live. Registers are those of `layout`.
+class Addresses {
+ public:
+  Addresses(Role& role, ir::OpId access, const Layout& wanted, int mostBytes = kVectorBytes);
+
+  /// The wanted layout, with the registers of a vector first.
+  Layout layout;
+  /// How many elements one instruction moves.
+  int vector;
+  DType dtype;
+
+  struct Address {
+    Operand base;
+    int64_t offset;
+
+    std::string text() const { return format("[{}+{}]", base, offset); }
+  };
+
+  Address of(int reg);
+  /// Whether all of the `count` elements from `reg` on are live.
+  Operand isLive(int reg, int count);
+  /// How many elements of the vector at `reg` are live, if no lower bound cuts it.
+  Operand liveCount(int reg);
+  /// Whether a bound cuts through a vector. It is the same in all threads, and often plainly false.
+  Operand isRagged();
+  bool hasRaggedBegin() const;
+
+ private:
+  struct Axis {
+    /// In bytes, or in elements if it is only 32 bits wide.
+    Operand stride;
+    /// The bounds within the tile, and the same less this thread's share of the coordinate.
+    Operand begin, end;
+    Operand ownBegin, ownEnd;
+  };
+
+  Operand advance(Operand address, const Axis& axis, Operand steps);
+  Operand passesOtherTests(int reg, int except);
+
+  Role& role_;
+  Code& code_;
+  ir::Access access_;
+  const ir::Shape& shape_;
+  int innerAxis_;
+  std::vector<Axis> axes_;
+  IndexMap toPointer_, toMask_;
+  Tile pointers_, masks_;
+};
+
+}  // namespace despina::gpu

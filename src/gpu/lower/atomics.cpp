@@ -1,0 +1,198 @@
+#include "gpu/lower/atomics.h"
+
+#include <array>
+
+#include "gpu/lower/addresses.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/shared.h"
+#include "gpu/ptx/arithmetic.h"
+#include "gpu/ptx/cast.h"
+#include "gpu/ptx/pack.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+class AtomicLowering {
+ public:
+  AtomicLowering(Role& role, OpId id)
+      : role_(role),
+        code_(role.code),
+        id_(id),
+        op_(role.fn.op(id)),
+        dtype_(role.fn.dtype(op_.result())),
+        layout_(role.layouts.accesses.at(id)),
+        isUsed_(!role.kernel.structure.uses(op_.result()).empty()),
+        ordering_(op_.kind == OpKind::Load ? Ordering::Relaxed : op_.attributes.ordering) {}
+
+  void run() {
+    Addresses addresses(role_, id_, layout_, hasVectors() ? kVectorBytes : 0);
+    if (!addresses.isRagged().is(0)) return runIn(Addresses(role_, id_, layout_, 0));
+    runIn(std::move(addresses));
+  }
+
+ private:
+  void runIn(Addresses addresses) {
+    const Tile values = role_.get(op_.operands[2], addresses.layout);
+    const Tile expected = op_.kind == OpKind::CompareSwap ? role_.get(op_.operands[3], addresses.layout) : values;
+    const bool releases = ordering_ == Ordering::Release || ordering_ == Ordering::AcquireRelease;
+    const bool acquires = ordering_ == Ordering::Acquire || ordering_ == Ordering::AcquireRelease;
+    // The whole program releases and acquires, not just the threads that take part.
+    if (releases && !role_.threads.hazards.global.empty()) role_.threads.barrier();
+    orderAccess(role_, id_, layout_);
+    // Two fences round many atomics cost less than an ordering on each.
+    const bool isFenced = values.elements.size() > addresses.vector || !hasInstruction();
+    if (isFenced) ordering_ = Ordering::Relaxed;
+    if (isFenced && releases) code_.emit("fence.acq_rel.{}", scope());
+
+    Tile old{addresses.layout};
+    for (int reg = 0; reg < values.elements.size(); reg += addresses.vector) {
+      const Operand live = code_.bitAnd(addresses.isLive(reg, addresses.vector), role_.threads.isFirstCopy(layout_));
+      const std::span<const Operand> own(&values.elements[reg], addresses.vector);
+      const Operands found = hasInstruction() ? useInstruction(addresses.of(reg), live, own, expected.elements[reg])
+                                              : useLoop(addresses.of(reg), live, own[0], expected.elements[reg]);
+      old.elements.insert(old.elements.end(), found.begin(), found.end());
+    }
+
+    if (isFenced && acquires) code_.emit("fence.acq_rel.{}", scope());
+    if (isUsed_) role_.bind(op_.result(), layout_.hasCopies() ? share(old) : old);
+    if (acquires && isUsed_ && !layout_.hasCopies()) role_.threads.barrier();
+  }
+
+  std::string_view scope() const {
+    constexpr std::array<std::string_view, 3> kScopes = {"gpu", "cta", "sys"};
+    return kScopes[static_cast<size_t>(op_.attributes.scope)];
+  }
+
+  bool isFloatAdd() const {
+    return op_.kind == OpKind::Atomic && op_.attributes.atomic == AtomicKind::Add && isFloat(dtype_);
+  }
+  bool hasVectors() const {
+    return isFloatAdd() && role_.threads.module.architecture >= 90 && hasInstruction() && dtype_ != DType::F64;
+  }
+
+  bool hasInstruction() const {
+    if (op_.kind == OpKind::Load) return true;
+    if (isFloatAdd()) return dtype_ == DType::BF16 ? role_.threads.module.architecture >= 90 : bitWidth(dtype_) >= 16;
+    const bool movesBits = op_.kind == OpKind::CompareSwap || op_.attributes.atomic == AtomicKind::Exchange;
+    return bitWidth(dtype_) >= 32 && (movesBits || !isFloat(dtype_));
+  }
+
+  std::string operation(size_t count) const {
+    const std::string bits = format("b{}", bitWidth(dtype_));
+    if (op_.kind == OpKind::CompareSwap) return "cas." + bits;
+    switch (op_.attributes.atomic) {
+      case AtomicKind::Min: return format("min.{}", suffixOf(dtype_));
+      case AtomicKind::Max: return format("max.{}", suffixOf(dtype_));
+      case AtomicKind::And: return "and." + bits;
+      case AtomicKind::Or: return "or." + bits;
+      case AtomicKind::Xor: return "xor." + bits;
+      case AtomicKind::Exchange: return "exch." + bits;
+      case AtomicKind::Add: break;
+    }
+    if (!isFloat(dtype_)) return format("add.u{}", bitWidth(dtype_));
+    const size_t words = count * byteSize(dtype_) / 4;
+    const bool isHalf = kindOf(dtype_) == Kind::B16;
+    return format("add{}{}.{}{}", isHalf ? ".noftz" : "", count > 1 && words > 1 ? format(".v{}", words) : "",
+                  suffixOf(dtype_), isHalf && count > 1 ? "x2" : "");
+  }
+
+  Operands useInstruction(const Addresses::Address& address, Operand live, std::span<const Operand> values,
+                          Operand expected) {
+    constexpr std::array<std::string_view, 4> kOrderings = {"acq_rel", "acquire", "release", "relaxed"};
+    const bool isPacked = values.size() > 1 || (op_.kind == OpKind::Load && byteSize(dtype_) < 4);
+    const Operands inputs = isPacked ? pack(code_, dtype_, values) : Operands{values[0]};
+    Operands old;
+    for (const Operand input : inputs) {
+      old.push_back(code_.fresh(input.kind));
+      code_.assign(old.back(), op_.kind == OpKind::Load ? input : immediate(input.kind, 0));
+    }
+    const std::string guard = code_.guard(live);
+    if (op_.kind == OpKind::Load) {
+      code_.emit("{}ld.volatile.global.b{} {}, {}", guard, bitWidth(dtype_), old[0], address.text());
+    } else {
+      const std::string how =
+          format("{}.{}.global.{}", kOrderings[static_cast<size_t>(ordering_)], scope(), operation(values.size()));
+      const std::string operands =
+          (op_.kind == OpKind::CompareSwap ? toString(expected) + ", " : "") + wordList(code_, inputs);
+      const bool needsNoAnswer = !isUsed_ && op_.kind == OpKind::Atomic &&
+                                 op_.attributes.atomic != AtomicKind::Exchange &&
+                                 (ordering_ == Ordering::Relaxed || ordering_ == Ordering::Release);
+      needsNoAnswer ? code_.emit("{}red.{} {}, {}", guard, how, address.text(), operands)
+                    : code_.emit("{}atom.{} {}, {}, {}", guard, how, wordList(code_, old), address.text(), operands);
+    }
+    return isPacked ? unpack(code_, dtype_, old, static_cast<int>(values.size())) : old;
+  }
+
+  Operand combine(Operand old, Operand value, Operand expected) {
+    constexpr std::array kKinds = {OpKind::Add, OpKind::Min, OpKind::Max, OpKind::And, OpKind::Or, OpKind::Xor};
+    if (op_.kind == OpKind::CompareSwap) return code_.select(code_.equal(old, expected), value, old);
+    if (op_.attributes.atomic == AtomicKind::Exchange) return value;
+    return applyArithmetic(role_.threads.module, kKinds[static_cast<size_t>(op_.attributes.atomic)], dtype_,
+                           {old, value});
+  }
+
+  /// What has no instruction retries a compare-and-swap on the word that holds the element.
+  Operands useLoop(const Addresses::Address& address, Operand live, Operand value, Operand expected) {
+    const Operand result = code_.variable(constant(code_, dtype_, 0));
+    const auto update = [&] {
+      const bool isWide = bitWidth(dtype_) == 64;
+      const Kind kind = isWide ? Kind::B64 : Kind::B32;
+      const Operand exact = code_.add(address.base, imm64(address.offset));
+      const Operand aligned = code_.bitAnd(exact, imm64(-4));
+      const Operand shift = code_.shift(code_.bitAnd(code_.narrow(exact), imm(3)), 3);
+      const Operand word = code_.variable(immediate(kind, 0));
+      code_.emit("ld.volatile.global.{} {}, [{}]", toString(kind), word, aligned);
+      code_.repeat(
+          [&] {
+            const Operand field = isWide ? word : code_.compute(kind, "shr.u32", {word, shift});
+            code_.assign(result, isWide ? word : unpack(code_, dtype_, {&field, 1}, 1)[0]);
+            Operand next = combine(result, value, expected);
+            if (bitWidth(dtype_) < 32) {
+              next = code_.compute(kind, "bfi.b32",
+                                   {pack(code_, dtype_, {&next, 1})[0], word, shift, imm(bitWidth(dtype_))});
+            }
+            const Operand seen = code_.fresh(kind);
+            code_.emit("atom.relaxed.{}.global.cas.{} {}, [{}], {}, {}", scope(), toString(kind), seen, aligned, word,
+                       next);
+            const Operand failed = code_.invert(code_.equal(seen, word));
+            code_.assign(word, seen);
+            return failed;
+          },
+          false);
+    };
+    code_.when(live, update, false);
+    return {result};
+  }
+
+  Tile share(const Tile& tile) {
+    Threads& threads = role_.threads;
+    const Shape& shape = role_.fn.shape(op_.result());
+    SharedTile shared{.offsets = IndexMap::ofBroadcast(shape, shape), .dtype = dtype_};
+    for (uint32_t& offset : shared.offsets.bits) offset *= byteSize(dtype_);
+    const int offset = threads.allocate(static_cast<int>(elementCount(shape)) * byteSize(dtype_), kVectorBytes);
+    shared.base = threads.address(offset);
+    writeShared(threads, shared, tile);
+    threads.barrier();
+    Tile everywhere = readShared(threads, shared, tile.layout);
+    threads.release(offset);
+    return everywhere;
+  }
+
+  Role& role_;
+  Code& code_;
+  OpId id_;
+  const Op& op_;
+  DType dtype_;
+  const Layout& layout_;
+  bool isUsed_;
+  Ordering ordering_;
+};
+
+}  // namespace
+
+void lowerAtomic(Role& role, OpId id) { AtomicLowering(role, id).run(); }
+
+}  // namespace despina::gpu

@@ -1,0 +1,217 @@
+#include "gpu/lower/buffers.h"
+
+#include <algorithm>
+
+#include "gpu/lower/bulk.h"
+#include "gpu/lower/global.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kBarrierBytes = 8;
+
+}  // namespace
+
+RingMap::RingMap(const Plan& plan) : places(plan.rings.size()) {
+  for (size_t i = 0; i < places.size(); ++i) {
+    places[i].slots = bytes;
+    if (plan.rings[i].feed != Feed::Prefetch) bytes += plan.rings[i].slots * plan.rings[i].slotBytes;
+  }
+  for (size_t i = 0; i < places.size(); ++i) {
+    places[i].barriers = bytes;
+    if (plan.rings[i].feed != Feed::Prefetch) bytes += plan.rings[i].slots * 2 * kBarrierBytes;
+  }
+}
+
+void RingMap::initialize(const Plan& plan, Module& module) const {
+  const Operand base = module.sharedBase();
+  for (size_t i = 0; i < places.size(); ++i) {
+    const Ring& ring = plan.rings[i];
+    if (ring.feed == Feed::Prefetch) continue;
+    const int fillers = ring.feed == Feed::Bulk ? 1 : kWarpsPerGroup * kWarpSize;
+    for (int barrier = 0; barrier < 2 * ring.slots; ++barrier) {
+      module.code.emit("mbarrier.init.shared::cta.b64 [{}+{}], {}", base, places[i].barriers + barrier * kBarrierBytes,
+                       barrier < ring.slots ? fillers : plan.warps);
+    }
+  }
+  module.code.emit("fence.proxy.async.shared::cta");
+}
+
+Buffers::Buffers(Role& role, const RingMap& rings)
+    : role_(role),
+      code_(role.code),
+      plan_(role.plan),
+      rings_(rings),
+      addresses_(plan_.buffers.size()),
+      offsets_(plan_.buffers.size()) {
+  for (size_t ring = 0; ring < plan_.rings.size(); ++ring) {
+    heads_.push_back(newCursor(0));
+    tails_.push_back(newCursor(0));
+  }
+}
+
+Buffers::Cursor Buffers::newCursor(int slot) { return {code_.variable(imm(slot)), code_.variable(imm(0))}; }
+
+void Buffers::advance(const Cursor& cursor, int slots, Operand condition) {
+  const Operand wraps = slots == 1 ? truth(true) : code_.equal(cursor.slot, imm(slots - 1));
+  code_.assign(cursor.phase, code_.bitXor(cursor.phase, code_.select(wraps, imm(1), imm(0))), condition);
+  if (slots > 1) code_.assign(cursor.slot, code_.select(wraps, imm(0), code_.add(cursor.slot, imm(1))), condition);
+}
+
+Operand Buffers::slotAddress(int offset, int ring, Operand slot) {
+  if (plan_.rings[ring].slots == 1) slot = imm(0);
+  return code_.add(role_.threads.address(offset), code_.mul(slot, imm(plan_.rings[ring].slotBytes)));
+}
+
+Operand Buffers::barrierAddress(int ring, Operand slot, bool isFull) {
+  const int first = rings_.places[ring].barriers + (isFull ? 0 : plan_.rings[ring].slots * kBarrierBytes);
+  return code_.add(role_.threads.address(first), code_.mul(slot, imm(kBarrierBytes)));
+}
+
+void Buffers::wait(Operand barrier, Operand phase) {
+  code_.repeat(
+      [&] {
+        const Operand isDone = code_.fresh(Kind::Pred);
+        code_.emit("mbarrier.try_wait.parity.shared::cta.b64 {}, [{}], {}", isDone, barrier, phase);
+        return code_.invert(isDone);
+      },
+      false);
+}
+
+SharedTile Buffers::tile(int buffer) const {
+  return {addresses_[buffer], plan_.buffers[buffer].panels.offsets(), role_.fn.dtype(plan_.buffers[buffer].value)};
+}
+
+/// The tensor cores read shared memory by another route than the threads write it.
+void Buffers::publishToTensorCores() {
+  if (plan_.usesWgmma()) code_.emit("fence.proxy.async.shared::cta");
+}
+
+void Buffers::fill(int buffer) {
+  const Buffer& filled = plan_.buffers[buffer];
+  const Cursor& head = heads_[filled.ring];
+  addresses_[buffer] = slotAddress(rings_.places[filled.ring].slots, filled.ring, head.slot);
+  const Operand full = barrierAddress(filled.ring, head.slot, true);
+  // A fresh barrier counts as having just finished the phase before its first, so the first round does not wait.
+  const auto waitUntilEmpty = [&] {
+    wait(barrierAddress(filled.ring, head.slot, false), code_.bitXor(head.phase, imm(1)));
+  };
+  if (filled.feed == Feed::Bulk) {
+    code_.when(role_.threads.warps == 1 ? truth(true) : code_.equal(role_.threads.warp(), imm(0)), [&] {
+      waitUntilEmpty();
+      startBulkLoad(role_, filled, addresses_[buffer], full);
+    });
+  } else {
+    waitUntilEmpty();
+    if (copyToShared(role_, filled.load, tile(buffer))) {
+      code_.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}]", full);
+    } else {
+      publishToTensorCores();
+      code_.emit("mbarrier.arrive.shared::cta.b64 _, [{}]", full);
+    }
+  }
+  advance(head, plan_.rings[filled.ring].slots);
+}
+
+void Buffers::acquire(int buffer) {
+  const Buffer& acquired = plan_.buffers[buffer];
+  if (acquired.feed == Feed::Stash) return stash(buffer);
+  if (acquired.isProduced()) {
+    const Cursor& head = heads_[acquired.ring];
+    addresses_[buffer] = slotAddress(rings_.places[acquired.ring].slots, acquired.ring, head.slot);
+    wait(barrierAddress(acquired.ring, head.slot, true), head.phase);
+    advance(head, plan_.rings[acquired.ring].slots);
+    if (acquired.feed == Feed::Producer) publishToTensorCores();
+  }
+  if (acquired.isRead)
+    role_.bind(acquired.value, readShared(role_.threads, tile(buffer), role_.layouts.of(acquired.value)));
+}
+
+void Buffers::stash(int buffer) {
+  const Buffer& stashed = plan_.buffers[buffer];
+  const Tile value = role_.get(stashed.value, role_.layouts.of(stashed.value));
+  offsets_[buffer] = role_.threads.allocate(stashed.panels.bytes(), Panels::kAlignment);
+  addresses_[buffer] = role_.threads.address(offsets_[buffer]);
+  writeShared(role_.threads, tile(buffer), value);
+  publishToTensorCores();
+  role_.threads.barrier();
+}
+
+void Buffers::release(int buffer, Operand condition) {
+  const Buffer& released = plan_.buffers[buffer];
+  if (released.feed == Feed::Stash) role_.threads.release(offsets_[buffer]);
+  if (!released.isProduced()) return;
+  const Cursor& tail = tails_[released.ring];
+  // One lane speaks for its warp.
+  role_.threads.warpBarrier();
+  const Operand isFirstLane = code_.equal(code_.bitAnd(role_.threads.id(), imm(kWarpSize - 1)), imm(0));
+  code_.emit("{}mbarrier.arrive.shared::cta.b64 _, [{}]", code_.guard(code_.bitAnd(condition, isFirstLane)),
+             barrierAddress(released.ring, tail.slot, false));
+  advance(tail, plan_.rings[released.ring].slots, condition);
+}
+
+void Buffers::prefetch(OpId loop, const Pipeline& pipeline, Operand iteration) {
+  const BlockId body = role_.fn.op(loop).regions[0];
+  code_.when(code_.less(iteration, role_.scalar(role_.fn.op(loop).operands[0])), [&] {
+    role_.enter(body);
+    role_.bind(role_.fn.block(body).arguments[0], iteration);
+    for (const int buffer : pipeline.buffers) {
+      addresses_[buffer] = slotAddress(offsets_[buffer], plan_.buffers[buffer].ring, pipeline.writing.slot);
+      copyToShared(role_, plan_.buffers[buffer].load, tile(buffer));
+    }
+  });
+  // An empty group too, so that groups and iterations stay in step.
+  code_.emit("cp.async.commit_group");
+  advance(pipeline.writing, pipeline.slots);
+}
+
+void Buffers::prime(OpId loop) {
+  Pipeline& pipeline = pipelines_[loop] = {.reading = newCursor(0), .writing = newCursor(0)};
+  for (int buffer = 0; buffer < plan_.buffers.size(); ++buffer) {
+    const Buffer& each = plan_.buffers[buffer];
+    if (each.feed != Feed::Prefetch || role_.kernel.loopOf(each.load) != loop) continue;
+    const Ring& ring = plan_.rings[each.ring];
+    pipeline.buffers.push_back(buffer);
+    pipeline.slots = ring.slots;
+    offsets_[buffer] = role_.threads.allocate(ring.slots * ring.slotBytes, Panels::kAlignment);
+  }
+  // The prefetched loads, and those that find their addresses, must see earlier stores.
+  const std::vector<Threads::Hazards::Access>& earlier = role_.threads.hazards.global;
+  if (std::any_of(earlier.begin(), earlier.end(),
+                  [&](const auto& access) { return role_.fn.op(access.op).kind != OpKind::Load; })) {
+    role_.threads.barrier();
+  }
+  const Kind kind = kindOf(role_.fn.dtype(role_.fn.op(loop).operands[0]));
+  const Operand iteration = code_.variable(immediate(kind, 0));
+  code_.repeat([&] {
+    prefetch(loop, pipeline, iteration);
+    code_.assign(iteration, code_.add(iteration, immediate(kind, 1)));
+    return code_.less(iteration, immediate(kind, pipeline.slots - 1));
+  });
+}
+
+void Buffers::refill(OpId loop) {
+  const Pipeline& pipeline = pipelines_.at(loop);
+  const BlockId body = role_.fn.op(loop).regions[0];
+  code_.emit("cp.async.wait_group {}", pipeline.slots - 2);
+  publishToTensorCores();
+  // Past this barrier this iteration's slots are full, and nobody reads the last one's any more.
+  role_.threads.barrier();
+  const Operand iteration = role_.scalar(role_.fn.block(body).arguments[0]);
+  prefetch(loop, pipeline, code_.add(iteration, immediate(iteration.kind, pipeline.slots - 1)));
+  role_.enter(body);
+  for (const int buffer : pipeline.buffers) {
+    addresses_[buffer] = slotAddress(offsets_[buffer], plan_.buffers[buffer].ring, pipeline.reading.slot);
+  }
+  advance(pipeline.reading, pipeline.slots);
+}
+
+void Buffers::drain(OpId loop) {
+  code_.emit("cp.async.wait_group 0");
+  for (const int buffer : pipelines_.at(loop).buffers) role_.threads.release(offsets_[buffer]);
+}
+
+}  // namespace despina::gpu

@@ -1,0 +1,184 @@
+#include "gpu/lower/bulk.h"
+
+#include <algorithm>
+#include <array>
+
+#include "gpu/lower/addresses.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/shared.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+/// The tensor-map coordinates of a box's first element; see BulkBox.
+class Coordinates {
+ public:
+  Coordinates(Role& role, OpId id, const BulkBox& box) : code_(role.code) {
+    const Access access = Access::of(role.fn.op(id));
+    const Shape& shape = role.fn.shape(access.value);
+    Operand isLive = role.scalar(access.mask);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] > 1) continue;
+      isLive = code_.bitAnd(isLive, code_.less(clampedBound(role, access.box[axis].begin, 1),
+                                               clampedBound(role, access.box[axis].end, 1)));
+    }
+    for (const int i : {0, 1}) {
+      const BulkBox::Axis& axis = box.axes[i];
+      const Access::Axis& bounds = access.box[axis.axis];
+      const Operand end = clampedBound(role, bounds.end, axis.size);
+      start_[i] = code_.sub(imm(axis.size), end);
+      if (!axis.extent) continue;
+      const Operand overlaps = code_.less(clampedBound(role, bounds.begin, axis.size), end);
+      start_[i] = code_.select(overlaps, code_.sub(imm(0), code_.narrow(role.scalar(bounds.begin))), imm(0));
+      isLive = code_.bitAnd(isLive, overlaps);
+    }
+    const Operand skipped = code_.add(
+        code_.widen(start_[0]), code_.mul(code_.widen(start_[1]), role.scalar(access.box[box.axes[1].axis].stride)));
+    const Operand address = code_.sub(code_.sub(role.scalar(access.pointer), imm64(kTensorMapBase)),
+                                      code_.mul(skipped, imm64(box.elementBytes)));
+    constexpr int kFineCount = 1 << (BulkBox::kCoarseShift - BulkBox::kFineShift);
+    // A dead box lies wholly out of bounds, at an address that means nothing.
+    fine_ = code_.select(isLive,
+                         code_.bitAnd(code_.shift(code_.narrow(address), -BulkBox::kFineShift), imm(kFineCount - 1)),
+                         imm(kFineCount));
+    coarse_ = code_.bitAnd(code_.narrow(code_.shift(address, -BulkBox::kCoarseShift)), imm(INT32_MAX));
+  }
+
+  std::string at(Operand column, Operand row) const {
+    const Operands all{code_.add(start_[0], column), code_.add(start_[1], row), fine_, coarse_};
+    return code_.vector(all);
+  }
+
+ private:
+  Code& code_;
+  std::array<Operand, 2> start_;
+  Operand fine_;
+  Operand coarse_;
+};
+
+}  // namespace
+
+void startBulkLoad(Role& role, const Buffer& buffer, Operand target, Operand barrier) {
+  Code& code = role.code;
+  const Panels& panels = buffer.panels;
+  const BulkBox& box = buffer.box.value();
+  const int columns = panels.rowBytes() / panels.elementBytes;
+  const int rows = std::min(panels.rowCount(), BulkBox::kMostRows);
+  const Coordinates coordinates(role, buffer.load, box);
+  const Operand map =
+      role.threads.invariant([&] { return role.threads.module.tensorMap(box.tensorMap(columns, rows)); });
+  const std::string guard = code.guard(role.threads.elect());
+  code.emit("{}mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {}", guard, barrier, panels.bytes());
+  int offset = 0;
+  for (int column = 0; column < box.axes[0].size; column += columns) {
+    for (int row = 0; row < panels.rowCount(); row += rows, offset += rows * panels.rowBytes()) {
+      code.emit("{}cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}, {}], [{}]",
+                guard, code.add(target, imm(offset)), map, coordinates.at(imm(column), imm(row)), barrier);
+    }
+  }
+}
+
+BulkStores::BulkStores(Role& role, int bytes) : role_(role) {
+  if (!role.plan.hasProducer() || role.kernel.programsInteract()) return;
+  for (const OpId id : role.kernel.accesses) {
+    const std::optional<Store> store = analyze(id);
+    if (!store || store->piece.bytes() * role.threads.warps > bytes) continue;
+    bytesPerWarp_ =
+        std::max(bytesPerWarp_, std::min(store->piece.bytes() << store->pieces.size(), bytes / role.threads.warps));
+    stores_.emplace(id, *store);
+  }
+  if (!stores_.empty()) offset_ = role.threads.allocate(bytesPerWarp_ * role.threads.warps, Panels::kAlignment);
+}
+
+std::optional<BulkStores::Store> BulkStores::analyze(OpId id) const {
+  const Kernel& kernel = role_.kernel;
+  const Op& op = role_.fn.op(id);
+  if (op.kind != OpKind::Store) return {};
+  // The copies are in no order with anything else.
+  for (const OpId other : kernel.accesses) {
+    const OpKind kind = role_.fn.op(other).kind;
+    if (other != id && (kernel.mayOverlap(id, other) || (kind != OpKind::Load && kind != OpKind::Store))) return {};
+  }
+  const std::optional<BulkBox> box = BulkBox::of(kernel, id, role_.patternOf(id));
+  const Layout& layout = role_.layouts.of(op.operands[2]);
+  if (!box || layout.hasCopies()) return {};
+
+  const auto withinWarp = [&](const BulkBox::Axis& axis, int most) {
+    Bits bits = axisBits(role_.fn.shape(op.operands[2]), axis.axis);
+    bits.erase(std::find_if(bits.begin(), bits.end(), [&](uint32_t bit) { return position(layout.warps, bit) >= 0; }),
+               bits.end());
+    bits.resize(std::min<size_t>(bits.size(), log2(most)));
+    return bits;
+  };
+  const Bits columns = withinWarp(box->axes[0], 128 / box->elementBytes);
+  const Bits rows = withinWarp(box->axes[1], 2048 / (box->elementBytes << columns.size()));
+  Store store{*box, {{1 << rows.size(), 1 << columns.size()}, 1, box->elementBytes}, columns + rows};
+  store.pieces = layout.without(span(store.within)).registers;
+  const bool holdsLanes = (span(layout.lanes) & ~span(store.within)) == 0;
+  return holdsLanes && store.piece.rowBytes() >= 32 && rows.size() >= 3 ? std::optional(store) : std::nullopt;
+}
+
+bool BulkStores::store(OpId id) {
+  const auto found = stores_.find(id);
+  if (found == stores_.end()) return false;
+  Code& code = role_.code;
+  const Access access = Access::of(role_.fn.op(id));
+  const Tile tile = role_.get(access.value, role_.layouts.of(access.value));
+  // The staging area must be free. And in a loop, this store may follow itself to the same place from another warp.
+  code.emit("{}cp.async.bulk.wait_group 0", code.guard(role_.threads.elect()));
+  role_.kernel.repeatsInProgram(id) ? role_.threads.barrier() : role_.threads.warpBarrier();
+
+  Operand isClipped = truth(false);
+  for (const BulkBox::Axis& axis : found->second.box.axes) {
+    isClipped = code.bitOr(isClipped, code.less(imm64(0), role_.scalar(access.box[axis.axis].begin)));
+  }
+  const Threads::Hazards before = role_.threads.hazards;
+  code.when(isClipped, [&] { gpu::store(role_, id, tile.layout); });
+  role_.threads.hazards = before;
+  code.when(code.invert(isClipped), [&] { copyOut(id, found->second, tile); });
+  return true;
+}
+
+void BulkStores::copyOut(OpId id, const Store& store, const Tile& tile) {
+  Code& code = role_.code;
+  Threads& threads = role_.threads;
+  const Shape& shape = role_.fn.shape(role_.fn.op(id).operands[2]);
+  const Coordinates coordinates(role_, id, store.box);
+  const Operand map =
+      threads.module.tensorMap(store.box.tensorMap(static_cast<int>(store.piece.shape[1]), store.piece.rowCount()));
+  const auto along = [&](int which, uint32_t index) {
+    Bits warps = tile.layout.warps;
+    for (uint32_t& bit : warps) bit = coordinate(shape, store.box.axes[which].axis, bit);
+    return code.add(threads.spreadUniformly(warps), imm(coordinate(shape, store.box.axes[which].axis, index)));
+  };
+
+  SharedTile shared{.offsets = {Bits(log2(elementCount(shape)))}, .dtype = role_.fn.dtype(role_.fn.op(id).operands[2])};
+  for (size_t i = 0; i < store.within.size(); ++i)
+    shared.offsets.bits[log2(store.within[i])] = store.piece.offsets().bits[i];
+  const Operand area = code.add(threads.address(offset_), code.mul(threads.warp(), imm(bytesPerWarp_)));
+  const int slots = bytesPerWarp_ / store.piece.bytes();
+  const std::string guard = code.guard(threads.elect());
+  for (int piece = 0; piece < 1 << store.pieces.size(); ++piece) {
+    if (piece >= slots) {
+      code.emit("{}cp.async.bulk.wait_group.read {}", guard, slots - 1);
+      threads.warpBarrier();
+    }
+    const uint32_t origin = combine(store.pieces, piece);
+    shared.base = code.add(area, imm(piece % slots * store.piece.bytes()));
+    writeShared(threads, shared, partOf(tile, tile.layout.without(span(store.pieces)), origin));
+    code.emit("fence.proxy.async.shared::cta");
+    threads.warpBarrier();
+    code.emit("{}cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [{}, {}], [{}]", guard, map,
+              coordinates.at(along(0, origin), along(1, origin)), shared.base);
+    code.emit("{}cp.async.bulk.commit_group", guard);
+  }
+}
+
+void BulkStores::finish() {
+  if (!stores_.empty()) role_.code.emit("{}cp.async.bulk.wait_group 0", role_.code.guard(role_.threads.elect()));
+}
+
+}  // namespace despina::gpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "gpu/lower/role.h"
+#include "gpu/lower/shared.h"
+
+// Loads and stores by the threads themselves. They move whole vectors, with one test each. If a bound may cut through a
+// vector, a branch that is taken only in such a tile deals with those elements one by one.
+
+namespace despina::gpu {
+
+Tile load(Role& role, ir::OpId id, const Layout& layout);
+void store(Role& role, ir::OpId id, const Layout& layout);
+
+/// Copies what the load gives into shared memory. Returns true if it did so by `cp.async`, which is yet to finish.
+bool copyToShared(Role& role, ir::OpId id, const SharedTile& shared);
+
+/// Keeps program order: puts a barrier before the access if another thread's earlier one might conflict with it.
+void orderAccess(Role& role, ir::OpId id, const Layout& layout);
+/// Puts a barrier at the end of a loop's body if the next iteration's accesses might conflict with this one's.
+void orderIterations(Role& role, ir::OpId loop);
+
+}  // namespace despina::gpu

@@ -1,0 +1,124 @@
+#include "gpu/lower/inline_asm.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "gpu/ptx/pack.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+class InlineAsm {
+ public:
+  InlineAsm(Role& role, const Op& op) : role_(role), code_(role.code), op_(op), pack_(std::max(op.attributes.pack, 1)) {
+    for (const char letter : op.attributes.constraints.substr(0, op.attributes.constraints.find('~'))) {
+      const size_t which = std::string_view("bchrfld").find(letter);
+      constexpr std::array kKinds = {Kind::Pred, Kind::B16, Kind::B16, Kind::B32, Kind::B32, Kind::B64, Kind::B64};
+      if (which != std::string_view::npos) kinds_.push_back(kKinds[which]);
+    }
+  }
+
+  /// Runs on one pack of each operand, and gives one of each result.
+  std::vector<Operands> apply(const std::vector<Operands>& inputs) {
+    registers_.clear();
+    std::vector<Operands> outputs;
+    for (const ValueId result : op_.results) {
+      Operands& own = outputs.emplace_back();
+      while (own.size() < registerCount(role_.fn.dtype(result)))
+        own.push_back(registers_.emplace_back(code_.fresh(nextKind())));
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const DType dtype = role_.fn.dtype(op_.operands[i]);
+      for (const Operand input : isPacked(dtype) ? pack(code_, dtype, inputs[i]) : inputs[i]) {
+        registers_.push_back(resized(code_.inRegister(input), nextKind()));
+      }
+    }
+    code_.verbatim("  {\n" + substituted() + "\n  }");
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const DType dtype = role_.fn.dtype(op_.results[i]);
+      for (Operand& output : outputs[i]) output = resized(output, isPacked(dtype) ? Kind::B32 : kindOf(dtype));
+      if (isPacked(dtype)) outputs[i] = unpack(code_, dtype, outputs[i], pack_);
+    }
+    return outputs;
+  }
+
+ private:
+  static bool isPacked(DType dtype) { return dtype != DType::I1 && byteSize(dtype) < 4; }
+  size_t registerCount(DType dtype) const { return isPacked(dtype) ? (pack_ * byteSize(dtype) + 3) / 4 : pack_; }
+
+  [[noreturn]] void refuse(const std::string& message) const {
+    throw Error(role_.fn.diagnose(op_.location, "bad-inline-asm", message));
+  }
+
+  Kind nextKind() const {
+    if (registers_.size() >= kinds_.size())
+      refuse("the constraints name fewer registers than the results and arguments fill");
+    return kinds_[registers_.size()];
+  }
+
+  Operand resized(Operand value, Kind kind) {
+    if (value.kind == kind) return value;
+    if (value.kind == Kind::Pred) return code_.select(value, immediate(kind, 1), immediate(kind, 0));
+    if (kind == Kind::Pred) return code_.invert(code_.equal(value, immediate(value.kind, 0)));
+    return code_.compute(kind, format("cvt.u{}.u{}", toString(kind).substr(1), toString(value.kind).substr(1)),
+                         {value});
+  }
+
+  std::string substituted() const {
+    const std::string& text = op_.attributes.text;
+    std::string result;
+    for (const char *at = text.data(), *end = at + text.size(); at != end;) {
+      size_t number = 0;
+      const auto parsed = std::from_chars(at + 1, end, number);
+      if (*at != '$' || parsed.ec != std::errc()) {
+        result += *at;
+        at += *at == '$' && at + 1 != end && at[1] == '$' ? 2 : 1;
+        continue;
+      }
+      if (number >= registers_.size())
+        refuse(format("the text uses ${}, but there are only {} registers", number, registers_.size()));
+      result += toString(registers_[number]);
+      at = parsed.ptr;
+    }
+    return result;
+  }
+
+  Role& role_;
+  Code& code_;
+  const Op& op_;
+  int pack_;
+  std::vector<Kind> kinds_;
+  Operands registers_;
+};
+
+}  // namespace
+
+void lowerInlineAsm(Role& role, OpId id) {
+  const Op& op = role.fn.op(id);
+  const Layout layout = op.results.empty() ? Layout::scalar(role.threads.warps) : role.layouts.of(op.result());
+  std::vector<Tile> operands;
+  for (const ValueId operand : op.operands) operands.push_back(role.get(operand, layout));
+  std::vector<Tile> results(op.results.size(), Tile{layout});
+  const int pack = std::max(op.attributes.pack, 1);
+  InlineAsm code(role, op);
+  for (int first = 0; first < layout.registerCount(); first += pack) {
+    std::vector<Operands> inputs(operands.size());
+    for (size_t i = 0; i < operands.size(); ++i) {
+      for (int reg = first; reg < first + pack; ++reg)
+        inputs[i].push_back(operands[i].elements[reg % layout.registerCount()]);
+    }
+    const std::vector<Operands> outputs = code.apply(inputs);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i].elements.insert(results[i].elements.end(), outputs[i].begin(), outputs[i].end());
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i].elements.resize(layout.registerCount());
+    role.bind(op.results[i], results[i]);
+  }
+}
+
+}  // namespace despina::gpu

@@ -1,0 +1,132 @@
+#include "gpu/lower/operations.h"
+
+#include "gpu/lower/atomics.h"
+#include "gpu/lower/collectives.h"
+#include "gpu/lower/debugging.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/inline_asm.h"
+#include "gpu/lower/products.h"
+#include "gpu/ptx/arithmetic.h"
+#include "gpu/ptx/cast.h"
+#include "gpu/ptx/pack.h"
+#include "ir/combiner.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+void lowerCollective(Role& role, const Op& op) {
+  Collective collective{.shape = role.fn.shape(op.operands[0]), .axis = op.attributes.axis};
+  // Index arithmetic can be had in any layout, so the data chooses.
+  ValueId leader = op.operands[0];
+  for (const ValueId operand : op.operands) leader = role.layouts.isOnDemand[leader] ? operand : leader;
+  for (const ValueId operand : op.operands) {
+    collective.tiles.push_back(role.get(operand, role.layouts.of(leader)));
+    collective.dtypes.push_back(role.fn.dtype(operand));
+  }
+  collective.combine = [&](const Operands& left, const Operands& right) {
+    return applyCombiner(role.threads.module, role.fn, op.regions[0], left, right);
+  };
+  if (const std::optional<OpKind> simple = simpleCombiner(role.fn, op)) {
+    collective.identity = constant(role.code, collective.dtypes[0], identityOf(*simple, collective.dtypes[0]));
+  }
+  const std::vector<Tile> results = op.kind == OpKind::Reduce ? reduce(role.threads, collective)
+                                                              : scan(role.threads, collective, op.attributes.reverse);
+  for (size_t i = 0; i < results.size(); ++i) role.bind(op.results[i], results[i]);
+}
+
+void lowerJoin(Role& role, const Op& op) {
+  const Layout half = halvedLayout(role.layouts.of(op.result())).value_or(role.layouts.of(op.operands[0]));
+  const Tile first = role.get(op.operands[0], half);
+  const Tile second = role.get(op.operands[1], half);
+  Tile joined{joinedLayout(half)};
+  for (size_t i = 0; i < first.elements.size(); ++i)
+    joined.elements.insert(joined.elements.end(), {first.elements[i], second.elements[i]});
+  role.bind(op.result(), joined);
+}
+
+void lowerSplit(Role& role, const Op& op) {
+  const Layout half = halvedLayout(role.layouts.of(op.operands[0])).value_or(role.layouts.of(op.result()));
+  const Tile joined = role.get(op.operands[0], joinedLayout(half));
+  for (const size_t which : {0, 1}) {
+    Tile part{half};
+    for (size_t i = which; i < joined.elements.size(); i += 2) part.elements.push_back(joined.elements[i]);
+    role.bind(op.results[which], part);
+  }
+}
+
+void lowerGather(Role& role, const Op& op) {
+  Code& code = role.code;
+  Threads& threads = role.threads;
+  const Type& type = role.fn.type(op.operands[0]);
+  const Shape& shape = role.fn.shape(op.result());
+  const int axis = op.attributes.axis;
+  const int bytes = byteSize(type.dtype);
+  const Layout& layout = role.layouts.of(op.result());
+  const Tile source = role.get(op.operands[0], role.layouts.of(op.operands[0]));
+  const Operands indices = cast(code, threads.module.architecture, role.fn.dtype(op.operands[1]), DType::I32,
+                                role.get(op.operands[1], layout).elements);
+
+  const int offset = threads.allocate(static_cast<int>(type.elementCount()) * bytes, kVectorBytes);
+  SharedTile shared{threads.address(offset), IndexMap::ofBroadcast(type.shape, type.shape), type.dtype};
+  for (uint32_t& each : shared.offsets.bits) each *= bytes;
+  writeShared(threads, shared, source);
+  threads.barrier();
+
+  IndexMap rowOffsets{Bits(log2(elementCount(shape)))};
+  for (int other = 0; other < type.rank(); ++other) {
+    const Bits from = other == axis ? Bits() : axisBits(shape, other);
+    for (size_t i = 0; i < from.size(); ++i)
+      rowOffsets.bits[log2(from[i])] = shared.offsets(axisBits(type.shape, other)[i]);
+  }
+  const Operand row = code.add(shared.base, threads.spread(rowOffsets(layout.lanes), rowOffsets(layout.warps)));
+  const uint32_t stride = type.shape[axis] == 1 ? 0 : shared.offsets(axisBits(type.shape, axis)[0]);
+  Tile result{layout};
+  for (int reg = 0; reg < layout.registerCount(); ++reg) {
+    const Operand address = code.add(row, code.mul(code.bitAnd(indices[reg], imm(type.shape[axis] - 1)), imm(stride)));
+    const Operands words = freshWords(code, bytes);
+    code.define(words, format("ld.shared{} {}, [{}+{}]", widthSuffix(bytes), wordList(code, words), address,
+                              rowOffsets(layout.indexOf(reg))));
+    result.elements.push_back(unpack(code, type.dtype, words, 1)[0]);
+  }
+  threads.release(offset);
+  role.bind(op.result(), result);
+}
+
+void lowerLoad(Role& role, OpId id) {
+  const Op& op = role.fn.op(id);
+  const Layout& layout = role.layouts.accesses.at(id);
+  if (op.attributes.isVolatile && role.fn.type(op.result()).isScalar()) return lowerAtomic(role, id);
+  orderAccess(role, id, layout);
+  role.bind(op.result(), load(role, id, layout));
+}
+
+}  // namespace
+
+void lowerOperation(Role& role, const Buffers& buffers, BulkStores* bulkStores, OpId id) {
+  const Op& op = role.fn.op(id);
+  switch (op.kind) {
+    case OpKind::Load: return lowerLoad(role, id);
+    case OpKind::Store:
+      if (!bulkStores->store(id)) store(role, id, role.layouts.accesses.at(id));
+      return;
+    case OpKind::Atomic:
+    case OpKind::CompareSwap: return lowerAtomic(role, id);
+    case OpKind::Dot: return role.bind(op.result(), multiply(role, buffers, id));
+    case OpKind::Reduce:
+    case OpKind::Scan: return lowerCollective(role, op);
+    case OpKind::Join: return lowerJoin(role, op);
+    case OpKind::Split: return lowerSplit(role, op);
+    case OpKind::Gather: return lowerGather(role, op);
+    case OpKind::InlineAsm: return lowerInlineAsm(role, id);
+    case OpKind::Print: return lowerPrint(role, op);
+    case OpKind::Assert: return lowerAssert(role, op);
+    case OpKind::Assume: return;
+    case OpKind::Barrier: return role.threads.barrier();
+    default: return role.bind(op.result(), role.compute(id, role.layouts.of(op.result())));
+  }
+}
+
+}  // namespace despina::gpu

@@ -1,0 +1,188 @@
+#include "gpu/lower/products.h"
+
+#include "gpu/plan/dots.h"
+#include "gpu/ptx/arithmetic.h"
+#include "gpu/ptx/cast.h"
+#include "gpu/ptx/pack.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+std::string_view operandType(DType type) {
+  return type == DType::F32 ? "tf32" : type == DType::I8 ? "s8" : type == DType::U8 ? "u8" : suffixOf(type);
+}
+
+/// One operand of a dot, wherever it is.
+class Factor {
+ public:
+  Factor(Role& role, const Buffers& buffers, OpId dot, const DotPlan::Side& side)
+      : dtype(role.fn.dtype(side.value)),
+        role_(role),
+        side_(side),
+        shape_(role.fn.shape(side.value)),
+        fromResult_(resultToSide(role.fn.shape(role.fn.op(dot).result()), shape_, side)),
+        depthBits_(axisBits(shape_, side.depthAxis)) {
+    if (side.buffer < 0) {
+      registers_ = role.get(side.value, side.fragments);
+    } else {
+      shared_ = buffers.tile(side.buffer);
+      shared_.offsets.bits = shared_.offsets(side.toBuffer.bits);
+    }
+  }
+
+  const DType dtype;
+
+  int depth() const { return 1 << depthBits_.size(); }
+  uint32_t indexOf(uint32_t resultIndex, int depth) const {
+    return fromResult_(resultIndex) ^ combine(depthBits_, depth);
+  }
+
+  /// Makes the `step` elements from `depth` on available in registers.
+  void fetch(int depth, int step) {
+    if (side_.buffer < 0) return;
+    const Layout slice = side_.fragments.without(span(Bits(depthBits_.begin() + log2(step), depthBits_.end())));
+    registers_ = readShared(role_.threads, shared_, slice, combine(depthBits_, depth));
+  }
+
+  Operand element(uint32_t index) const { return registers_.at(index); }
+
+  /// The first `words` words of the fragment that starts at `index`.
+  Operands fragment(uint32_t index, int words) const {
+    Operands elements;
+    for (int reg = 0; reg < words * 4 / byteSize(dtype); ++reg)
+      elements.push_back(element(index ^ side_.fragments.indexOf(reg)));
+    return pack(role_.code, dtype, elements);
+  }
+
+  bool isInRegisters() const { return side_.buffer < 0; }
+  bool isTransposed() const { return majorAxis(role_.fn, role_.plan, side_) == side_.ownAxis; }
+
+  /// The matrix descriptor for this warpgroup's part that starts at `index`.
+  Operand descriptor(uint32_t index) const {
+    Code& code = role_.code;
+    const Panels panels{shape_, isTransposed() ? side_.ownAxis : side_.depthAxis, byteSize(dtype)};
+    const IndexMap offsets = panels.plainOffsets();
+    Bits groups = offsets(side_.fragments.warps);
+    std::fill_n(groups.begin(), log2(kWarpsPerGroup), 0);
+    // All fields count 16 bytes: the start, the distance between panels, that between groups of 8 rows; then the
+    // swizzle.
+    const int64_t panelStride = isTransposed() ? int64_t{panels.rowCount()} * panels.rowBytes() / 16 : 1;
+    const int64_t swizzle = 8 - log2(panels.rowBytes());
+    const Operand start = code.shift(code.add(shared_.base, role_.threads.spreadUniformly(groups)), -4);
+    const Operand low = code.add(code.bitAnd(start, imm(0x3FFF)), imm((panelStride << 16) + offsets(index) / 16));
+    const Operands words{low, imm(8 * panels.rowBytes() / 16 + (swizzle << 30))};
+    return unpack(code, DType::U64, words, 1)[0];
+  }
+
+ private:
+  Role& role_;
+  const DotPlan::Side& side_;
+  const Shape& shape_;
+  IndexMap fromResult_;
+  Bits depthBits_;
+  SharedTile shared_;
+  Tile registers_;
+};
+
+void addMmaStep(Code& code, DType sumType, const Factor& left, const Factor& right, int depth, Tile& sum) {
+  const std::string opcode =
+      format("mma.sync.aligned.m16n8k{}.row.col.{}.{}.{}.{}", 32 / byteSize(left.dtype), suffixOf(sumType),
+             operandType(left.dtype), operandType(right.dtype), suffixOf(sumType));
+  for (int reg = 0; reg < sum.elements.size(); reg += 4) {
+    const uint32_t index = sum.layout.indexOf(reg);
+    const Operands result = freshWords(code, 16);
+    code.define(result, format("{} {}, {}, {}, {}", opcode, code.vector(result),
+                               code.vector(left.fragment(left.indexOf(index, depth), 4)),
+                               code.vector(right.fragment(right.indexOf(index, depth), 2)),
+                               code.vector({&sum.elements[reg], 4})));
+    std::copy(result.begin(), result.end(), sum.elements.begin() + reg);
+  }
+}
+
+void addFmaStep(Module& module, DType sumType, const Factor& left, const Factor& right, int depth, Tile& sum) {
+  for (int reg = 0; reg < sum.elements.size(); ++reg) {
+    const auto widened = [&](const Factor& factor) {
+      const Operand element = factor.element(factor.indexOf(sum.layout.indexOf(reg), depth));
+      return cast(module.code, module.architecture, factor.dtype, sumType, {element})[0];
+    };
+    Operand& total = sum.elements[reg];
+    if (isFloat(sumType)) {
+      total = applyArithmetic(module, OpKind::Fma, sumType, {widened(left), widened(right), total});
+    } else {
+      const Operand product = applyArithmetic(module, OpKind::Mul, sumType, {widened(left), widened(right)});
+      total = applyArithmetic(module, OpKind::Add, sumType, {total, product});
+    }
+  }
+}
+
+}  // namespace
+
+Tile multiply(Role& role, const Buffers& buffers, OpId dot) {
+  const DotPlan& plan = role.plan.dots.at(dot);
+  const DType sumType = role.fn.dtype(role.fn.op(dot).result());
+  Tile sum = role.get(role.fn.op(dot).operands[2], plan.accumulator);
+  Factor left(role, buffers, dot, plan.left);
+  Factor right(role, buffers, dot, plan.right);
+  for (int depth = 0; depth < left.depth(); depth += plan.depthStep) {
+    left.fetch(depth, plan.depthStep);
+    right.fetch(depth, plan.depthStep);
+    if (plan.unit == Unit::Mma) {
+      addMmaStep(role.code, sumType, left, right, depth, sum);
+      continue;
+    }
+    for (int i = 0; i < plan.depthStep; ++i) addFmaStep(role.threads.module, sumType, left, right, depth + i, sum);
+  }
+  return sum;
+}
+
+Tile issueWgmma(Role& role, const Buffers& buffers, OpId dot, const Tile* into) {
+  constexpr int kMostColumns = 256;
+  Code& code = role.code;
+  const Op& op = role.fn.op(dot);
+  const DotPlan& plan = role.plan.dots.at(dot);
+  const Factor left(role, buffers, dot, plan.left);
+  const Factor right(role, buffers, dot, plan.right);
+
+  const bool startsAtZero = role.fn.constantBits(op.operands[2]) == 0;
+  Tile sum = into ? partOf(*into, plan.accumulator)
+                  : Tile{plan.accumulator, freshWords(code, 4 * plan.accumulator.registerCount())};
+  if (!startsAtZero) {
+    const Tile initial = role.get(op.operands[2], plan.accumulator);
+    for (size_t i = 0; i < sum.elements.size(); ++i) code.assign(sum.elements[i], initial.elements[i]);
+  }
+
+  const uint32_t columnBits = span(axisBits(role.fn.shape(op.result()), plan.right.ownAxis));
+  const int columns = std::min(plan.accumulator.without(~columnBits).registerCount() * 4, kMostColumns);
+  const size_t perInstruction = columns / 2;
+  const std::string opcode =
+      format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{}", columns, plan.depthStep,
+             suffixOf(role.fn.dtype(op.result())), operandType(left.dtype), operandType(right.dtype));
+  std::string flags = isFloat(left.dtype) ? ", 1, 1" : "";
+  if (byteSize(left.dtype) == 2) {
+    flags += left.isInRegisters() ? "" : format(", {:d}", left.isTransposed());
+    flags += format(", {:d}", right.isTransposed());
+  }
+
+  // All operands are made ready first: a register may not change between the fence and its instruction.
+  std::vector<std::string> instructions;
+  for (int depth = 0; depth < left.depth(); depth += plan.depthStep) {
+    for (size_t reg = 0; reg < sum.elements.size(); reg += perInstruction) {
+      const uint32_t index = sum.layout.indexOf(static_cast<int>(reg));
+      const uint32_t leftIndex = left.indexOf(index, depth);
+      instructions.push_back(format(
+          "{} {}, {}, {}, {}{}", opcode, code.vector({&sum.elements[reg], perInstruction}),
+          left.isInRegisters() ? code.vector(left.fragment(leftIndex, 4)) : toString(left.descriptor(leftIndex)),
+          right.descriptor(right.indexOf(index, depth)), code.inRegister(truth(depth > 0 || !startsAtZero)), flags));
+    }
+  }
+  code.emit("wgmma.fence.sync.aligned");
+  for (const std::string& instruction : instructions) code.emit("{}", instruction);
+  code.emit("wgmma.commit_group.sync.aligned");
+  code.clobber(sum.elements);
+  return sum;
+}
+
+}  // namespace despina::gpu

@@ -1,0 +1,122 @@
+#include "gpu/lower/role.h"
+
+#include <utility>
+
+#include "gpu/lower/convert.h"
+#include "gpu/lower/global.h"
+#include "gpu/lower/shared.h"
+#include "gpu/ptx/arithmetic.h"
+#include "gpu/ptx/cast.h"
+#include "support/check.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+/// Whether an element is worth a register for as long as a loop runs, rather than being computed in each iteration.
+bool isWorthKeeping(const Function& fn, const Op& op) {
+  return fn.type(op.result()).isScalar() || op.kind == OpKind::Load || op.kind == OpKind::Mul ||
+         op.kind == OpKind::Div || op.kind == OpKind::Rem;
+}
+
+}  // namespace
+
+Role::Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Threads& threads)
+    : kernel(kernel), fn(kernel.fn), plan(plan), layouts(layouts), threads(threads), code(threads.code) {
+  enter(Function::body());
+  const Values& parameters = fn.block(Function::body()).arguments;
+  for (int i = 0; i < parameters.size(); ++i) bind(parameters[i], threads.module.parameter(i));
+}
+
+void Role::remember(ValueId value, const Tile& tile, bool isBound) {
+  entries_[value].push_back({code.scope(), tile, isBound});
+}
+
+void Role::bind(ValueId value, Tile tile) { remember(value, tile, true); }
+
+Tile Role::get(ValueId value, const Layout& layout) {
+  const std::vector<Entry>& entries = entries_[value];
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    if (!code.isOpen(entry->scope)) continue;
+    if (entry->tile.layout.hasSameThreads(layout)) return partOf(entry->tile, layout);
+    if (entry->isBound) return convertBound(value, Entry(*entry), layout);
+  }
+  const Op* op = fn.definer(value);
+  DESPINA_CHECK(op);
+  Tile tile;
+  code.hoist(isWorthKeeping(fn, *op) ? depths_[kernel.structure.blockOf(value)] : code.depth(), [&] {
+    tile = compute(fn.definerId(value), layout);
+    remember(value, tile, false);
+  });
+  return tile;
+}
+
+Tile Role::convertBound(ValueId value, const Entry& entry, const Layout& layout) {
+  Tile tile;
+  const auto run = [&] {
+    tile = convert(threads, entry.tile, fn.dtype(value), layout);
+    remember(value, tile, false);
+  };
+  if (!code.isInLoopWithin(entry.scope.depth)) {
+    run();
+    return tile;
+  }
+  // Before the loop, shared memory was in another state than it is now, so barriers fence the conversion off.
+  code.hoist(entry.scope.depth, [&] {
+    const Threads::Hazards current = std::exchange(threads.hazards, {.shared = {{0, INT32_MAX / 2}}});
+    const int allocations = threads.allocationCount();
+    run();
+    if (threads.allocationCount() != allocations) threads.barrier();
+    threads.hazards = current;
+  });
+  return tile;
+}
+
+Tile Role::compute(OpId id, const Layout& layout) {
+  const Op& op = fn.op(id);
+  const Type& type = fn.type(op.result());
+  const auto repeated = [&](Operand element) { return Tile{layout, Operands(layout.registerCount(), element)}; };
+  switch (op.kind) {
+    case OpKind::Constant: return repeated(constant(code, type.dtype, op.attributes.bits));
+    case OpKind::ProgramId:
+    case OpKind::NumPrograms: {
+      const std::string_view name = op.kind == OpKind::ProgramId ? "ctaid" : "nctaid";
+      const Operand value = code.fresh(Kind::B32);
+      code.define({value}, format("mov.u32 {}, %{}.{}", value, name, "xyz"[op.attributes.axis]));
+      return repeated(value);
+    }
+    case OpKind::Iota: {
+      Tile tile{layout};
+      const Operand own = threads.coordinate(layout, type.shape, 0);
+      for (int reg = 0; reg < layout.registerCount(); ++reg) {
+        const Operand index = code.add(own, imm(layout.indexOf(reg)));
+        tile.elements.push_back(bitWidth(type.dtype) == 64 ? code.widen(index, false) : index);
+      }
+      return tile;
+    }
+    case OpKind::View: {
+      const IndexMap map = IndexMap::ofView(type.shape, fn.shape(op.operands[0]), op.attributes.axes);
+      const Tile source = get(op.operands[0], layout.through(map));
+      Tile tile{layout};
+      for (int reg = 0; reg < layout.registerCount(); ++reg)
+        tile.elements.push_back(source.at(map(layout.indexOf(reg))));
+      return tile;
+    }
+    case OpKind::Reshape: return get(op.operands[0], layout);
+    case OpKind::Load: return load(*this, id, layout);
+    default: break;
+  }
+  DESPINA_CHECK(isElementwise(op.kind));
+  std::vector<Operands> inputs;
+  for (const ValueId operand : op.operands) inputs.push_back(get(operand, layout).elements);
+  return {layout, applyElementwise(threads.module, fn, op, inputs)};
+}
+
+const AccessPattern& Role::patternOf(OpId access) {
+  if (!patterns_.contains(access)) patterns_[access] = AccessPattern::of(kernel, access);
+  return patterns_[access];
+}
+
+}  // namespace despina::gpu

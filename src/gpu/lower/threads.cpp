@@ -1,0 +1,133 @@
+#include "gpu/lower/threads.h"
+
+#include <algorithm>
+#include <map>
+
+#include "gpu/ptx/pack.h"
+
+namespace despina::gpu {
+namespace {
+
+using Intervals = std::vector<Threads::Hazards::Interval>;
+
+/// Up to this size, fresh memory is cheaper than a barrier.
+constexpr int kSmallBytes = 2048;
+
+bool overlaps(const Intervals& intervals, int begin, int end) {
+  return std::any_of(intervals.begin(), intervals.end(),
+                     [&](auto other) { return other.begin < end && begin < other.end; });
+}
+
+int firstFit(const Intervals& taken, int floor, int bytes, int alignment) {
+  const auto aligned = [alignment](int offset) { return (offset + alignment - 1) / alignment * alignment; };
+  int offset = aligned(floor);
+  for (bool moved = true; moved;) {
+    moved = false;
+    for (const auto& other : taken) {
+      if (other.begin >= offset + bytes || offset >= other.end) continue;
+      offset = aligned(other.end);
+      moved = true;
+    }
+  }
+  return offset;
+}
+
+}  // namespace
+
+void Threads::Hazards::merge(const Hazards& other) {
+  for (const Interval interval : other.shared) {
+    const auto covers = [&](Interval mine) { return mine.begin <= interval.begin && interval.end <= mine.end; };
+    if (std::none_of(shared.begin(), shared.end(), covers)) shared.push_back(interval);
+  }
+  for (const Access& access : other.global) {
+    const auto isSame = [&](const Access& mine) { return mine.op == access.op; };
+    if (std::none_of(global.begin(), global.end(), isSame)) global.push_back(access);
+  }
+}
+
+Threads::Threads(Module& module, Operand id, int warps, int barrier, int sharedFloor)
+    : module(module),
+      code(module.code),
+      warps(warps),
+      id_(id),
+      sharedBase_(module.sharedBase()),
+      barrier_(barrier),
+      rootDepth_(code.depth()),
+      sharedFloor_(sharedFloor),
+      highWater_(sharedFloor) {}
+
+Operand Threads::invariant(const std::function<Operand()>& compute) {
+  Operand result;
+  code.hoist(rootDepth_, [&] { result = compute(); });
+  return result;
+}
+
+Operand Threads::warp() {
+  return invariant([&] { return shuffle(code, code.shift(id_, -log2(kWarpSize)), "idx", imm(0)); });
+}
+
+Operand Threads::gatherBits(Operand source, const Bits& contributions) {
+  // Bits that move equally far move together.
+  std::map<int, uint32_t> masks;
+  for (int from = 0; from < contributions.size(); ++from) {
+    for (uint32_t rest = contributions[from]; rest != 0; rest &= rest - 1) masks[log2(rest) - from] |= 1U << from;
+  }
+  return invariant([&] {
+    Operand result = imm(0);
+    for (const auto& [distance, mask] : masks)
+      result = code.bitXor(result, code.shift(code.bitAnd(source, imm(mask)), distance));
+    return result;
+  });
+}
+
+Operand Threads::spread(const Bits& lanes, const Bits& warpBits) { return gatherBits(id_, lanes + warpBits); }
+
+Operand Threads::spreadUniformly(const Bits& warpBits) { return gatherBits(warp(), warpBits); }
+
+Operand Threads::coordinate(const Layout& layout, const ir::Shape& shape, int axis) {
+  Bits contributions = layout.lanes + layout.warps;
+  for (uint32_t& bit : contributions) bit = gpu::coordinate(shape, axis, bit);
+  return gatherBits(id_, contributions);
+}
+
+Operand Threads::isFirstCopy(const Layout& layout) {
+  const Bits bits = layout.lanes + layout.warps;
+  uint32_t copies = 0;
+  for (size_t i = 0; i < bits.size(); ++i) copies |= bits[i] == 0 ? 1U << i : 0;
+  return code.equal(code.bitAnd(id_, imm(copies)), imm(0));
+}
+
+Operand Threads::elect() {
+  const Operand elected = code.fresh(Kind::Pred);
+  code.define({elected}, format("elect.sync _|{}, -1", elected));
+  return elected;
+}
+
+void Threads::barrier() {
+  warps == 1 ? warpBarrier() : code.emit("bar.sync {}, {}", barrier_, warps * kWarpSize);
+  hazards = {};
+}
+
+int Threads::allocate(int bytes, int alignment) {
+  Intervals taken = allocated_;
+  if (bytes <= kSmallBytes) taken.insert(taken.end(), hazards.shared.begin(), hazards.shared.end());
+  int offset = firstFit(taken, sharedFloor_, bytes, alignment);
+  const int tight = firstFit(allocated_, sharedFloor_, bytes, alignment);
+  if (offset + bytes > std::max(highWater_, tight + 2 * kSmallBytes)) offset = tight;
+  if (overlaps(hazards.shared, offset, offset + bytes)) barrier();
+  allocated_.push_back({offset, offset + bytes});
+  highWater_ = std::max(highWater_, offset + bytes);
+  ++allocationCount_;
+  return offset;
+}
+
+void Threads::release(int offset) {
+  const auto found =
+      std::find_if(allocated_.begin(), allocated_.end(), [&](auto each) { return each.begin == offset; });
+  hazards.shared.push_back(*found);
+  allocated_.erase(found);
+}
+
+Operand Threads::address(int offset) { return code.add(sharedBase_, imm(offset)); }
+
+}  // namespace despina::gpu

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <vector>
+
+#include "gpu/layout.h"
+#include "gpu/ptx/module.h"
+
+namespace despina::gpu {
+
+/// One thread's share of a tile: an operand for each register of the layout.
+struct Tile {
+  Layout layout;
+  Operands elements;
+
+  /// The element that agrees with `index` on the register bits.
+  Operand at(uint32_t index) const { return elements[layout.registerAt(index)]; }
+};
+
+/// The warps that play one role: who each thread is, their barrier, and their shared memory.
+///
+/// Shared memory is placed by liveness as the code is written. Memory that was released may still be being read by a
+/// slower warp, so it stays "dirty" until the next barrier, and whoever takes it sooner gets a barrier first.
+class Threads {
+ public:
+  /// Accesses that slower warps may not have made yet.
+  struct Hazards {
+    struct Interval {
+      int begin;
+      int end;
+    };
+    struct Access {
+      ir::OpId op;
+      Layout layout;
+    };
+
+    std::vector<Interval> shared;
+    std::vector<Access> global;
+
+    void merge(const Hazards& other);
+  };
+
+  /// `id` counts from 0 within the role. Shared memory below `sharedFloor` is not the role's to place.
+  Threads(Module& module, Operand id, int warps, int barrier, int sharedFloor);
+
+  Module& module;
+  Code& code;
+  const int warps;
+  Hazards hazards;
+
+  Operand id() const { return id_; }
+  /// The warp's number, in a form that the assembler knows to be the same in all lanes.
+  Operand warp();
+  /// The XOR of what this thread's lane bits and warp bits contribute.
+  Operand spread(const Bits& lanes, const Bits& warpBits);
+  Operand spreadUniformly(const Bits& warpBits);
+  /// This thread's share of the coordinate along an axis.
+  Operand coordinate(const Layout& layout, const ir::Shape& shape, int axis);
+  /// True in exactly one of the threads that hold the same elements.
+  Operand isFirstCopy(const Layout& layout);
+  /// True in one lane of the warp, always the same.
+  Operand elect();
+  /// Computes something that depends only on the thread once, at the start of the role.
+  Operand invariant(const std::function<Operand()>& compute);
+
+  void barrier();
+  void warpBarrier() { code.emit("bar.warp.sync -1"); }
+
+  /// The offset of `bytes` bytes that may be written at once.
+  int allocate(int bytes, int alignment);
+  void release(int offset);
+  Operand address(int offset);
+  int sharedBytes() const { return highWater_; }
+  int allocationCount() const { return allocationCount_; }
+
+ private:
+  Operand gatherBits(Operand source, const Bits& contributions);
+
+  Operand id_;
+  Operand sharedBase_;
+  int barrier_;
+  int rootDepth_;
+  int sharedFloor_;
+  int highWater_;
+  int allocationCount_ = 0;
+  std::vector<Hazards::Interval> allocated_;
+};
+
+}  // namespace despina::gpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "gpu/layout.h"
+#include "gpu/plan/kernel.h"
+
+namespace despina::gpu {
+
+/// How an access lies in memory, and hence which layouts move it well.
+struct AccessPattern {
+  /// The axis along which neighbours are adjacent in memory, or -1.
+  int innerAxis = -1;
+  /// How many of those one instruction may move: they are aligned, and the mask treats them alike. The box's bounds
+  /// may still cut through them.
+  int vector = 1;
+  int elementBytes = 0;
+  /// The index bits, the inner axis's first, and how many are the inner axis's.
+  Bits order;
+  int innerBits = 0;
+
+  static AccessPattern of(const Kernel& kernel, ir::OpId access);
+
+  /// The best layout for this access alone.
+  Layout coalesced(int warps) const;
+  /// A good layout that keeps elements in the warps where `other` has them, as far as it can.
+  Layout coalescedNear(const Layout& other) const;
+  /// Whether accessing in this layout is cheaper than converting to a better one.
+  bool suits(const Layout& layout) const;
+  /// How many elements one instruction moves in this layout.
+  int vectorIn(const Layout& layout) const;
+};
+
+}  // namespace despina::gpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "gpu/gpu.h"
+#include "gpu/plan/access_pattern.h"
+
+namespace despina::gpu {
+
+/// A box that the copy engine (TMA) can move.
+///
+/// A tensor map is fixed at launch, yet our boxes may start and end anywhere, even where memory says. So the map does
+/// not describe the user's tensor. It describes one tile, with the tensor's row stride, and two more axes whose strides
+/// are 16 bytes and 1 GiB, so that their coordinates can spell any address. To keep just the first `end` of `size`
+/// rows, the copy starts at row `size - end`, which pushes the others out of bounds, and the address is lowered to
+/// match.
+///
+/// That clips one side of an axis. An axis bounded on both sides needs the distance between them to be known at launch;
+/// the map then has that extent.
+struct BulkBox {
+  struct Axis {
+    int axis = 0;
+    int64_t size = 0;
+    std::optional<LaunchExpression> extent;  ///< if bounded on both sides
+  };
+
+  static constexpr int kFineShift = 4;
+  static constexpr int kCoarseShift = 30;
+  /// The most rows of one copy.
+  static constexpr int kMostRows = 256;
+
+  std::array<Axis, 2> axes;  ///< inner, outer
+  LaunchExpression rowStrideBytes;
+  int elementBytes = 0;
+
+  /// A store's lower bounds are left out, since the engine stores from no negative coordinate; lowering tests for them.
+  static std::optional<BulkBox> of(const Kernel& kernel, ir::OpId access, const AccessPattern& pattern);
+
+  /// The map for copies of `rows` by `columns` elements to or from swizzled shared memory.
+  TensorMap tensorMap(int columns, int rows) const;
+};
+
+}  // namespace despina::gpu

@@ -1,0 +1,69 @@
+#include "gpu/plan/kernel.h"
+
+#include <algorithm>
+
+#include "analysis/overlap.h"
+#include "ir/control.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+bool synchronizes(const Op& access) {
+  return access.kind == OpKind::Atomic || access.kind == OpKind::CompareSwap || access.attributes.isVolatile;
+}
+
+}  // namespace
+
+Kernel::Kernel(const Function& fn) : fn(fn), structure(fn), integers(fn, structure) {
+  fn.walk(Function::body(), [&](OpId id) {
+    if (info(fn.op(id).kind).family == Family::Memory) accesses.push_back(id);
+    if (fn.op(id).kind == OpKind::Dot) dots.push_back(id);
+  });
+}
+
+bool Kernel::mayOverlap(OpId first, OpId second) const {
+  return analysis::mayOverlap(fn, structure, fn.op(first).operands[0], fn.op(second).operands[0]);
+}
+
+bool Kernel::isStable(OpId load, OpId scope) const {
+  if (fn.op(load).attributes.isVolatile) return false;
+  return std::none_of(accesses.begin(), accesses.end(), [&](OpId other) {
+    const Op& op = fn.op(other);
+    if (scope != kNoOp && !structure.isWithin(other, scope)) return false;
+    // After waiting for another program, we may see what that one wrote: another kernel's writes, too.
+    const bool waits = synchronizes(op) && !structure.uses(op.result()).empty();
+    return waits || (op.kind != OpKind::Load && mayOverlap(load, other));
+  });
+}
+
+bool Kernel::programsInteract() const {
+  bool found = false;
+  fn.walk(Function::body(), [&](OpId id) {
+    const Op& op = fn.op(id);
+    found |= synchronizes(op) && !op.results.empty() && !structure.uses(op.result()).empty();
+    found |= op.kind == OpKind::InlineAsm && op.attributes.isVolatile;
+  });
+  return found;
+}
+
+OpId Kernel::ancestorIn(BlockId block, OpId op) const {
+  while (op != kNoOp && structure.blockOf(op) != block) op = structure.parentOf(op);
+  return op;
+}
+
+bool Kernel::repeatsInProgram(OpId op) const {
+  for (OpId outer = structure.parentOf(op); outer != kNoOp; outer = structure.parentOf(outer)) {
+    if (isLoop(fn.op(outer).kind) && !fn.op(outer).attributes.overPrograms) return true;
+  }
+  return false;
+}
+
+OpId Kernel::loopOf(OpId op) const {
+  const OpId parent = structure.parentOf(op);
+  return parent != kNoOp && fn.op(parent).kind == OpKind::For ? parent : kNoOp;
+}
+
+}  // namespace despina::gpu

@@ -1,0 +1,52 @@
+#include "gpu/plan/plan.h"
+
+#include <algorithm>
+
+#include "gpu/plan/dots.h"
+#include "gpu/plan/staging.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+int chooseWarps(const Kernel& kernel, const Wishes& wishes) {
+  constexpr int kMostAccumulators = 128;  // per thread, beyond which they would spill
+  int warps = wishes.warps;
+  for (const OpId dot : kernel.dots) {
+    if (fitsWgmma(kernel.fn, kernel.fn.op(dot), wishes.architecture)) warps = std::clamp(warps, kWarpsPerGroup, 16);
+    const int64_t accumulators = kernel.fn.type(kernel.fn.op(dot).result()).elementCount();
+    while (warps < 8 && accumulators > int64_t{kMostAccumulators} * kWarpSize * warps) warps *= 2;
+  }
+  return warps;
+}
+
+}  // namespace
+
+bool Plan::hasProducer() const {
+  return std::any_of(buffers.begin(), buffers.end(), [](const Buffer& buffer) { return buffer.isProduced(); });
+}
+
+bool Plan::usesWgmma() const {
+  return std::any_of(dots.begin(), dots.end(), [](const auto& each) { return each.second.unit == Unit::Wgmma; });
+}
+
+int Plan::bufferOf(OpId load) const {
+  const auto found = std::find_if(buffers.begin(), buffers.end(), [&](const Buffer& b) { return b.load == load; });
+  return found == buffers.end() ? -1 : static_cast<int>(found - buffers.begin());
+}
+
+Plan makePlan(const Kernel& kernel, const Wishes& wishes) {
+  Plan plan{.wishes = wishes, .warps = chooseWarps(kernel, wishes)};
+  if (wishes.stages >= 2) stageLoads(kernel, plan);
+  planDots(kernel, plan);
+  return plan;
+}
+
+bool isAlias(const Function& fn, const Op& op) {
+  return (op.kind == OpKind::View || op.kind == OpKind::Reshape) &&
+         fn.type(op.result()).elementCount() == fn.type(op.operands[0]).elementCount();
+}
+
+}  // namespace despina::gpu

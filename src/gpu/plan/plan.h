@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "gpu/layout.h"
+#include "gpu/plan/bulk_box.h"
+#include "gpu/plan/kernel.h"
+
+namespace despina::gpu {
+
+/// Who fills a buffer in shared memory, and when.
+enum class Feed : uint8_t {
+  /// The producer warpgroup, as far ahead as its ring allows, through the copy engine or by its own threads.
+  Bulk,
+  Producer,
+  /// The computing threads themselves, some iterations ahead in the load's own loop.
+  Prefetch,
+  /// The computing threads, from registers, where the value is made.
+  Stash,
+};
+
+/// A tile that is kept in shared memory.
+struct Buffer {
+  ir::ValueId value;
+  Panels panels;
+  Feed feed = Feed::Stash;
+  /// The rest is for loads.
+  ir::OpId load = ir::kNoOp;
+  int ring = -1;
+  std::optional<BulkBox> box;
+  /// Whether anything needs the value in registers.
+  bool isRead = false;
+
+  bool isProduced() const { return feed == Feed::Bulk || feed == Feed::Producer; }
+};
+
+/// Slots that are filled and emptied in turn. Loads that are never live together may share a ring.
+struct Ring {
+  Feed feed = Feed::Bulk;
+  int slotBytes = 0;
+  int slots = 0;
+};
+
+enum class Unit : uint8_t { Wgmma, Mma, Fma };
+
+/// How one `dot` is computed. The hardware multiplies a "left" operand, which gives the accumulator its rows, by a
+/// "right" one. Swapping a and b computes the transposed product, which to a layout is only other names for the axes.
+struct DotPlan {
+  struct Side {
+    ir::ValueId value;
+    /// The axis that it shares with the result, and the one that is summed over.
+    int ownAxis = 0;
+    int depthAxis = 0;
+    /// In registers, as the instruction wants it.
+    Layout fragments;
+    /// The buffer that holds it, or -1 for registers; and the map from its index to the buffer's.
+    int buffer = -1;
+    IndexMap toBuffer;
+  };
+
+  Unit unit = Unit::Fma;
+  Layout accumulator;
+  Side left;
+  Side right;
+  /// How deep one instruction, or one round of reads, goes.
+  int depthStep = 1;
+};
+
+/// What the planner is asked for. The compiler lowers these until the kernel fits in shared memory.
+struct Wishes {
+  int architecture = 0;
+  int warps = 0;
+  /// The slots of a ring in a loop; below 2, nothing is loaded ahead.
+  int stages = 0;
+  /// Shared memory for results on their way out through the copy engine.
+  int storeBytes = 64 * 1024;
+};
+
+/// The decisions about a kernel as a whole: its warps and their roles, what lives in shared memory, and how.
+struct Plan {
+  Wishes wishes;
+  /// The computing warps. A producer warpgroup comes on top.
+  int warps = 0;
+  std::vector<Buffer> buffers;
+  std::vector<Ring> rings;
+  std::map<ir::OpId, DotPlan> dots;
+  /// The values and the control operations that the producer must work out for itself.
+  std::set<ir::ValueId> producerValues;
+  std::set<ir::OpId> producerControl;
+
+  bool hasProducer() const;
+  bool usesWgmma() const;
+  /// The buffer into which this load goes, or -1.
+  int bufferOf(ir::OpId load) const;
+};
+
+Plan makePlan(const Kernel& kernel, const Wishes& wishes);
+
+/// Whether the operation only gives its operand's elements another order or shape.
+bool isAlias(const ir::Function& fn, const ir::Op& op);
+
+}  // namespace despina::gpu

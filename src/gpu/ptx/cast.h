@@ -1,0 +1,23 @@
+#pragma once
+
+#include "gpu/ptx/code.h"
+#include "ir/op.h"
+
+namespace despina::gpu {
+
+/// The type as an instruction's suffix: "s32", "bf16". Narrow integers are computed on as 32-bit ones.
+std::string_view suffixOf(DType type);
+
+Operand constant(Code& code, DType type, uint64_t bits);
+Operand floatConstant(Code& code, DType type, double value);
+
+/// Cuts a result that was computed in 32 bits back to a narrow integer type's range.
+Operand wrap(Code& code, DType type, Operand value);
+
+Operand bitcast(Code& code, DType from, DType to, Operand value);
+
+/// The IR's `cast`. Neighbours are converted two at a time where there is an instruction for that.
+Operands cast(Code& code, int architecture, DType from, DType to, const Operands& values,
+              ir::Rounding rounding = ir::Rounding::NearestEven);
+
+}  // namespace despina::gpu

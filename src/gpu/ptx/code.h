@@ -1,0 +1,145 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "gpu/ptx/operand.h"
+
+namespace despina::gpu {
+
+/// The body of one PTX function, as it is being written.
+///
+/// Code is a stack of open scopes, one for each loop or branch we are inside. A pure computation is looked up in them
+/// before it is emitted, and can be put at the end of an outer scope, which is just before the construct that is open
+/// there. So lowering may ask for what it needs where it needs it, and what nothing uses is dropped at the end.
+class Code {
+ public:
+  Code() : scopes_(1) {}
+
+  // ---- Registers
+
+  Operand fresh(Kind kind);
+  /// A register that changes as the program runs. Computations on it are never merged.
+  Operand variable(Operand initial);
+  void assign(Operand target, Operand source, Operand condition = truth(true));
+  /// Declares that an instruction has changed these registers in place.
+  void clobber(std::span<const Operand> registers);
+  Operand inRegister(Operand operand);
+
+  // ---- Instructions
+
+  /// A pure instruction `opcode result, operands...`.
+  Operand compute(Kind kind, std::string_view opcode, std::initializer_list<Operand> operands);
+  /// An instruction that is dropped if none of `results` is used.
+  void define(Operands results, std::string text);
+  /// An instruction that always stays.
+  template <typename... Args>
+  void emit(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
+    define({}, despina::format(pattern, arguments...));
+  }
+  /// A line that is no instruction, such as a label or a brace.
+  void verbatim(std::string text);
+
+  /// Room for an instruction, in the outermost scope, that can be chosen only later.
+  enum class Placeholder : size_t {};
+  Placeholder reserve();
+  void settle(Placeholder place, const std::string& text);
+
+  /// "@%p " to put before an instruction, or nothing if the condition is plainly true.
+  std::string guard(Operand condition);
+  /// "{%r1, %r2}"
+  std::string vector(std::span<const Operand> operands);
+
+  /// Where a register's bits came from, if it is a part of another: lets packing undo unpacking.
+  struct Origin {
+    Operand whole;
+    int part = 0;
+    int partCount = 0;
+  };
+  Origin& origin(Operand reg) { return registers_[reg.value].origin; }
+
+  // ---- Integers and predicates. These fold constants; integers are signed and of their first operand's kind.
+
+  Operand add(Operand a, Operand b);
+  Operand sub(Operand a, Operand b);
+  Operand mul(Operand a, Operand b);
+  Operand min(Operand a, Operand b);
+  Operand max(Operand a, Operand b);
+  Operand bitAnd(Operand a, Operand b);
+  Operand bitOr(Operand a, Operand b);
+  Operand bitXor(Operand a, Operand b);
+  /// Left for a positive count; right, filling with zeros, for a negative one.
+  Operand shift(Operand a, int count);
+  Operand less(Operand a, Operand b);
+  Operand equal(Operand a, Operand b);
+  Operand invert(Operand condition) { return bitXor(condition, truth(true)); }
+  Operand select(Operand condition, Operand ifTrue, Operand ifFalse);
+  Operand widen(Operand a, bool isSigned = true);
+  Operand narrow(Operand a);
+
+  // ---- Control
+
+  std::string label() { return format("$L{}", labelCount_++); }
+  void place(const std::string& label) { verbatim(label + ":"); }
+  /// `isUniform` promises that the whole warp goes the same way.
+  void jump(const std::string& label, Operand condition = truth(true), bool isUniform = true);
+
+  using Body = std::function<void()>;
+  /// Writes `body` in a scope of its own.
+  void nest(const Body& body, bool isLoop = false);
+  void when(Operand condition, const Body& body, bool isUniform = true);
+  /// Runs `body` again for as long as the condition that it returns is true.
+  void repeat(const std::function<Operand()>& body, bool isUniform = true);
+
+  struct ScopeId {
+    int depth;
+    int number;
+  };
+
+  int depth() const { return depth_; }
+  ScopeId scope() const { return {depth_, scopes_[depth_].number}; }
+  /// Whether what was computed in that scope can be used here.
+  bool isOpen(ScopeId id) const { return id.depth <= depth_ && scopes_[id.depth].number == id.number; }
+  /// Whether a loop lies between here and the open scope at `depth`.
+  bool isInLoopWithin(int depth) const;
+  /// Writes `body` at the end of the open scope at `depth`. It may use only what is known there.
+  void hoist(int depth, const Body& body);
+
+  /// The register declarations and the live instructions.
+  std::string finish();
+
+ private:
+  struct Register {
+    Kind kind;
+    bool isVariable = false;
+    uint32_t version = 0;
+    Origin origin;
+  };
+
+  struct Instruction {
+    std::string text;
+    Operands results;
+  };
+
+  struct Scope {
+    int number = 0;
+    bool isLoop = false;
+    std::vector<Instruction> instructions;
+    std::unordered_map<std::string, Operand> computed;
+  };
+
+  Operand integer(std::string_view operation, char type, Operand a, Operand b);
+  std::vector<bool> findLive() const;
+
+  std::vector<Register> registers_;
+  std::vector<Scope> scopes_;
+  int depth_ = 0;
+  int labelCount_ = 0;
+  int scopeCount_ = 0;
+};
+
+}  // namespace despina::gpu

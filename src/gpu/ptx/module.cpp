@@ -1,0 +1,141 @@
+#include "gpu/ptx/module.h"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include "gpu/ptx/pack.h"
+
+namespace despina::gpu {
+namespace {
+
+constexpr std::string_view kSharedSymbol = "despina$shared";
+
+/// PTX names are ASCII, and a few are reserved.
+std::string entryName(std::string name) {
+  std::replace_if(name.begin(), name.end(), [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  const bool isReserved = name.empty() || name == "_" || name == "WARP_SZ" || name == "vprintf";
+  return isReserved || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "kernel_" + name : name;
+}
+
+/// Chips that are newer than those named here run the PTX of the last one before them that has no special features.
+std::string_view targetOf(int architecture) {
+  if (architecture == 90) return "sm_90a";
+  return architecture > 90 ? "sm_90" : architecture == 89 ? "sm_89" : "sm_80";
+}
+
+std::string quotable(std::string path) {
+  std::replace_if(
+      path.begin(), path.end(), [](unsigned char c) { return c < ' ' || c > '~' || c == '"' || c == '\\'; }, '_');
+  return path;
+}
+
+}  // namespace
+
+Module::Module(const ir::Function& fn, int architecture) : architecture(architecture), fn_(fn) {
+  program_.entry = entryName(fn.name);
+}
+
+Operand Module::parameter(int index) {
+  const DType type = fn_.dtype(fn_.block(ir::Function::body()).arguments[index]);
+  const int bytes = byteSize(type);
+  const Operand value = code.fresh(bytes == 8 ? Kind::B64 : Kind::B32);
+  code.define({value}, format("ld.param.b{} {}, [arg${}]", bytes * 8, value, index));
+  return bytes >= 4 ? value : unpack(code, type, {&value, 1}, 1)[0];
+}
+
+Operand Module::sharedBase() {
+  const Operand base = code.fresh(Kind::B32);
+  code.define({base}, format("mov.b32 {}, {}", base, kSharedSymbol));
+  return base;
+}
+
+Operand Module::string(const std::string& text) {
+  const size_t number = strings_.emplace(text, strings_.size()).first->second;
+  const Operand address = code.fresh(Kind::B64);
+  code.define({address}, format("mov.b64 {}, text${}", address, number));
+  return code.compute(Kind::B64, "cvta.global.u64", {address});
+}
+
+Operand Module::tensorMap(TensorMap map) {
+  std::vector<TensorMap>& maps = program_.tensorMaps;
+  const size_t number = std::find(maps.begin(), maps.end(), map) - maps.begin();
+  if (number == maps.size()) maps.push_back(std::move(map));
+  const Operand address = code.fresh(Kind::B64);
+  code.define({address}, format("mov.b64 {}, map${}", address, number));
+  return code.compute(Kind::B64, "cvta.param.u64", {address});
+}
+
+Operand Module::call(const std::string& symbol, std::optional<Kind> result, const Operands& arguments) {
+  std::vector<std::string> names;
+  std::vector<std::string> declared;
+  for (const Operand argument : arguments) {
+    names.push_back(format("in{}", names.size()));
+    declared.push_back(format(".param .{} {}", toString(argument.kind), names.back()));
+  }
+  const std::string returned = result ? format(".param .{} out", toString(*result)) : "";
+  declarations_.insert(
+      format(".extern .func {}{}({});\n", result ? "(" + returned + ") " : "", symbol, join(declared, ", ")));
+
+  const Operand value = result ? code.fresh(*result) : Operand{};
+  code.verbatim("  {");
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    code.emit("{}", declared[i]);
+    code.emit("st.param.{} [{}], {}", toString(arguments[i].kind), names[i], arguments[i]);
+  }
+  if (result) code.emit("{}", returned);
+  code.emit("call {}{}, ({})", result ? "(out), " : "", symbol, join(names, ", "));
+  if (result) code.emit("ld.param.{} {}, [out]", toString(*result), value);
+  code.verbatim("  }");
+  return value;
+}
+
+std::string Module::external(const std::string& name, DType result, const std::vector<DType>& operands) {
+  std::string symbol = format("despina_{}_{}", name, join(operands, "_", [](DType type) { return toString(type); }));
+  std::vector<ExternalFunction>& all = program_.externals;
+  if (std::none_of(all.begin(), all.end(), [&](const ExternalFunction& known) { return known.symbol == symbol; })) {
+    all.push_back({symbol, name, result, operands});
+  }
+  return symbol;
+}
+
+void Module::locate(ir::LocationId location) {
+  if (location == ir::kNowhere || !fn_.location(location).file) return;
+  std::string& directive = lineDirectives_[location];
+  if (directive.empty()) {
+    const SourceExcerpt where = fn_.location(location).file->excerpt(fn_.location(location).range);
+    directive = format("  .loc {} {} 0", files_.emplace(where.file, files_.size() + 1).first->second, where.line);
+  }
+  if (directive != lastDirective_) code.verbatim(directive);
+  lastDirective_ = directive;
+}
+
+std::string Module::signature() const {
+  std::vector<std::string> parameters;
+  for (const ir::ValueId value : fn_.block(ir::Function::body()).arguments) {
+    parameters.push_back(format("  .param .b{} arg${}", byteSize(fn_.dtype(value)) * 8, parameters.size()));
+  }
+  for (size_t i = 0; i < program_.tensorMaps.size(); ++i) {
+    parameters.push_back(format("  .param .align 64 .b8 map${}[128]", i));
+  }
+  return format(".visible .entry {}(\n{}\n)\n", program_.entry, join(parameters, ",\n"));
+}
+
+Program Module::finish(int threads, int sharedBytes, int registerLimit) {
+  std::string& ptx = program_.ptx;
+  ptx = format(".version 8.3\n.target {}\n.address_size 64\n\n", targetOf(architecture));
+  for (const auto& [path, number] : files_) ptx += format(".file {} \"{}\"\n", number, quotable(path));
+  for (const std::string& declaration : declarations_) ptx += declaration;
+  for (const auto& [text, number] : strings_) {
+    const std::string bytes = join(text, "", [](unsigned char c) { return format("{}, ", static_cast<int>(c)); });
+    ptx += format(".global .b8 text${}[{}] = {{{}0}};\n", number, text.size() + 1, bytes);
+  }
+  ptx += format(".extern .shared .align 1024 .b8 {}[];\n\n{}.reqntid {}\n", kSharedSymbol, signature(), threads);
+  if (registerLimit != 0) ptx += format(".maxnreg {}\n", registerLimit);
+  ptx += "{\n" + code.finish() + "}\n";
+  program_.threads = threads;
+  program_.sharedBytes = sharedBytes;
+  return std::move(program_);
+}
+
+}  // namespace despina::gpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "gpu/gpu.h"
+#include "gpu/ptx/code.h"
+
+namespace despina::gpu {
+
+/// One PTX file: the kernel's code, and all that must be declared around it.
+class Module {
+ public:
+  Module(const ir::Function& fn, int architecture);
+
+  Code code;
+  const int architecture;
+
+  Operand parameter(int index);
+  /// The address of the kernel's dynamic shared memory.
+  Operand sharedBase();
+  /// The generic address of a constant, zero-terminated string.
+  Operand string(const std::string& text);
+  /// The generic address of a kernel parameter that holds this tensor map.
+  Operand tensorMap(TensorMap map);
+  /// Calls a function that is defined elsewhere, and gives its result, if it has one.
+  Operand call(const std::string& symbol, std::optional<Kind> result, const Operands& arguments);
+  /// The symbol under which a function of libdevice will be linked in.
+  std::string external(const std::string& name, DType result, const std::vector<DType>& operands);
+  /// Attributes the instructions that follow to this place in the source.
+  void locate(ir::LocationId location);
+
+  /// `registerLimit` is per thread, or 0 for none.
+  Program finish(int threads, int sharedBytes, int registerLimit);
+
+ private:
+  std::string signature() const;
+
+  const ir::Function& fn_;
+  Program program_;
+  std::map<std::string, size_t> strings_;
+  std::map<std::string, size_t> files_;
+  std::set<std::string> declarations_;
+  IdMap<ir::LocationId, std::string> lineDirectives_;
+  std::string lastDirective_;
+};
+
+}  // namespace despina::gpu
