@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(despina VERSION 0.1.0 LANGUAGES C CXX)
 
+option(DESPINA_BUILD_PYTHON "Build the Python package" ON)
 option(DESPINA_BUILD_TESTS "Build the unit tests and the PTX simulator" OFF)
 option(DESPINA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
@@ -26,6 +27,10 @@ add_subdirectory(src/frontend)
 add_subdirectory(src/analysis)
 add_subdirectory(src/passes)
 add_subdirectory(src/gpu)
+add_subdirectory(src/runtime)
+if(DESPINA_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(DESPINA_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,15 @@
+#pragma once
+
+// Despina's C++ interface.
+//
+//     const auto add = despina::Kernel::fromFile("kernels.py", "add");
+//     add.launch({(n + 1023) / 1024}, {x, y, out, n, {"BLOCK", 1024}});
+
+// IWYU pragma: begin_exports
+#include "despina/argument.h"
+#include "despina/cache.h"
+#include "despina/device.h"
+#include "despina/error.h"
+#include "despina/grid.h"
+#include "despina/kernel.h"
+// IWYU pragma: end_exports

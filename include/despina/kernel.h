@@ -1,0 +1,125 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "despina/argument.h"
+#include "despina/device.h"
+#include "despina/export.h"
+#include "despina/grid.h"
+#include "despina/host.h"
+
+namespace despina {
+
+/// How a float32 `dot` that names no precision is computed. The default is TF32 on a GPU and IEEE on a CPU.
+enum class DotPrecision : uint8_t { Default, Ieee, Tf32, Tf32x3 };
+
+/// What a kernel's code depends on, besides its arguments and its device.
+struct CompileOptions {
+  int numWarps = 4;
+  int numStages = 3;
+  int maxRegisters = 0;  ///< for each thread; 0 leaves it to the compiler
+  /// Compiles for this compute capability, times ten, in place of the GPU's own.
+  int architecture = 0;
+  bool debug = false;  ///< whether assertions are compiled
+  bool allowsContraction = true;
+  bool interprets = false;  ///< runs on the reference evaluator
+  DotPrecision dotPrecision = DotPrecision::Default;
+
+  /// The defaults, changed by TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH, TRITON_F32_DEFAULT and
+  /// TRITON_DEFAULT_FP_FUSION.
+  DESPINA_API static CompileOptions fromEnvironment();
+};
+
+/// Lets an interpreter that launches kernels release its lock, and deliver its signals.
+class DESPINA_API Caller {
+ public:
+  virtual ~Caller();
+  /// Runs work that may take long, and that may call Hosts from this thread or wait for another thread that does.
+  virtual void block(const std::function<void()>& work) { work(); }
+  /// Asked during a long run on the CPU, from inside `block`. True stops it with the Error "interrupted".
+  virtual bool isInterrupted() noexcept { return false; }
+};
+
+struct LaunchOptions {
+  /// Where to run, unless an argument says where it lives.
+  Device device;
+  void* stream = nullptr;  ///< a CUstream or cudaStream_t
+  CompileOptions compile;
+  Caller* caller = nullptr;
+};
+
+struct Parameter {
+  std::string name;
+  bool isConstexpr = false;
+  std::optional<Constant> defaultValue;
+  /// What a number is converted to.
+  std::optional<KernelType> annotation;
+  bool readOnly = false;
+  /// Whether a launch may compile code of its own for an integer that is 1 or not negative, and for alignment.
+  bool specialisesOnValue = true;
+  bool specialisesOnAlignment = true;
+};
+
+/// One specialisation of a kernel, for one device.
+class DESPINA_API CompiledKernel {
+ public:
+  struct Resources {
+    int threads = 0;
+    int sharedBytes = 0;
+    int registers = 0;
+    int spilledBytes = 0;
+  };
+
+  virtual ~CompiledKernel();
+
+  virtual Device device() const = 0;
+  /// Names the code: equal only if everything that went into it is.
+  virtual std::string hash() const = 0;
+  /// All zero on a CPU.
+  virtual Resources resources() const = 0;
+  /// The program at each step, by name: "ir" and "optimized"; then "ptx" and "cubin", or "llvm" and "asm". This
+  /// compiles again.
+  virtual std::map<std::string, std::string> forms() const = 0;
+};
+
+/// A function marked `jit`. It is compiled when a launch first needs a specialisation. Copies share their compiled
+/// code, and any number of threads may use one at once. Mistakes are thrown as Error.
+class DESPINA_API Kernel {
+ public:
+  /// Reads a Python file without running it.
+  static Kernel fromFile(const std::string& path, std::string_view name);
+  /// `path` is for messages, and for finding the files that the text imports.
+  static Kernel fromSource(std::string text, std::string_view name, std::string path = "<string>");
+
+  Kernel(std::string name, std::shared_ptr<const Host> function, std::vector<Parameter> parameters);
+
+  const std::string& name() const;
+  const std::vector<Parameter>& parameters() const;
+
+  /// Runs the grid: on a CPU until it is done, on a GPU asynchronously. An empty grid only compiles. The result lives
+  /// as long as this kernel.
+  const CompiledKernel& launch(Grid grid, std::span<const Argument> arguments, const LaunchOptions& options = {}) const;
+  const CompiledKernel& launch(Grid grid, std::initializer_list<Argument> arguments,
+                               const LaunchOptions& options = {}) const {
+    return launch(grid, std::span(arguments), options);
+  }
+
+  /// Compiles for `target` ("cpu", "sm_80", "sm_90", ...), which this machine need not have, and gives one form of the
+  /// result: "ir", "optimized", "ptx", "cubin", "llvm", "asm" or "object". `signature` lists a type or a value for each
+  /// parameter, as in "*fp32:16, i32, 1024", where `:16` promises a multiple of 16 and `:1` the value 1.
+  std::string emit(std::string_view form, std::string_view signature, std::string_view target,
+                   const CompileOptions& options = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace despina

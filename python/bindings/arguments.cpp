@@ -1,0 +1,232 @@
+#include "arguments.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+
+#include <cstring>
+#include <unordered_map>
+
+#include "despina/error.h"
+#include "python_host.h"
+#include "torch.h"
+
+namespace despina::python {
+namespace {
+
+/// A Py_buffer, released when this dies.
+class Buffer {
+ public:
+  Buffer(nb::handle object, int flags) : isValid_(PyObject_GetBuffer(object.ptr(), &view_, flags) == 0) {
+    if (!isValid_) PyErr_Clear();
+  }
+  ~Buffer() {
+    if (isValid_) PyBuffer_Release(&view_);
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  explicit operator bool() const { return isValid_; }
+  const Py_buffer* operator->() const { return &view_; }
+
+ private:
+  Py_buffer view_{};
+  bool isValid_;
+};
+
+/// From a format of the `struct` module, in native byte order.
+std::optional<DType> dtypeOfFormat(const char* format, Py_ssize_t size) {
+  if (format[0] == '\0' || format[1] != '\0') return std::nullopt;
+  if (format[0] == '?') return DType::I1;
+  int dlpackCode = 0;
+  for (const char* letters : {"bhilq", "BHILQ", "efd"}) {
+    if (std::strchr(letters, format[0]) != nullptr) return dtypeFromDLPack(dlpackCode, static_cast<int>(8 * size));
+    ++dlpackCode;
+  }
+  return std::nullopt;
+}
+
+std::optional<Pointer> readNumpyArray(nb::handle array) {
+  static const nb::handle kBase = interned("base");
+  const Buffer view(array, PyBUF_RECORDS_RO);
+  const std::optional<DType> dtype = view ? dtypeOfFormat(view->format, view->itemsize) : std::nullopt;
+  if (!dtype) return std::nullopt;
+  Pointer pointer{*dtype, view->buf, Device::cpu(), {}, view->readonly != 0};
+
+  nb::object owner = nb::borrow(array);
+  for (nb::object base = attribute(owner, kBase); !base.is_none(); base = attribute(owner, kBase)) {
+    if (categoryOf(base) != Category::NumpyArray) return pointer;
+    owner = base;
+  }
+  if (const Buffer whole(owner, PyBUF_STRIDES); whole) {  // an array that owns its memory is dense
+    pointer.reach = {static_cast<const std::byte*>(whole->buf), static_cast<size_t>(whole->len)};
+  }
+  return pointer;
+}
+
+/// False if the sequence does not hold exactly `rank` items.
+bool readAxes(nb::handle sequence, size_t rank, std::array<int64_t, TensorDescriptor::kMaxRank>& axes) {
+  const nb::object items = checked(PySequence_Fast(sequence.ptr(), "a tensor descriptor's sizes must be sequences"));
+  if (PySequence_Fast_GET_SIZE(items.ptr()) != rank || rank > axes.size()) return false;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    axes[axis] = nb::cast<int64_t>(checked(PyNumber_Index(PySequence_Fast_GET_ITEM(items.ptr(), axis))));
+  }
+  return true;
+}
+
+}  // namespace
+
+Redirection redirection;
+
+Category categoryOf(nb::handle object) {
+  static std::unordered_map<PyObject*, Category> known;
+  const nb::handle type = object.type();
+  if (const auto found = known.find(type.ptr()); found != known.end()) return found->second;
+  const auto category = static_cast<Category>(nb::cast<int>(helpers.categoryOf(type)));
+  return known[type.inc_ref().ptr()] = category;
+}
+
+void ArgumentReader::refuse(const Parameter& parameter, const std::string& problem) const {
+  throw Error("bad-argument", "argument '" + parameter.name + "' of " + kernel_.name() + "() " + problem);
+}
+
+Argument ArgumentReader::read(nb::handle object, const Parameter& parameter) {
+  PyObject* raw = object.ptr();
+  if (PyLong_CheckExact(raw)) return readInteger(object, parameter);
+  if (PyFloat_CheckExact(raw)) return PyFloat_AS_DOUBLE(raw);
+  if (PyBool_Check(raw)) return raw == Py_True;
+  if (object.is_none()) return nullptr;
+  if (PyTuple_Check(raw) || PyList_CheckExact(raw)) return readSequence(object, parameter);
+  if (PyUnicode_CheckExact(raw)) {
+    Py_ssize_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(raw, &size);
+    if (text == nullptr) throw nb::python_error();
+    return std::string_view(text, size);
+  }
+  switch (const Category category = categoryOf(object)) {
+    case Category::Descriptor: return readDescriptor(object, parameter);
+    case Category::Flag: return PyObject_IsTrue(raw) == 1;
+    case Category::Integer: return readInteger(checked(PyNumber_Index(raw)), parameter);
+    case Category::Real: return PyFloat_AS_DOUBLE(checked(PyNumber_Float(raw)).ptr());
+    case Category::Constant: return readConstant(object);
+    case Category::Unknown:
+      if (parameter.isConstexpr) return readConstant(object);
+      [[fallthrough]];
+    default: return readTensor(object, category, parameter);
+  }
+}
+
+Argument ArgumentReader::readInteger(nb::handle integer, const Parameter& parameter) {
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(integer.ptr(), &overflow);
+  if (overflow == 0) return value;
+  if (parameter.isConstexpr) return readConstant(integer);
+  uint64_t huge = 0;
+  if (!nb::try_cast(integer, huge)) refuse(parameter, "is " + reprOf(integer) + ", which does not fit in 64 bits");
+  return huge;
+}
+
+Argument ArgumentReader::readSequence(nb::handle sequence, const Parameter& parameter) {
+  if (Py_EnterRecursiveCall(" in a kernel's argument") != 0) throw nb::python_error();
+  const std::unique_ptr<void, void (*)(void*)> leave(this, [](void*) { Py_LeaveRecursiveCall(); });
+
+  const size_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
+  Argument* items = allocator_.allocate_object<Argument>(size);
+  for (size_t i = 0; i < size; ++i) std::construct_at(items + i, read(sequence[i], parameter));
+  const bool isPlain = PyTuple_CheckExact(sequence.ptr()) || PyList_CheckExact(sequence.ptr());
+  if (isPlain || !nb::hasattr(sequence, "_fields")) return Argument::Tuple{items, size};
+  return Argument::Tuple{items, size, &constants_.emplace_front(Constant{hostOf(sequence.type())})};
+}
+
+Argument ArgumentReader::readDescriptor(nb::handle descriptor, const Parameter& parameter) {
+  static const std::array kFields{interned("base"), interned("shape"), interned("strides"), interned("block_shape"),
+                                  interned("padding")};
+  const auto field = [&](size_t index) { return attribute(descriptor, kFields[index]); };
+  TensorDescriptor& result = *allocator_.new_object<TensorDescriptor>();
+  const nb::object base = field(0);
+  result.base = readTensor(base, categoryOf(base), parameter);
+  result.rank = nb::len(field(1));
+  if (!readAxes(field(1), result.rank, result.shape) || !readAxes(field(2), result.rank, result.strides) ||
+      !readAxes(field(3), result.rank, result.blockShape)) {
+    refuse(parameter, "is a tensor descriptor, so its shape, strides and block shape must have one length, at most 5");
+  }
+  result.padsWithNan = nb::cast<nb::str>(field(4)).c_str() == std::string_view("nan");
+  return result;
+}
+
+Argument ArgumentReader::readConstant(nb::handle object) {
+  // The language's element types are few and never change, and are much the commonest objects here.
+  static std::unordered_map<PyObject*, DType> elementTypes;
+  constexpr size_t kMostElementTypes = 256;
+  if (const auto found = elementTypes.find(object.ptr()); found != elementTypes.end()) return found->second;
+
+  const Constant& constant = constants_.emplace_front(toConstant(object));
+  const auto* type = std::get_if<KernelType>(&constant.value);
+  if (type == nullptr || *type != KernelType{type->scalar}) return constant;
+  if (elementTypes.size() < kMostElementTypes) elementTypes[object.inc_ref().ptr()] = type->scalar;
+  return type->scalar;
+}
+
+Pointer ArgumentReader::readTensor(nb::handle tensor, Category category, const Parameter& parameter) {
+  std::optional<Pointer> pointer;
+  if (category == Category::TorchTensor) pointer = readTorchTensor(tensor);
+  if (category == Category::NumpyArray) pointer = readNumpyArray(tensor);
+  if (!pointer) pointer = askPython(tensor, parameter);
+  if (redirection.gpu && pointer->device == Device::cpu()) {
+    redirection.onStorage(reinterpret_cast<uintptr_t>(pointer->reach.data()), pointer->reach.size());
+    pointer->device = Device::cuda(*redirection.gpu);
+  }
+  if (pointer->device && !(device_ && device_->isCuda())) device_ = pointer->device;
+  return *pointer;
+}
+
+Pointer ArgumentReader::askPython(nb::handle tensor, const Parameter& parameter) {
+  const nb::object answer = helpers.describeTensor(tensor);
+  if (nb::isinstance<nb::str>(answer)) refuse(parameter, nb::cast<std::string>(answer));
+  const auto [address, type, gpu, storage, storageBytes, readOnly, stream] = nb::cast<
+      std::tuple<uintptr_t, std::string, std::optional<int>, uintptr_t, size_t, bool, std::optional<uintptr_t>>>(
+      answer);
+  const std::optional<DType> dtype = parseDType(type);
+  if (!dtype) refuse(parameter, "has elements of type " + type + ", which Despina does not support");
+  if (stream) stream_ = reinterpret_cast<void*>(*stream);
+  Pointer pointer{*dtype,
+                  reinterpret_cast<const void*>(address),
+                  {},
+                  {reinterpret_cast<const std::byte*>(storage), storageBytes},
+                  readOnly};
+  if (gpu) pointer.device = *gpu < 0 ? Device::cpu() : Device::cuda(*gpu);
+  return pointer;
+}
+
+void ArgumentReader::place(LaunchOptions& options) const {
+  if (redirection.gpu) {
+    options.device = Device::cuda(*redirection.gpu);
+    return;
+  }
+  if (device_) {
+    options.device = *device_;
+  } else if (const int gpu = nb::cast<int>(helpers.defaultDevice()); gpu >= 0) {
+    options.device = Device::cuda(gpu);
+  }
+  if (!options.device.isCuda()) return;
+  const int gpu = options.device.index;
+  const std::optional<void*> stream = stream_ ? stream_ : currentTorchStream(gpu);
+  options.stream = stream ? *stream : reinterpret_cast<void*>(nb::cast<uintptr_t>(helpers.currentStream(gpu)));
+}
+
+void bindDLPack(nb::module_& module) {
+  module.def("view_dlpack", [](nb::handle tensor) {
+    nb::ndarray<> writable;
+    const bool readOnly = !nb::try_cast(tensor, writable, false);
+    const auto array = nb::cast<nb::ndarray<nb::ro>>(tensor, false);
+    const Pointer pointer =
+        Argument::fromDLPack(array.data(), array.dtype().code, array.dtype().bits * array.dtype().lanes,
+                             array.device_type(), array.device_id());
+    const Device device = pointer.device.value_or(Device::cpu());
+    return nb::make_tuple(reinterpret_cast<uintptr_t>(pointer.address), std::string(toString(pointer.dtype)),
+                          device.isCuda() ? device.index : -1, readOnly);
+  });
+}
+
+}  // namespace despina::python

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <forward_list>
+#include <memory_resource>
+#include <optional>
+
+#include "despina/kernel.h"
+#include "helpers.h"
+
+namespace despina::python {
+
+/// What the instances of a class are to a launch. The order is that of despina._bridge.Category.
+enum class Category : uint8_t { TorchTensor, NumpyArray, Tensor, Descriptor, Flag, Integer, Real, Constant, Unknown };
+
+Category categoryOf(nb::handle object);
+
+/// Lets the tests run one launch on any back end.
+struct Redirection {
+  std::optional<bool> interprets;
+  int architecture = 0;
+  /// Presents host tensors as this GPU's memory, after showing their storage to `onStorage(address, size)`.
+  std::optional<int> gpu;
+  nb::handle onStorage;
+};
+
+extern Redirection redirection;
+
+/// Reads the arguments of one launch, and owns what they refer to.
+class ArgumentReader {
+ public:
+  ArgumentReader(const Kernel& kernel, std::pmr::memory_resource& arena)
+      : kernel_(kernel), allocator_(&arena), constants_(&arena) {}
+
+  Argument read(nb::handle object, const Parameter& parameter);
+
+  /// Sets the device and the stream from the tensors that have been read.
+  void place(LaunchOptions& options) const;
+
+ private:
+  Argument readInteger(nb::handle integer, const Parameter& parameter);
+  Argument readSequence(nb::handle sequence, const Parameter& parameter);
+  Argument readDescriptor(nb::handle descriptor, const Parameter& parameter);
+  Argument readConstant(nb::handle object);
+  Pointer readTensor(nb::handle tensor, Category category, const Parameter& parameter);
+  Pointer askPython(nb::handle tensor, const Parameter& parameter);
+  [[noreturn]] void refuse(const Parameter& parameter, const std::string& problem) const;
+
+  const Kernel& kernel_;
+  std::pmr::polymorphic_allocator<> allocator_;
+  std::pmr::forward_list<Constant> constants_;
+  std::optional<Device> device_;
+  std::optional<void*> stream_;
+};
+
+/// Adds `view_dlpack` to the module.
+void bindDLPack(nb::module_& module);
+
+}  // namespace despina::python

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+namespace despina::python {
+
+namespace nb = nanobind;
+
+/// The Python half of the launch path, for all that is rare. despina/_bridge.py supplies it and describes each
+/// function. Like every Python object that a static variable holds here, these are never released.
+struct Helpers {
+  nb::handle makeError;
+  nb::handle categoryOf;
+  nb::handle describeTensor;
+  nb::handle defaultDevice;
+  nb::handle currentStream;
+  nb::handle wrapCompiled;
+  // The `run` methods as the package defines them. A kernel that still has one of these is launched with no Python
+  // frame.
+  nb::handle jitRun;
+  nb::handle autotunerRun;
+  nb::handle heuristicsRun;
+};
+
+extern Helpers helpers;
+
+inline nb::handle interned(const char* text) { return PyUnicode_InternFromString(text); }
+
+/// Takes a new reference from the C API, or throws the exception that is set.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+inline nb::object attribute(nb::handle object, nb::handle name) {
+  return checked(PyObject_GetAttr(object.ptr(), name.ptr()));
+}
+
+inline std::string reprOf(nb::handle object) { return nb::repr(object).c_str(); }
+
+/// Turns the C++ exception being handled into the Python exception that is set.
+void raiseCurrentException();
+
+}  // namespace despina::python

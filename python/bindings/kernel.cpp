@@ -1,0 +1,243 @@
+// A JITFunction's launch: from Python's arguments to despina::Kernel.
+
+#include "despina/kernel.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <unordered_map>
+
+#include "arguments.h"
+#include "despina/error.h"
+#include "invocation.h"
+#include "python_host.h"
+
+namespace despina::python {
+namespace {
+
+enum class Option : uint8_t { None, Warps, Stages, Registers, Debug, Contraction, Ignored };
+
+constexpr std::pair<const char*, Option> kOptions[] = {
+    {"num_warps", Option::Warps},
+    {"num_stages", Option::Stages},
+    {"maxnreg", Option::Registers},
+    {"debug", Option::Debug},
+    {"enable_fp_fusion", Option::Contraction},
+    // These tune Triton's own back ends, and leave a kernel's meaning alone.
+    {"num_ctas", Option::Ignored},
+    {"num_cpu_threads", Option::Ignored},
+    {"enable_reflect_ftz", Option::Ignored},
+    {"extern_libs", Option::Ignored},
+    {"kpack", Option::Ignored},
+    {"launch_cooperative_grid", Option::Ignored},
+    {"launch_pdl", Option::Ignored},
+    {"matrix_instr_nonkdim", Option::Ignored},
+    {"max_num_imprecise_acc_default", Option::Ignored},
+    {"ptx_options", Option::Ignored},
+    {"ptx_version", Option::Ignored},
+    {"sanitize_overflow", Option::Ignored},
+    {"waves_per_eu", Option::Ignored},
+};
+
+class Interpreter final : public Caller {
+ public:
+  void block(const std::function<void()>& work) override {
+    const nb::gil_scoped_release release;
+    work();
+  }
+
+  /// Leaves the signal's exception set, for raiseCurrentException to find.
+  bool isInterrupted() noexcept override {
+    const nb::gil_scoped_acquire acquire;
+    return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+  }
+};
+
+/// From a despina.runtime.jit.KernelParam.
+Parameter toParameter(nb::handle declared) {
+  const auto flag = [&](const char* name) { return nb::cast<bool>(declared.attr(name)); };
+  return {.name = nb::cast<std::string>(declared.attr("name")),
+          .isConstexpr = flag("is_constexpr"),
+          .annotation = parseKernelType(nb::cast<std::string>(declared.attr("annotation_type"))),
+          .readOnly = flag("is_const"),
+          .specialisesOnValue = !flag("do_not_specialize"),
+          .specialisesOnAlignment = !flag("do_not_specialize_on_alignment")};
+}
+
+Kernel toKernel(nb::handle function) {
+  std::vector<Parameter> parameters;
+  for (const nb::handle declared : function.attr("params")) parameters.push_back(toParameter(declared));
+  return {nb::cast<std::string>(function.attr("__name__")), hostOf(function), std::move(parameters)};
+}
+
+class Launcher {
+ public:
+  Launcher(nb::handle function, const CompileOptions& settings) : kernel_(toKernel(function)), options_(settings) {
+    options_.debug = options_.debug || nb::bool_(function.attr("debug"));
+    for (const nb::handle declared : function.attr("params")) {
+      names_.emplace_back(declared.attr("name"));
+      defaults_.push_back(nb::cast<bool>(declared.attr("has_default")) ? nb::object(declared.attr("default"))
+                                                                       : nb::object());
+      keywordIndex_[names_.back()] = meanings_.size();
+      meanings_.push_back({meanings_.size()});
+    }
+    for (const auto& [name, option] : kOptions) {
+      if (!keywordIndex_.contains(name)) {
+        keywordIndex_[interned(name)] = meanings_.size();
+        meanings_.emplace_back();
+      }
+      meanings_[nb::cast<size_t>(keywordIndex_[name])].option = option;
+    }
+  }
+
+  nb::object launch(nb::handle function, Invocation& invocation) {
+    static Interpreter interpreter;
+    LaunchOptions options{.compile = options_, .caller = &interpreter};
+    std::pmr::vector<nb::handle> objects(names_.size(), &invocation.arena);
+    match(invocation, objects, options.compile);
+    const Grid grid = invocation.onlyCompiles ? Grid{0} : readGrid(invocation, objects);
+
+    ArgumentReader reader(kernel_, invocation.arena);
+    std::pmr::vector<Argument> arguments(&invocation.arena);
+    arguments.reserve(objects.size());
+    for (size_t i = 0; i < objects.size(); ++i) arguments.push_back(reader.read(objects[i], kernel_.parameters()[i]));
+    reader.place(options);
+    options.compile.interprets = redirection.interprets.value_or(options.compile.interprets);
+    if (redirection.architecture != 0) options.compile.architecture = redirection.architecture;
+    return wrap(kernel_.launch(grid, arguments, options), function, objects, options.compile);
+  }
+
+ private:
+  /// A keyword may be both: a kernel can have a parameter named `num_warps`.
+  struct Meaning {
+    std::optional<size_t> parameter;
+    Option option = Option::None;
+  };
+
+  [[noreturn]] void refuse(const char* name, const std::string& problem) const {
+    throw Error(name, kernel_.name() + "() " + problem);
+  }
+
+  void match(const Invocation& invocation, std::span<nb::handle> objects, CompileOptions& options) const {
+    if (invocation.positional.size() > objects.size()) {
+      refuse("bad-argument", "takes " + std::to_string(objects.size()) + " arguments, but got " +
+                                 std::to_string(invocation.positional.size()));
+    }
+    std::copy(invocation.positional.begin(), invocation.positional.end(), objects.begin());
+    for (const auto& [name, value] : invocation.keywords) {
+      PyObject* index = PyDict_GetItem(keywordIndex_.ptr(), name.ptr());
+      if (index == nullptr) refuse("bad-argument", "has no parameter or option " + reprOf(name));
+      const auto& [parameter, option] = meanings_[PyLong_AsSize_t(index)];
+      if (option != Option::None && !value.is_none()) setOption(option, name, value, options);
+      if (!parameter) continue;
+      if (objects[*parameter]) refuse("bad-argument", "got two values for argument " + reprOf(name));
+      objects[*parameter] = value;
+    }
+    for (size_t i = 0; i < objects.size(); ++i) {
+      if (!objects[i]) objects[i] = defaults_[i];
+      if (!objects[i]) refuse("bad-argument", "is missing its argument " + reprOf(names_[i]));
+    }
+  }
+
+  void setOption(Option option, nb::handle name, nb::handle value, CompileOptions& options) const {
+    const auto integer = [&] {
+      int number = 0;
+      if (!nb::try_cast(value, number))
+        refuse("bad-argument", "needs an integer for " + reprOf(name) + ", not " + reprOf(value));
+      return number;
+    };
+    if (option == Option::Warps) options.numWarps = integer();
+    if (option == Option::Stages) options.numStages = integer();
+    if (option == Option::Registers) options.maxRegisters = integer();
+    if (option == Option::Debug) options.debug = options.debug || nb::bool_(value);
+    if (option == Option::Contraction) options.allowsContraction = static_cast<bool>(nb::bool_(value));
+  }
+
+  nb::dict byName(std::span<const nb::handle> objects) const {
+    nb::dict named;
+    for (size_t i = 0; i < objects.size(); ++i) named[names_[i]] = objects[i];
+    return named;
+  }
+
+  Grid readGrid(const Invocation& invocation, std::span<const nb::handle> objects) const {
+    const nb::object sizes =
+        PyCallable_Check(invocation.grid.ptr()) != 0 ? invocation.grid(byName(objects)) : invocation.grid;
+    const auto refuseGrid = [&] {
+      PyErr_Clear();
+      refuse("bad-launch",
+             "needs a grid of one to three integers from 0 to 2^31 - 1, such as (n,), not " + reprOf(sizes));
+    };
+    const bool isSequence = PyTuple_Check(sizes.ptr()) || PyList_Check(sizes.ptr());
+    const Py_ssize_t rank = isSequence ? PySequence_Fast_GET_SIZE(sizes.ptr()) : 0;
+    if (rank < 1 || rank > 3) refuseGrid();
+    std::array<int32_t, 3> grid{1, 1, 1};
+    for (Py_ssize_t axis = 0; axis < rank; ++axis) {
+      const Py_ssize_t size = PyNumber_AsSsize_t(PySequence_Fast_GET_ITEM(sizes.ptr(), axis), nullptr);
+      if (size < 0 || size > INT32_MAX) refuseGrid();
+      grid[axis] = static_cast<int32_t>(size);
+    }
+    return {grid[0], grid[1], grid[2]};
+  }
+
+  nb::object wrap(const CompiledKernel& compiled, nb::handle function, std::span<const nb::handle> objects,
+                  const CompileOptions& options) {
+    if (const auto found = wrappers_.find(&compiled); found != wrappers_.end()) return found->second;
+    const nb::object native = nb::cast(&compiled, nb::rv_policy::reference_internal, nb::find(this));
+    nb::dict given;
+    given["num_warps"] = options.numWarps;
+    given["num_stages"] = options.numStages;
+    given["maxnreg"] = options.maxRegisters == 0 ? nb::none() : nb::cast(options.maxRegisters);
+    given["debug"] = options.debug;
+    given["enable_fp_fusion"] = options.allowsContraction;
+    nb::object wrapper = helpers.wrapCompiled(function, native, byName(objects), given);
+    return wrappers_.emplace(&compiled, std::move(wrapper)).first->second;
+  }
+
+  Kernel kernel_;
+  CompileOptions options_;
+  std::vector<nb::object> names_;
+  std::vector<nb::object> defaults_;
+  std::vector<Meaning> meanings_;
+  nb::dict keywordIndex_;  ///< positions in `meanings_`
+  std::unordered_map<const CompiledKernel*, nb::object> wrappers_;
+};
+
+nb::dict formsOf(const CompiledKernel& compiled) {
+  nb::dict forms;
+  for (const auto& [name, contents] : compiled.forms()) {
+    forms[name.c_str()] = name == "cubin" ? nb::bytes(contents.data(), contents.size()) : nb::cast(contents);
+  }
+  return forms;
+}
+
+}  // namespace
+
+nb::object runJit(nb::handle function, Invocation& invocation) {
+  static const nb::handle kHooks = interned("pre_run_hooks");
+  static const nb::handle kLauncher = interned("_launcher");
+  if (const nb::object hooks = attribute(function, kHooks); nb::len(hooks) > 0) {
+    for (const nb::handle hook : hooks) hook(*invocation.positionalTuple(), **invocation.keywordDict());
+  }
+  const nb::object launcher = attribute(function, kLauncher);
+  return nb::cast<Launcher&>(launcher).launch(function, invocation);
+}
+
+void bindKernel(nb::module_& module) {
+  nb::class_<CompileOptions>(module, "Settings")
+      .def_ro("interprets", &CompileOptions::interprets)
+      .def_ro("architecture", &CompileOptions::architecture);
+  module.def("read_settings", CompileOptions::fromEnvironment);
+  nb::class_<Launcher>(module, "Launcher").def(nb::init<nb::handle, const CompileOptions&>());
+
+  nb::class_<CompiledKernel>(module, "CompiledKernel")
+      .def("hash", &CompiledKernel::hash)
+      .def("forms", formsOf)
+      .def("gpu",
+           [](const CompiledKernel& compiled) { return compiled.device().isCuda() ? compiled.device().index : -1; })
+      .def("resources", [](const CompiledKernel& compiled) {
+        const auto [threads, sharedBytes, registers, spilledBytes] = compiled.resources();
+        return nb::make_tuple(threads, sharedBytes, registers, spilledBytes);
+      });
+}
+
+}  // namespace despina::python

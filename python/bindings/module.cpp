@@ -1,0 +1,105 @@
+// despina._native. Its interface is described in despina/_native.pyi.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include "arguments.h"
+#include "despina/cache.h"
+#include "despina/error.h"
+#include "invocation.h"
+#include "python_host.h"
+
+namespace despina::python {
+namespace {
+
+nb::object decoded(const std::string& text) {
+  return checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+void raise(const Error& error) {
+  const Diagnostic& diagnostic = error.diagnostic();
+  if (diagnostic.name == "interrupted" && PyErr_Occurred() != nullptr) return;
+  const nb::object exception = helpers.makeError(diagnostic.name, decoded(diagnostic.message), decoded(error.what()),
+                                                 diagnostic.where.line != 0);
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+}
+
+void translateError(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    raise(error);
+  }
+}
+
+void connect(nb::handle bridge) {
+  const auto keep = [&](const char* name) { return nb::object(bridge.attr(name)).release(); };
+  helpers = {keep("make_error"),     keep("category_of"),    keep("describe_tensor"),
+             keep("default_device"), keep("current_stream"), keep("wrap_compiled"),
+             keep("jit_run"),        keep("autotuner_run"),  keep("heuristics_run")};
+}
+
+nb::dict deviceProperties(int gpu) {
+  const DeviceProperties device = propertiesOf(gpu < 0 ? Device::cpu() : Device::cuda(gpu));
+  nb::dict properties;
+  properties["name"] = device.name;
+  properties["architecture"] = device.architecture;
+  properties["multiprocessor_count"] = device.multiprocessors;
+  properties["max_shared_mem"] = device.sharedBytesPerBlock;
+  properties["max_num_regs"] = device.registersPerBlock;
+  properties["sm_clock_rate"] = device.clockKilohertz;
+  properties["mem_clock_rate"] = device.memoryClockKilohertz;
+  properties["mem_bus_width"] = device.memoryBusBits;
+  properties["warpSize"] = gpu < 0 ? 1 : 32;
+  return properties;
+}
+
+void redirect(std::optional<bool> interprets, int architecture, std::optional<int> gpu, nb::handle onStorage) {
+  redirection.onStorage.dec_ref();
+  redirection = {interprets, architecture, gpu, onStorage.inc_ref()};
+}
+
+}  // namespace
+
+Helpers helpers;
+
+void raiseCurrentException() {
+  try {
+    try {
+      throw;
+    } catch (const Error& error) {
+      raise(error);
+    }
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+}
+
+}  // namespace despina::python
+
+NB_MODULE(_native, module) {
+  using namespace despina::python;
+  using namespace nb::literals;
+
+  // Compiled kernels live as long as the process, and keep their Python functions with them.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translateError);
+
+  bindLanguage(module);
+  bindInvocation(module);
+  bindKernel(module);
+  bindDLPack(module);
+  module.def("connect", connect);
+  module.def("cuda_device_count", despina::cudaDeviceCount);
+  module.def("device_properties", deviceProperties);
+  module.def("cache_directory", despina::cache::directory);
+  module.def("cache_load", [](const std::string& key) { return despina::cache::load(key); });
+  module.def("cache_store",
+             [](const std::string& key, const std::string& value) { despina::cache::store(key, value); });
+  module.def("redirect", redirect, "interprets"_a = nb::none(), "architecture"_a = 0, "gpu"_a = nb::none(),
+             "on_storage"_a = nb::none());
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "despina/argument.h"
+#include "helpers.h"
+
+// PyTorch, read through the stable C interface that its libraries export, without linking to them.
+
+namespace despina::python {
+
+/// For an instance of torch.Tensor. Nothing if this way does not work for it, or for this version of PyTorch.
+std::optional<Pointer> readTorchTensor(nb::handle tensor);
+
+/// Nothing until a tensor has been read, or if PyTorch has no CUDA.
+std::optional<void*> currentTorchStream(int device);
+
+}  // namespace despina::python

@@ -1,0 +1,84 @@
+"""The Python half of the launch path. The native half calls these only for what is rare."""
+
+import enum
+import numbers
+import sys
+from typing import Any
+
+from . import _tensors, errors, language
+from .compiler.compiler import CompiledKernel
+from .runtime.autotuner import Autotuner, Heuristics
+from .runtime.driver import current_stream, default_device
+from .runtime.jit import JITFunction
+
+__all__ = ["current_stream", "default_device"]
+
+describe_tensor = _tensors.describe
+wrap_compiled = CompiledKernel
+jit_run = JITFunction.run
+autotuner_run = Autotuner.run
+heuristics_run = Heuristics.run
+
+
+class Category(enum.IntEnum):
+    TORCH_TENSOR = 0
+    NUMPY_ARRAY = 1
+    TENSOR = 2
+    DESCRIPTOR = 3
+    FLAG = 4
+    INTEGER = 5
+    REAL = 6
+    CONSTANT = 7
+    UNKNOWN = 8
+
+
+def category_of(kind: type) -> int:
+    """What the instances of a class are to a launch. Asked once for each class."""
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    # Other subclasses of Tensor may have no memory of their own, so they are asked in Python.
+    if torch and kind in (torch.Tensor, torch.nn.Parameter):
+        return Category.TORCH_TENSOR
+    if numpy and issubclass(kind, numpy.ndarray):
+        return Category.NUMPY_ARRAY
+    if numpy and kind is numpy.bool_:
+        return Category.FLAG
+    if issubclass(kind, (enum.Enum, str, JITFunction, language.constexpr, language.dtype)):
+        return Category.CONSTANT
+    if issubclass(kind, numbers.Real):
+        return Category.INTEGER if issubclass(kind, numbers.Integral) else Category.REAL
+    if any(hasattr(kind, name) for name in ("data_ptr", "__dlpack__", "__cuda_array_interface__")):
+        return Category.TENSOR
+    if any(base.__name__ == "TensorDescriptor" for base in kind.__mro__):
+        return Category.DESCRIPTOR
+    return Category.CONSTANT if any("__call__" in vars(base) for base in kind.__mro__) else Category.UNKNOWN
+
+
+_LAUNCH_ERRORS: dict[str, Any] = {
+    "bad-argument": TypeError,
+    "bad-launch": ValueError,
+    "bad-setting": ValueError,
+    "bad-target": ValueError,
+    "cannot-write": OSError,
+    "cuda-error": RuntimeError,
+    "no-cuda": RuntimeError,
+    "assembler-failed": errors.PTXASError,
+}
+
+
+def make_error(name: str, cause: str, text: str, has_place: bool) -> Exception:
+    """The exception for a diagnostic."""
+    error: Any
+    if name == "assertion-failed":
+        error = RuntimeError(text)
+    elif name == "out-of-resources":
+        error = errors.OutOfResources(None, None, text)
+    elif name in _LAUNCH_ERRORS and not has_place:
+        error = _LAUNCH_ERRORS[name](cause)
+    elif name == "static-assert":
+        error = errors.CompileTimeAssertionFailure(text, None, cause)
+    elif name.startswith("unsupported"):
+        error = errors.UnsupportedLanguageConstruct(text, None, cause)
+    else:
+        error = errors.CompilationError(text, None, cause)
+    error.diagnostic = name
+    return error  # type: ignore[no-any-return]

@@ -1,0 +1,89 @@
+"""Makes `triton` mean Despina."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+TRITON_VERSION = "3.6.0"
+"""The release whose language and host API Despina implements."""
+
+_PACKAGE_FOLDER = os.path.dirname(__file__)
+
+
+def _is_triton(name: str) -> bool:
+    return name.partition(".")[0] == "triton"
+
+
+def _own_name(name: str) -> str:
+    return "despina" + name.removeprefix("triton")
+
+
+class _Importer:
+    """Each `triton.x` is the very module `despina.x`, so that a class is the same class under both names."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if not _is_triton(name):
+            return None
+        own = _own_name(name)
+        if own not in sys.modules and importlib.util.find_spec(own) is None:
+            # Returning None would let the search go on, into a real Triton.
+            raise ModuleNotFoundError(
+                f"No module named {name!r}: Despina stands in for Triton, and has none", name=name
+            )
+        spec = ModuleSpec(name, self, origin=os.path.join(_PACKAGE_FOLDER, "__init__.py"), is_package=True)  # type: ignore[arg-type]
+        spec.has_location = True
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        own = importlib.import_module(_own_name(module.__name__))
+        if module.__name__ != "triton":
+            sys.modules[module.__name__] = own
+            return
+        public = {name: value for name, value in vars(own).items() if not name.startswith("__")}
+        vars(module).update(public, __all__=own.__all__, __doc__=own.__doc__, __version__=TRITON_VERSION)
+
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        """Answers importlib.metadata.version("triton")."""
+        if getattr(context, "name", None) != "triton":
+            return
+        from importlib.metadata import Distribution
+
+        class StandIn(Distribution):
+            def read_text(self, filename: str) -> str | None:
+                return (
+                    f"Metadata-Version: 2.1\nName: triton\nVersion: {TRITON_VERSION}\n"
+                    if filename == "METADATA"
+                    else None
+                )
+
+            def locate_file(self, path: Any) -> Any:
+                return os.path.join(_PACKAGE_FOLDER, path)
+
+        yield StandIn()
+
+
+_IMPORTER = _Importer()
+
+
+def install() -> None:
+    """From now on `import triton` gives Despina, in this process and in the Python processes that it starts."""
+    if _IMPORTER in sys.meta_path:
+        return
+    if loaded := [name for name in sys.modules if _is_triton(name)]:
+        warnings.warn("Triton was imported before despina.install(), and modules that hold it keep it", stacklevel=2)
+        for name in loaded:
+            del sys.modules[name]
+    sys.meta_path.insert(0, _IMPORTER)
+
+    startup = os.path.join(_PACKAGE_FOLDER, "_startup")
+    paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path and path != startup]
+    os.environ["PYTHONPATH"] = os.pathsep.join([startup, *paths])

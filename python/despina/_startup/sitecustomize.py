@@ -1,0 +1,19 @@
+"""despina.install() puts this folder on PYTHONPATH, so that each child process runs this as it starts."""
+
+import contextlib
+import importlib
+import os
+import sys
+
+_folder = os.path.dirname(__file__)
+sys.path[:] = [path for path in sys.path if path != _folder]
+
+with contextlib.suppress(ImportError):  # the child may be a Python that has no Despina
+    importlib.import_module("despina").install()
+
+# This module hides the system's own of the same name, which must still run.
+_this = sys.modules.pop(__name__)
+try:
+    importlib.import_module(__name__)
+except ModuleNotFoundError:
+    sys.modules[__name__] = _this

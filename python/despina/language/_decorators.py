@@ -1,0 +1,2 @@
+def constexpr_function(fn):
+    return fn

@@ -1,0 +1,26 @@
+"""Launching kernels."""
+
+from . import autotuner, errors, jit
+from .autotuner import Autotuner, Config, Heuristics, autotune, heuristics
+from .driver import driver
+from .errors import InterpreterError, OutOfResources
+from .jit import JITFunction, KernelInterface, MockTensor, TensorWrapper, reinterpret
+
+__all__ = [
+    "Autotuner",
+    "Config",
+    "Heuristics",
+    "InterpreterError",
+    "JITFunction",
+    "KernelInterface",
+    "MockTensor",
+    "OutOfResources",
+    "TensorWrapper",
+    "autotune",
+    "autotuner",
+    "driver",
+    "errors",
+    "heuristics",
+    "jit",
+    "reinterpret",
+]

@@ -1,0 +1,1 @@
+"""Host-side companions of the language."""

@@ -1,0 +1,23 @@
+set(stages frontend eval)
+foreach(stage passes cpu gpu)
+  if(TARGET despina_${stage})
+    list(APPEND stages ${stage})
+  endif()
+endforeach()
+despina_stage(runtime ${stages})
+despina_find_header(DESPINA_XXHASH_INCLUDE xxhash.h libxxhash-dev)
+target_include_directories(despina_runtime SYSTEM PRIVATE ${DESPINA_XXHASH_INCLUDE})
+find_package(Threads REQUIRED)
+target_link_libraries(despina_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+# The build id is the compiler's version in every cache key.
+target_link_options(despina_runtime INTERFACE LINKER:--build-id)
+
+# The product. It exports only include/despina, so it can share a process with other copies of LLVM.
+add_library(despina SHARED)
+add_library(despina::despina ALIAS despina)
+target_link_libraries(despina PRIVATE despina_runtime)
+target_link_options(despina PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-z,nodelete
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(despina PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_features(despina PUBLIC cxx_std_20)
+set_target_properties(despina PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

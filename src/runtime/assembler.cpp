@@ -1,0 +1,107 @@
+#include "runtime/assembler.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <memory>
+#include <vector>
+
+#include "despina/error.h"
+#include "runtime/cuda_driver.h"
+#include "runtime/environment.h"
+#include "runtime/files.h"
+#include "runtime/libdevice.h"
+#include "support/format.h"
+
+namespace despina::runtime {
+namespace {
+
+// From CUjit_option and CUjitInputType.
+constexpr int kErrorLog = 5;
+constexpr int kErrorLogSize = 6;
+constexpr int kPtxInput = 1;
+
+/// A folder that is removed, with the files named through it, when this dies.
+class Scratch {
+ public:
+  Scratch() : folder_((setting("TMPDIR").empty() ? "/tmp" : setting("TMPDIR")) + "/despina-XXXXXX") {
+    if (mkdtemp(folder_.data()) == nullptr) throw Error("cannot-write", format("cannot make {}", folder_));
+  }
+  ~Scratch() {
+    for (const std::string& file : files_) unlink(file.c_str());
+    rmdir(folder_.c_str());
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  std::string file(std::string_view name) { return files_.emplace_back(format("{}/{}", folder_, name)); }
+
+ private:
+  std::string folder_;
+  std::vector<std::string> files_;
+};
+
+/// Gives the exit status, or -1 if the program cannot be started.
+int runProgram(std::vector<std::string> command, const std::string& logPath) {
+  std::vector<char*> words(command.size() + 1);
+  for (size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, logPath.c_str(), O_WRONLY | O_CREAT, 0600);
+  pid_t child = 0;
+  const int failure = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) return -1;
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return status;
+}
+
+}  // namespace
+
+std::string assemble(const gpu::Program& program, int architecture) {
+  const cuda::Driver& driver = cuda::driver();
+  const std::string ptx = withLibdevice(program, architecture);
+  std::string log(1 << 13, '\0');
+  int options[] = {kErrorLog, kErrorLogSize};
+  void* values[] = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+  cuda::Handle link = nullptr;
+  cuda::check(driver.createLink(std::size(options), options, values, &link), "starting the assembler");
+  const std::unique_ptr<void, cuda::Result (*)(cuda::Handle)> owner(link, driver.destroyLink);
+
+  const char* cubin = nullptr;
+  size_t size = 0;
+  cuda::Result result =
+      driver.addToLink(link, kPtxInput, ptx.c_str(), ptx.size() + 1, program.entry.c_str(), 0, {}, {});
+  if (result == 0) result = driver.completeLink(link, &cubin, &size);
+  if (result != 0) {
+    throw Error("assembler-failed",
+                format("NVIDIA's assembler refused {} (error {}):\n{}", program.entry, result, log.c_str()));
+  }
+  return {cubin, size};
+}
+
+std::string assembleAhead(const gpu::Program& program, int architecture) {
+  Scratch scratch;
+  const std::string input = scratch.file("kernel.ptx");
+  const std::string output = scratch.file("kernel.cubin");
+  const std::string log = scratch.file("log");
+  writeFile(input, withLibdevice(program, architecture));
+  const std::string chosen = setting("TRITON_PTXAS_PATH");
+  const std::string target = format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
+  const int status = runProgram({chosen.empty() ? "ptxas" : chosen, target, input, "-o", output}, log);
+  if (status < 0) {
+    throw Error("no-ptxas", "a cubin is made by NVIDIA's ptxas: put it on the PATH, or name it in TRITON_PTXAS_PATH");
+  }
+  std::optional<std::string> cubin = readFile(output);
+  if (status != 0 || !cubin) {
+    throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, readFile(log).value_or("")));
+  }
+  return std::move(*cubin);
+}
+
+}  // namespace despina::runtime

@@ -1,0 +1,58 @@
+#include "runtime/environment.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+
+#include "despina/error.h"
+#include "despina/kernel.h"
+#include "support/format.h"
+
+namespace despina {
+namespace {
+
+bool flag(const char* name, bool otherwise) {
+  std::string text = runtime::setting(name);
+  if (text.empty()) return otherwise;
+  std::transform(text.begin(), text.end(), text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text == "1" || text == "true" || text == "on" || text == "yes" || text == "y";
+}
+
+DotPrecision dotPrecisionSetting() {
+  const std::string text = runtime::setting("TRITON_F32_DEFAULT");
+  if (text.empty()) return DotPrecision::Default;
+  if (text == "ieee") return DotPrecision::Ieee;
+  if (text == "tf32") return DotPrecision::Tf32;
+  if (text == "tf32x3") return DotPrecision::Tf32x3;
+  throw Error("bad-setting", format("TRITON_F32_DEFAULT is '{}', but must be ieee, tf32 or tf32x3", text));
+}
+
+}  // namespace
+
+std::string runtime::setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+int runtime::parseArchitecture(std::string_view text, std::string_view what) {
+  std::string_view digits = text.starts_with("sm") ? text.substr(text.starts_with("sm_") ? 3 : 2) : "";
+  if (digits.ends_with('a')) digits.remove_suffix(1);
+  int architecture = 0;
+  const char* end = digits.data() + digits.size();
+  if (std::from_chars(digits.data(), end, architecture).ptr != end || architecture < 80) {
+    throw Error("bad-target", format("{} is '{}', but a GPU is named as sm_80, sm_90 or later", what, text));
+  }
+  return architecture;
+}
+
+CompileOptions CompileOptions::fromEnvironment() {
+  const std::string architecture = runtime::setting("TRITON_OVERRIDE_ARCH");
+  return {.architecture = architecture.empty() ? 0 : runtime::parseArchitecture(architecture, "TRITON_OVERRIDE_ARCH"),
+          .debug = flag("TRITON_DEBUG", false),
+          .allowsContraction = flag("TRITON_DEFAULT_FP_FUSION", true),
+          .interprets = flag("TRITON_INTERPRET", false),
+          .dotPrecision = dotPrecisionSetting()};
+}
+
+}  // namespace despina

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace despina::runtime {
+
+/// An environment variable, or nothing if it is unset.
+std::string setting(const char* name);
+
+/// Reads "sm90", "sm_90" or "sm_90a" as 90. `what` names the text's source in the Error for anything else.
+int parseArchitecture(std::string_view text, std::string_view what);
+
+}  // namespace despina::runtime

@@ -1,0 +1,45 @@
+#include "runtime/executable.h"
+
+#include "cpu/cpu.h"
+#include "despina/cache.h"
+#include "runtime/digest.h"
+
+namespace despina::runtime {
+namespace {
+
+std::string objectFor(const Job& job) {
+  const std::string key = job.cacheKey();
+  const Observer dump = dumper(job);
+  if (std::optional<std::string> object = dump ? std::nullopt : cache::load(key)) return std::move(*object);
+  std::string object = job.compileForCpu(dump);
+  cache::store(key, object);
+  return object;
+}
+
+class CpuExecutable final : public Executable {
+ public:
+  explicit CpuExecutable(Job source) : Executable(std::move(source), Device::cpu()), kernel_(objectFor(job())) {}
+
+  void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
+    kernel_.run(call.values(), grid, interruptionOf(options.caller));
+  }
+
+ private:
+  void showForms(const Observer& observe) const override { job().compileForCpu(observe); }
+
+  cpu::Kernel kernel_;
+};
+
+}  // namespace
+
+std::string Executable::hash() const { return digest(buildId() + job_.cacheKey()); }
+
+std::map<std::string, std::string> Executable::forms() const {
+  std::map<std::string, std::string> forms;
+  showForms([&](std::string_view form, const std::string& contents) { forms[std::string(form)] = contents; });
+  return forms;
+}
+
+std::unique_ptr<Executable> makeCpuExecutable(Job job) { return std::make_unique<CpuExecutable>(std::move(job)); }
+
+}  // namespace despina::runtime

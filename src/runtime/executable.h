@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "despina/kernel.h"
+#include "runtime/call.h"
+#include "runtime/pipeline.h"
+
+namespace despina::runtime {
+
+/// One specialisation, ready to run.
+class Executable : public CompiledKernel {
+ public:
+  Executable(Job job, Device device) : job_(std::move(job)), device_(device) {}
+
+  /// The grid is not empty.
+  virtual void run(const Call& call, Grid grid, const LaunchOptions& options) const = 0;
+
+  Device device() const final { return device_; }
+  std::string hash() const final;
+  Resources resources() const override { return {}; }
+  std::map<std::string, std::string> forms() const final;
+
+ protected:
+  const Job& job() const { return job_; }
+  virtual void showForms(const Observer& observe) const = 0;
+
+ private:
+  Job job_;
+  Device device_;
+};
+
+// The last two take their code from the disk cache if they can, and otherwise leave it there.
+std::unique_ptr<Executable> makeInterpreted(Job job, Device device);
+std::unique_ptr<Executable> makeCpuExecutable(Job job);
+std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device);
+
+/// The question that a long run on the CPU keeps asking.
+inline std::function<bool()> interruptionOf(Caller* caller) {
+  if (caller == nullptr) return {};
+  return [caller] { return caller->isInterrupted(); };
+}
+
+}  // namespace despina::runtime

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gpu/gpu.h"
+
+namespace despina::runtime {
+
+/// An assembled kernel, and how to launch it.
+struct GpuBinary {
+  gpu::Program program;
+  std::string cubin;
+};
+
+/// For the disk cache, whose entries only the build that wrote them reads.
+std::string serialize(GpuBinary binary);
+GpuBinary deserialize(std::string_view bytes);
+
+}  // namespace despina::runtime

@@ -1,0 +1,172 @@
+// Loads a kernel onto one GPU, and launches it.
+
+#include <algorithm>
+#include <memory_resource>
+
+#include "despina/cache.h"
+#include "despina/error.h"
+#include "ir/element.h"
+#include "runtime/assembler.h"
+#include "runtime/cuda_driver.h"
+#include "runtime/executable.h"
+#include "runtime/gpu_binary.h"
+#include "support/check.h"
+#include "support/format.h"
+
+namespace despina::runtime {
+namespace {
+
+// From CUfunction_attribute and CUtensorMapL2promotion.
+constexpr int kLocalBytes = 3;
+constexpr int kRegisterCount = 4;
+constexpr int kMaxDynamicSharedBytes = 8;
+constexpr int kPromoteTo128Bytes = 2;
+
+constexpr int32_t kMaxOuterGridSize = 65535;
+constexpr size_t kMaxRank = 5;
+
+GpuBinary binaryFor(const Job& job, const DeviceProperties& gpu) {
+  int driverVersion = 0;
+  cuda::check(cuda::driver().getVersion(&driverVersion), "reading the driver's version");
+  const std::string key = format("{} {}\n{}", gpu.name, driverVersion, job.cacheKey());
+  const Observer dump = dumper(job);
+  if (const std::optional<std::string> stored = dump ? std::nullopt : cache::load(key)) return deserialize(*stored);
+
+  GpuBinary binary{job.compileForGpu(dump)};
+  binary.cubin = assemble(binary.program, job.target.architecture);
+  if (dump) dump("cubin", binary.cubin);
+  binary.program.ptx = {};
+  cache::store(key, serialize(binary));
+  return binary;
+}
+
+/// The CUtensorMapDataType of unsigned integers of this size.
+int unsignedTypeOf(int bytes) { return bytes == 8 ? 4 : bytes / 2; }
+
+/// The CUtensorMapSwizzle for rows of this many bytes.
+int swizzleOf(int bytes) { return bytes == 128 ? 3 : bytes / 32; }
+
+class GpuExecutable final : public Executable {
+ public:
+  GpuExecutable(Job source, Device device)
+      : Executable(std::move(source), device), context_(cuda::primaryContext(device.index)) {
+    const cuda::ContextScope scope(context_);
+    const DeviceProperties gpu = propertiesOf(device);
+    binary_ = binaryFor(job(), gpu);
+    for (const ir::ValueId parameter : job().function.block(ir::Function::body()).arguments) {
+      parameterTypes_.push_back(job().function.dtype(parameter));
+    }
+    load(gpu);
+  }
+
+  Resources resources() const override {
+    const cuda::ContextScope scope(context_);
+    Resources used{binary_.program.threads, binary_.program.sharedBytes};
+    cuda::check(driver_.getFunctionAttribute(&used.registers, kRegisterCount, function_), "counting registers");
+    cuda::check(driver_.getFunctionAttribute(&used.spilledBytes, kLocalBytes, function_), "counting spills");
+    return used;
+  }
+
+  void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
+    const gpu::Program& program = binary_.program;
+    const cuda::ContextScope scope(context_);
+    alignas(cuda::TensorMap) std::byte storage[1 << 12];
+    std::pmr::monotonic_buffer_resource arena(storage, sizeof storage);
+    std::pmr::vector<cuda::TensorMap> maps(program.tensorMaps.size(), &arena);
+    std::pmr::vector<const void*> parameters(&arena);
+    parameters.reserve(call.values().size() + 3 + maps.size());
+
+    // The driver copies each parameter's own size, and the low bytes come first.
+    for (const uint64_t& value : call.values()) parameters.push_back(&value);
+    if (program.isPersistent) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
+    for (size_t i = 0; i < maps.size(); ++i) {
+      encode(program.tensorMaps[i], call.values(), maps[i]);
+      parameters.push_back(&maps[i]);
+    }
+    const Grid blocks = blocksFor(grid);
+    cuda::check(driver_.launch(function_, blocks.x, blocks.y, blocks.z, program.threads, 1, 1, program.sharedBytes,
+                               options.stream, parameters.data(), nullptr),
+                launching_);
+  }
+
+ private:
+  /// The module is never unloaded, since a CUDA graph may refer to it for as long as the process lives.
+  void load(const DeviceProperties& gpu) {
+    const gpu::Program& program = binary_.program;
+    const std::string doing = "loading " + job().function.name;
+    cuda::Handle module = nullptr;
+    cuda::check(driver_.loadModule(&module, binary_.cubin.c_str()), doing);
+    cuda::check(driver_.getFunction(&function_, module, program.entry.c_str()), doing);
+    cuda::check(driver_.setFunctionAttribute(function_, kMaxDynamicSharedBytes, program.sharedBytes), doing);
+    cuda::check(driver_.getOccupancy(&residentBlocks_, function_, program.threads, program.sharedBytes), doing);
+    residentBlocks_ *= gpu.multiprocessors;
+    if (residentBlocks_ == 0) {
+      throw Error("out-of-resources", format("{} threads of {} need more registers or shared memory than {} has",
+                                             program.threads, job().function.name, gpu.name));
+    }
+  }
+
+  Grid blocksFor(Grid grid) const {
+    if (grid.y > kMaxOuterGridSize || grid.z > kMaxOuterGridSize) {
+      throw Error("bad-launch",
+                  format("the grid of {}() is ({}, {}, {}), but on a GPU its second and third sizes are at most {}",
+                         job().function.name, grid.x, grid.y, grid.z, kMaxOuterGridSize));
+    }
+    if (!binary_.program.isPersistent) return grid;
+    const int64_t programs = int64_t{grid.x} * grid.y * grid.z;
+    if (programs > INT32_MAX) {
+      throw Error("bad-launch", format("the grid of {}() has {} programs, but this kernel can run at most 2^31 - 1",
+                                       job().function.name, programs));
+    }
+    return {static_cast<int32_t>(std::min<int64_t>(programs, residentBlocks_))};
+  }
+
+  int64_t evaluate(const gpu::LaunchExpression& expression, std::span<const uint64_t> values) const {
+    uint64_t sum = 0;
+    for (const gpu::LaunchExpression::Term& term : expression.terms) {
+      uint64_t product = term.coefficient;
+      for (const int index : term.parameters) product *= ir::decodeInteger(parameterTypes_[index], values[index]);
+      sum += product;
+    }
+    return static_cast<int64_t>(sum);
+  }
+
+  void encode(const gpu::TensorMap& recipe, std::span<const uint64_t> values, cuda::TensorMap& map) const {
+    static constexpr uint32_t kUnitStrides[kMaxRank] = {1, 1, 1, 1, 1};
+    const size_t rank = recipe.box.size();
+    DESPINA_CHECK(rank <= kMaxRank);
+    uint64_t extents[kMaxRank] = {};
+    uint64_t strides[kMaxRank] = {};
+    uint32_t box[kMaxRank] = {};
+    for (size_t axis = 0; axis < rank; ++axis) {
+      box[axis] = recipe.box[axis];
+      extents[axis] = std::clamp<int64_t>(evaluate(recipe.extents[axis], values), 1, INT32_MAX);
+      if (axis + 1 < rank) strides[axis] = evaluate(recipe.strides[axis], values);
+    }
+    cuda::check(
+        driver_.encodeTensorMap(&map, unsignedTypeOf(recipe.elementBytes), rank, gpu::kTensorMapBase, extents, strides,
+                                box, kUnitStrides, 0, swizzleOf(recipe.swizzleBytes), kPromoteTo128Bytes, 0),
+        "encoding a tensor map");
+  }
+
+  void showForms(const Observer& observe) const override {
+    job().compileForGpu(observe);
+    observe("cubin", binary_.cubin);
+  }
+
+  const cuda::Driver& driver_ = cuda::driver();
+  const std::string launching_ = "launching " + job().function.name;
+  cuda::Handle context_;
+  cuda::Handle function_ = nullptr;
+  GpuBinary binary_;
+  std::vector<DType> parameterTypes_;
+  int residentBlocks_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device) {
+  return std::make_unique<GpuExecutable>(std::move(job), device);
+}
+
+}  // namespace despina::runtime

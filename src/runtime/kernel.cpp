@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "despina/error.h"
+#include "frontend/file_host.h"
+#include "runtime/kernel_state.h"
+#include "support/format.h"
+
+namespace despina {
+namespace {
+
+Kernel fromKernelFile(const frontend::KernelFile& file, std::string_view name) {
+  std::shared_ptr<const Host> function = file.kernel(name);
+  std::vector<Parameter> parameters;
+  for (frontend::Parameter& declared : frontend::parametersOf(function)) {
+    parameters.push_back({std::move(declared.name), declared.isConstexpr, std::move(declared.defaultValue)});
+  }
+  return {std::string(name), std::move(function), std::move(parameters)};
+}
+
+template <typename Work>
+void block(Caller* caller, const Work& work) {
+  if (caller == nullptr) return work();
+  caller->block(std::cref(work));
+}
+
+}  // namespace
+
+Caller::~Caller() = default;
+CompiledKernel::~CompiledKernel() = default;
+
+const runtime::Executable* Kernel::State::Variant::find() const {
+  for (const Version* version = newest.load(std::memory_order_acquire); version != nullptr;
+       version = version->older.get()) {
+    const auto holds = [](const frontend::Read& read) { return read.stillHolds(); };
+    if (std::all_of(version->reads.begin(), version->reads.end(), holds)) return version->executable.get();
+  }
+  return nullptr;
+}
+
+Kernel::State::Variant& Kernel::State::variantFor(const runtime::Call& call) {
+  const uint64_t hash = call.hash();
+  const std::lock_guard lock(mutex);
+  for (auto [candidate, end] = variants.equal_range(hash); candidate != end; ++candidate) {
+    if (call.matches(candidate->second->key)) return *candidate->second;
+  }
+  auto variant = std::make_unique<Variant>();
+  variant->key = call.key();
+  return *variants.emplace(hash, std::move(variant))->second;
+}
+
+const runtime::Executable& Kernel::State::compile(Variant& variant, const runtime::Call& call,
+                                                  const CompileOptions& options) const {
+  const std::lock_guard lock(variant.compiling);
+  if (const runtime::Executable* made = variant.find()) return *made;
+
+  const Device device = call.device();
+  const auto target = runtime::Target::of(device, options);
+  frontend::Translation translation = runtime::translate(function, call.signature(), target, options);
+  runtime::Job job{std::move(translation.function), target, options};
+  job.assume(call.facts());
+
+  auto version = std::make_unique<Version>();
+  version->reads = std::move(translation.reads);
+  if (options.interprets) {
+    version->executable = makeInterpreted(std::move(job), device);
+  } else {
+    version->executable =
+        device.isCuda() ? makeGpuExecutable(std::move(job), device) : makeCpuExecutable(std::move(job));
+  }
+  version->older = std::move(variant.versions);
+  variant.versions = std::move(version);
+  variant.newest.store(variant.versions.get(), std::memory_order_release);
+  return *variant.versions->executable;
+}
+
+Kernel Kernel::fromFile(const std::string& path, std::string_view name) {
+  return fromKernelFile(frontend::KernelFile::open(path), name);
+}
+
+Kernel Kernel::fromSource(std::string text, std::string_view name, std::string path) {
+  return fromKernelFile(frontend::KernelFile({std::move(path), std::move(text)}), name);
+}
+
+Kernel::Kernel(std::string name, std::shared_ptr<const Host> function, std::vector<Parameter> parameters)
+    : state_(new State{std::move(name), std::move(function), std::move(parameters)}) {}
+
+const std::string& Kernel::name() const { return state_->name; }
+
+const std::vector<Parameter>& Kernel::parameters() const { return state_->parameters; }
+
+const CompiledKernel& Kernel::launch(Grid grid, std::span<const Argument> arguments,
+                                     const LaunchOptions& options) const {
+  if (grid.x < 0 || grid.y < 0 || grid.z < 0) {
+    throw Error("bad-launch", format("the grid of {}() is ({}, {}, {}), but sizes cannot be negative", name(), grid.x,
+                                     grid.y, grid.z));
+  }
+  const runtime::Call call(state_->name, state_->parameters, arguments, options);
+  State::Variant& variant = state_->variantFor(call);
+  const runtime::Executable* executable = variant.find();
+  block(options.caller, [&] {
+    if (executable == nullptr) executable = &state_->compile(variant, call, options.compile);
+    if (grid.x > 0 && grid.y > 0 && grid.z > 0) executable->run(call, grid, options);
+  });
+  return *executable;
+}
+
+}  // namespace despina

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+
+#include "despina/kernel.h"
+#include "runtime/call.h"
+#include "runtime/executable.h"
+
+namespace despina {
+
+/// A kernel's compiled variants. None is ever removed, so launches use them without holding a lock.
+struct Kernel::State {
+  /// The code for one key, as long as the globals that went into it keep their values.
+  struct Version {
+    std::vector<frontend::Read> reads;
+    std::unique_ptr<runtime::Executable> executable;
+    std::unique_ptr<const Version> older;
+  };
+
+  struct Variant {
+    runtime::Key key;
+    std::mutex compiling;  ///< threads that miss together compile once
+    std::unique_ptr<const Version> versions;
+    std::atomic<const Version*> newest = nullptr;
+
+    const runtime::Executable* find() const;
+  };
+
+  Variant& variantFor(const runtime::Call& call);
+  const runtime::Executable& compile(Variant& variant, const runtime::Call& call, const CompileOptions& options) const;
+
+  std::string name;
+  std::shared_ptr<const Host> function;
+  std::vector<Parameter> parameters;
+  std::mutex mutex;
+  std::unordered_multimap<uint64_t, std::unique_ptr<Variant>> variants;
+};
+
+}  // namespace despina

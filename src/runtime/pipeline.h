@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "despina/kernel.h"
+#include "frontend/frontend.h"
+#include "gpu/gpu.h"
+#include "ir/function.h"
+
+// The compiler's stages, joined.
+
+namespace despina::runtime {
+
+/// What code is made for.
+struct Target {
+  int architecture = 0;  ///< 0 for this machine's CPU
+  int sharedMemoryLimit = 0;
+
+  static Target of(Device device, const CompileOptions& options);
+  /// From "cpu" or a name such as "sm_90".
+  static Target named(std::string_view name);
+
+  bool isGpu() const { return architecture != 0; }
+};
+
+/// Told each form of the program, by name.
+using Observer = std::function<void(std::string_view form, const std::string& contents)>;
+
+/// Source to IR with its full meaning: what the evaluator runs, and where the back ends start.
+frontend::Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
+                                const Target& target, const CompileOptions& options);
+
+/// All that the code of one specialisation depends on.
+struct Job {
+  ir::Function function;
+  Target target;
+  CompileOptions options;
+
+  void assume(std::span<const ir::Facts> facts);
+  std::string cacheKey() const;
+
+  ir::Function optimize(const Observer& observe) const;
+  /// Gives an object file.
+  std::string compileForCpu(const Observer& observe) const;
+  gpu::Program compileForGpu(const Observer& observe) const;
+};
+
+/// Writes each form to a folder of its own under DESPINA_DUMP. Empty if that is not set.
+Observer dumper(const Job& job);
+
+}  // namespace despina::runtime

@@ -1,0 +1,158 @@
+"""The `device` fixture, which runs a test on every back end.
+
+    def test_add(device):
+        x = torch.randn(100, device=device)
+        add[(1,)](x, x, 100, BLOCK=128)
+
+    eval          the reference evaluator
+    cpu           native code
+    sim80, sim90  PTX on the simulator, and through ptxas too; the tensors are the CPU's
+    cuda, cuda80  a real GPU, with its own code and with that for sm_80
+
+`--device cpu,sim90` chooses among them, and `@pytest.mark.devices("eval", "cpu")` limits one test.
+"""
+
+import ctypes
+import functools
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+
+ROOT = Path(__file__).parents[1]
+BUILD = Path(os.environ.setdefault("DESPINA_BUILD_DIR", str(ROOT / "build/dev"))).resolve()
+SIMULATOR = BUILD / "libdespina_simulator.so"
+
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")]))
+
+from despina import _native  # noqa: E402
+
+SIMULATED = {"sim80": 0, "sim90": 1}
+REAL = ["cuda", "cuda80"]
+
+
+class Device(str):
+    """Where to make tensors: "cpu" or "cuda". `name` is the back end's, such as "sim90"."""
+
+    def __new__(cls, name):
+        device = super().__new__(cls, "cuda" if name in REAL else "cpu")
+        device.name = name
+        device.is_gpu = name in REAL or name in SIMULATED
+        device.storages = set()
+        return device
+
+    def expose(self, *tensors):
+        """Lets the simulator reach tensors that are no kernel's arguments, as when a table holds their addresses."""
+        for tensor in tensors if self.name in SIMULATED else ():
+            self.register(tensor.untyped_storage().data_ptr(), tensor.untyped_storage().nbytes())
+
+    def register(self, address, size):
+        self.storages.add(address)
+        simulator().simulatorRegisterMemory(ctypes.c_void_p(address), ctypes.c_size_t(size))
+
+
+@functools.cache
+def simulator():
+    """A process has one driver, so from here on the simulator is Despina's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DESPINA_CUDA_DRIVER", str(SIMULATOR))
+        assert _native.device_properties(0)["name"].startswith("Simulated")
+    return ctypes.CDLL(SIMULATOR)
+
+
+@functools.cache
+def find_ptxas():
+    bundled = [str(folder) for path in sys.path for folder in Path(path).glob("nvidia/*/bin")]
+    found = shutil.which("ptxas", path=os.pathsep.join([*bundled, os.environ["PATH"]]))
+    assert found, "the tests need NVIDIA's ptxas: pip install nvidia-cuda-nvcc"
+    return found
+
+
+def assemble(path):
+    """Fails on PTX that NVIDIA's assembler refuses, or in which it has to serialise wgmma."""
+    ptx = path.read_text()
+    passed = BUILD / "assembled" / hashlib.sha1(ptx.encode()).hexdigest()
+    if passed.exists():
+        return
+    target = re.search(r"\.target\s+(\w+)", ptx)[1]
+    result = subprocess.run(
+        [
+            find_ptxas(),
+            f"-arch={target}",
+            "-c" if ".extern .func" in ptx else "-O3",
+            path,
+            "-o",
+            path.with_suffix(".o"),
+        ],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    output = result.stdout + result.stderr
+    assert result.returncode == 0 and not re.search("C7510|C7514|serialized", output), f"ptxas on {path}:\n{output}"
+    passed.parent.mkdir(exist_ok=True)
+    passed.touch()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", help="back ends, with commas: eval, cpu, and sim80, sim90 or cuda, cuda80")
+    parser.addoption("--no-ptxas", action="store_true", help="do not assemble the PTX that is simulated")
+
+
+def chosen_devices(config):
+    if not config.getoption("device"):
+        return ["eval", "cpu", *(REAL if torch.cuda.is_available() else SIMULATED)]
+    names = config.getoption("device").split(",")
+    if unknown := set(names) - {"eval", "cpu", *SIMULATED, *REAL}:
+        raise pytest.UsageError(f"--device: there is no {', '.join(unknown)}")
+    if set(names) & set(SIMULATED) and set(names) & set(REAL):
+        raise pytest.UsageError("--device: one process cannot use both the simulator and a GPU")
+    return names
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "devices(*names): the only back ends on which the test runs")
+    cache = tempfile.TemporaryDirectory(prefix="despina-tests-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["DESPINA_CACHE_DIR"] = cache.name
+    if set(chosen_devices(config)) & set(SIMULATED):
+        simulator()
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        limit = metafunc.definition.get_closest_marker("devices")
+        names = [name for name in chosen_devices(metafunc.config) if limit is None or name in limit.args]
+        metafunc.parametrize("device", names, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def device(request, monkeypatch):
+    device = Device(request.param)
+    gpu = SIMULATED.get(device.name)
+    if gpu is not None:  # dumping also verifies the IR after each pass
+        dump = request.getfixturevalue("tmp_path") / "dump"
+        monkeypatch.setenv("DESPINA_DUMP", str(dump))
+    _native.redirect(device.name == "eval", 80 if device.name == "cuda80" else 0, gpu, device.register)
+    yield device
+    _native.redirect()
+    if device == "cuda":
+        torch.cuda.synchronize()
+    for address in device.storages:
+        simulator().simulatorForgetMemory(ctypes.c_void_p(address))
+    if gpu is not None and not request.config.getoption("no_ptxas"):
+        for path in dump.glob("*/*.ptx"):
+            assemble(path)
