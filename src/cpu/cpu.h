@@ -13,7 +13,7 @@
 namespace despina::cpu {
 
 struct Options {
-  /// LLVM's name for a processor, such as "haswell". Empty means this machine's.
+  /// "x86-64", or that with "-v2", "-v3" (AVX2) or "-v4" (AVX-512). Empty means this very machine.
   std::string processor;
 };
 

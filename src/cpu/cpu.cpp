@@ -1,0 +1,25 @@
+#include "cpu/cpu.h"
+
+#include "cpu/lower/program.h"
+#include "cpu/machine/llvm.h"
+#include "cpu/plan/deepen.h"
+#include "ir/printer.h"
+#include "support/format.h"
+
+namespace despina::cpu {
+
+std::string describeTarget(const Options& options) {
+  const Target target = Target::of(options.processor);
+  return format("LLVM {} {} {} {}", llvm::version(), target.triple, target.processor, target.features);
+}
+
+std::string compile(ir::Function fn, const Options& options, const Observer& observe) {
+  const Target target = Target::of(options.processor);
+  deepenProducts(fn);
+  if (observe) observe("cpu", ir::print(fn));
+  Module module(target);
+  Manifest manifest = lowerProgram(fn, module);
+  return Package{std::move(manifest), llvm::compile(module.text(), target, observe)}.toBytes();
+}
+
+}  // namespace despina::cpu

@@ -1,0 +1,116 @@
+#include "cpu/lower/context.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "cpu/machine/arithmetic.h"
+#include "cpu/machine/convert.h"
+#include "cpu/run/frame.h"
+#include "ir/math_call.h"
+#include "support/check.h"
+#include "support/format.h"
+
+namespace despina::cpu {
+
+using namespace ir;
+
+Context::Context(const Function& fn, Module& module)
+    : fn(fn),
+      structure(fn),
+      order(fn, structure),
+      demand(fn, structure, order),
+      fusion(fn, structure, order),
+      target(module.target),
+      code(module),
+      frame(code.parameter(Kind::Pointer)),
+      arenaBase(code.parameter(Kind::Pointer, "noalias")) {
+  for (size_t axis = 0; axis < 3; ++axis) {
+    programId_.push_back(frameMember(Kind::I32, offsetof(Frame, program) + axis * sizeof(int32_t)));
+    gridSize_.push_back(frameMember(Kind::I32, offsetof(Frame, grid) + axis * sizeof(int32_t)));
+  }
+  const Reg arguments = frameMember(Kind::Pointer, offsetof(Frame, arguments));
+  for (const ValueId parameter : fn.block(Function::body()).arguments) {
+    const Reg bits = code.load(Kind::I64, 1, code.advance(arguments, manifest.parameterCount++, sizeof(uint64_t)));
+    bind(parameter, fromBits(code, bits, fn.dtype(parameter)));
+  }
+}
+
+Reg Context::scalar(ValueId value) {
+  if (const std::optional<Reg>& known = scalars_[value]) return *known;
+  Scalars none;
+  return scalarAssuming(value, none);
+}
+
+Reg Context::scalarAssuming(ValueId value, Scalars& assumed) {
+  if (const auto found = assumed.find(value); found != assumed.end()) return found->second;
+  const Op* op = fn.definer(value);
+  if (!op || !isScalarArithmetic(fn, *op)) {
+    const std::optional<Reg>& known = scalars_[value];
+    if (!known) internalError("a scalar is needed before it exists");
+    return *known;
+  }
+  Regs operands;
+  for (const ValueId operand : op->operands) operands.push_back(scalarAssuming(operand, assumed));
+  return assumed[value] = compute(*op, operands);
+}
+
+Reg Context::compute(const Op& op, const Regs& operands) {
+  switch (op.kind) {
+    case OpKind::Constant: return constant(fn.dtype(op.result()), op.attributes.bits);
+    case OpKind::ProgramId: return programId_[op.attributes.axis];
+    case OpKind::NumPrograms: return gridSize_[op.attributes.axis];
+    case OpKind::Math: {
+      const std::optional<Reg> inlined = inlineMath(code, fn, op, operands);
+      return inlined ? *inlined : callMath(op, operands);
+    }
+    default: return cpu::compute(code, fn, op, operands);
+  }
+}
+
+Reg Context::callMath(const Op& op, const Regs& operands) {
+  if (!MathCall::of(fn, op)) {
+    throw Error(
+        fn.diagnose(op.location, "unsupported", format("'{}' is not available on the CPU", op.attributes.text)));
+  }
+  const auto site = static_cast<int64_t>(manifest.maths.size());
+  Manifest::Math& math = manifest.maths.emplace_back(Manifest::Math{op.attributes.text, fn.dtype(op.result())});
+  int lanes = 1;
+  for (const Reg& operand : operands) lanes = std::max(lanes, operand.lanes);
+  const int bytesEach = lanes * static_cast<int>(sizeof(uint64_t));
+  const Reg bits = code.stackSpace(bytesEach * static_cast<int>(operands.size()));
+  for (int i = 0; i < operands.size(); ++i) {
+    math.operands.push_back(fn.dtype(op.operands[i]));
+    code.store(code.spread(toBits(code, operands[i]), lanes), code.advance(bits, i, bytesEach));
+  }
+  code.call(frameMember(Kind::Pointer, offsetof(Frame, math)).name, {frame, site, lanes, bits});
+  return fromBits(code, code.load(Kind::I64, lanes, bits), math.result);
+}
+
+const Buffer* Context::buffer(ValueId tile) const {
+  const std::optional<Buffer>& found = buffers_[tile];
+  return found ? &*found : nullptr;
+}
+
+Buffer Context::homeOf(ValueId result) {
+  const std::optional<Buffer>& home = homes_[result];
+  return home ? *home : allocate(fn.type(result), fusion.lastRead(result));
+}
+
+Reg Context::allocate(int64_t bytes, int lastUse) {
+  return code.advance(arenaBase, arena.allocate(bytes, position, lastUse));
+}
+
+Buffer Context::allocate(const Type& type, int lastUse) {
+  return {allocate(type.elementCount() * byteSize(type.dtype), lastUse), type.dtype, denseStrides(type.shape)};
+}
+
+Regs Context::extents(const Shape& shape, const std::optional<Demand::Ends>& ends) {
+  Regs all(shape.size());
+  for (size_t axis = 0; ends && axis < shape.size(); ++axis) {
+    const ValueId end = (*ends)[axis];
+    all[axis] = end == kNoValue ? Reg(shape[axis]) : code.clamp(scalar(end), 0, shape[axis]);
+  }
+  return all;
+}
+
+}  // namespace despina::cpu

@@ -1,0 +1,213 @@
+#include <algorithm>
+#include <utility>
+
+#include "cpu/lower/lookahead.h"
+#include "cpu/lower/operations.h"
+#include "cpu/lower/sweep.h"
+#include "cpu/machine/convert.h"
+#include "cpu/machine/micro_kernel.h"
+#include "cpu/run/frame.h"
+
+namespace despina::cpu {
+
+using namespace ir;
+
+namespace {
+
+/// The type in which products are formed and summed.
+DType workingType(DType operands, DType result) {
+  const bool isWide = bitWidth(operands) == 64 || bitWidth(result) == 64;
+  if (isFloat(result)) return isWide ? DType::F64 : DType::F32;
+  return isWide ? DType::I64 : DType::I32;
+}
+
+int64_t roundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
+
+/// Lowers c + a @ b. B is packed into panels as wide as the micro-kernel, and A is read where it lies if it can be.
+/// A few rows of A then meet every panel in turn.
+class Product {
+ public:
+  Product(Context& context, OpId id)
+      : context_(context),
+        code_(context.code),
+        fn_(context.fn),
+        id_(id),
+        op_(fn_.op(id)),
+        shape_(fn_.shape(op_.result())),
+        rowAxis_(static_cast<int>(shape_.size()) - 2),
+        fullDepth_(fn_.shape(op_.operands[0]).back()),
+        type_(workingType(fn_.dtype(op_.operands[0]), fn_.dtype(op_.result()))),
+        kernel_(MicroKernel::choose(context.target, registerKind(type_), shape_.back())),
+        paddedColumns_(roundUp(shape_.back(), kernel_.width())),
+        extents_(context.extents(op_.result())),
+        depth_(liveDepth()) {}
+
+  void lower() {
+    const ValueId result = op_.result();
+    const Buffer home = context_.homeOf(result);
+    const bool sumsAtHome = home.dtype == type_ && paddedColumns_ == shape_.back();
+    Shape padded = shape_;
+    padded.back() = paddedColumns_;
+    const Buffer sums = sumsAtHome ? home : context_.allocate(Type{type_, padded});
+    kernel_.pitchOfC = paddedColumns_;
+    kernel_.startsAtZero = fn_.constantBits(op_.operands[2]) == 0;
+    if (!kernel_.startsAtZero) {
+      fill(context_, sums, op_.operands[2], extents_);
+      clearSpareColumns(sums, extents_);
+    }
+    const Buffer b = packB();
+    multiply(placeA(), b, sums);
+    if (!sumsAtHome) copyBack(sums, home);
+    context_.bind(result, home);
+  }
+
+ private:
+  /// A's rows, which may be in the kernel's own memory.
+  struct Rows {
+    Reg start;
+    Reg pitch;  ///< in bytes
+    int64_t batchStride = 0;
+  };
+
+  /// Where the tile's trailing zeros start along `axis`, if it comes from a box that is filled with zeros.
+  std::optional<Reg> zerosFrom(ValueId tile, int axis) const {
+    const Op* op = fn_.definer(tile);
+    if (!op) return std::nullopt;
+    if (op->kind == OpKind::Cast) return zerosFrom(op->operands[0], axis);
+    if (op->kind == OpKind::View && fn_.type(op->operands[0]).elementCount() == fn_.type(tile).elementCount()) {
+      const std::vector<int>& axes = op->attributes.axes;
+      const auto found = std::find(axes.begin(), axes.end(), axis);
+      return found == axes.end() ? std::nullopt : zerosFrom(op->operands[0], static_cast<int>(found - axes.begin()));
+    }
+    if (op->kind != OpKind::Load) return std::nullopt;
+    const Access access = Access::of(*op);
+    if (access.box.empty() || fn_.constantBits(access.value) != 0) return std::nullopt;
+    return context_.scalar(access.box[axis].end);
+  }
+
+  /// Only where both operands are zero, since zero times infinity is not.
+  Reg liveDepth() const {
+    const std::optional<Reg> inA = zerosFrom(op_.operands[0], rowAxis_ + 1);
+    const std::optional<Reg> inB = zerosFrom(op_.operands[1], rowAxis_);
+    return inA && inB ? code_.clamp(code_.max(*inA, *inB), 0, fullDepth_) : Reg(fullDepth_);
+  }
+
+  /// The micro-kernel works through the whole of the last panel, and subnormal rubbish there would slow it a
+  /// hundredfold.
+  void clearSpareColumns(const Buffer& buffer, Regs rows) {
+    const Reg columns = std::exchange(rows.back(), 1);
+    const Reg end = code_.roundUp(columns, kernel_.width());
+    code_.when(code_.less(columns, end), [&] {
+      forEachIndex(code_, Regs(rows.size()), rows, [&](Regs index) {
+        code_.loop(code_.roundDown(columns, kernel_.lanes), end, kernel_.lanes, [&](const Reg& column) {
+          index.back() = column;
+          const Reg kept = code_.resize(code_.subtract(columns, column), Kind::I32, true);
+          code_.storeWhere(code_.atMost(kept, Reg::laneNumbers(Kind::I32, kernel_.lanes)),
+                           Reg::zero(kernel_.kind, kernel_.lanes), buffer.address(code_, index));
+        });
+      });
+    });
+  }
+
+  Buffer packB() {
+    Shape padded = fn_.shape(op_.operands[1]);
+    padded.back() = paddedColumns_;
+    Buffer packed = context_.allocate(Type{type_, padded});
+    packed.strides[rowAxis_] = packed.panelWidth = kernel_.width();
+    packed.panelStride = fullDepth_ * kernel_.width();
+    Regs extents = extents_;
+    extents[rowAxis_] = depth_;
+    fill(context_, packed, op_.operands[1], extents);
+    clearSpareColumns(packed, extents);
+    return packed;
+  }
+
+  Rows rowsOf(const Buffer& buffer) const {
+    return {buffer.base, buffer.strides[rowAxis_] * byteSize(type_), buffer.strides[0] * byteSize(type_)};
+  }
+
+  Rows placeA() {
+    const ValueId a = op_.operands[0];
+    if (const Buffer* kept = context_.buffer(a); kept && kept->dtype == type_) return rowsOf(*kept);
+    const Buffer copy = context_.allocate(fn_.type(a).with(type_));
+    Regs extents = extents_;
+    extents.back() = depth_;
+    const Op* load = fn_.definer(a, OpKind::Load);
+    if (!load || !isPlainMatrix(*load)) {
+      fill(context_, copy, a, extents);
+      return rowsOf(copy);
+    }
+    const Access access = Access::of(*load);
+    Reg isLive = context_.scalar(access.mask);
+    for (int axis = 0; axis < 2; ++axis) {
+      isLive = code_.both(isLive, code_.atMost(context_.scalar(access.box[axis].begin), 0));
+      isLive = code_.both(isLive, code_.atMost(extents[axis], context_.scalar(access.box[axis].end)));
+    }
+    if (!isLive.is(1)) code_.when(code_.negation(isLive), [&] { fill(context_, copy, a, extents); });
+    return {code_.select(isLive, context_.scalar(access.pointer), copy.base),
+            code_.select(isLive, code_.multiply(context_.scalar(access.box[0].stride), byteSize(type_)),
+                         rowsOf(copy).pitch)};
+  }
+
+  bool isPlainMatrix(const Op& load) const {
+    return rowAxis_ == 0 && fn_.dtype(load.result()) == type_ && contiguousAxis(fn_, load) == 1 &&
+           fn_.type(load.operands[0]).isScalar() && fn_.type(load.operands[1]).isScalar();
+  }
+
+  void multiply(const Rows& a, const Buffer& b, const Buffer& sums) {
+    const int64_t looksPerCall = fullDepth_ / MicroKernel::kUnrolling;
+    const int64_t calls = elementCount(shape_) / shape_.back() / kernel_.rows * (paddedColumns_ / kernel_.width());
+    Lookahead lookahead(context_, id_, calls * looksPerCall, looksPerCall);
+    const Reg looks = code_.binary("udiv", depth_, MicroKernel::kUnrolling);
+    code_.loop(0, rowAxis_ == 0 ? Reg(1) : extents_[0], 1, [&](const Reg& batch) {
+      const auto at = [&](const Reg& row, const Reg& column) {
+        return rowAxis_ == 0 ? Regs{row, column} : Regs{batch, row, column};
+      };
+      const Reg matrix = code_.advance(a.start, batch, a.batchStride);
+      Reg done = 0;
+      for (const int rows : {kernel_.rows, 2, 1}) {  // the smaller blocks finish what the larger cannot
+        MicroKernel kernel = kernel_;
+        kernel.rows = rows;
+        kernel.prefetches = rows == kernel_.rows ? lookahead.rate() : 0;
+        const Reg end = code_.subtract(extents_[rowAxis_], rows - 1);
+        const Reg begin = done;
+        done = code_.loop(begin, end, rows, [&](const Reg& row) {
+          code_.loop(0, extents_.back(), kernel.width(), [&](const Reg& column) {
+            const Reg addresses = kernel.prefetches > 0 ? lookahead.take(looks) : context_.arenaBase;
+            code_.call(kernel.define(code_.module),
+                       {code_.advance(matrix, code_.multiply(row, a.pitch)), a.pitch, b.address(code_, at(0, column)),
+                        sums.address(code_, at(row, column)), depth_, addresses});
+          });
+        });
+        if (begin.known && end.known)
+          done = *begin.known + roundUp(std::max<int64_t>(*end.known - *begin.known, 0), rows);
+      }
+    });
+  }
+
+  void copyBack(const Buffer& sums, const Buffer& home) {
+    sweep(context_, Nest(context_, shape_, extents_, innermostAxis(shape_), {}), [&](Step& step) {
+      step.write(home, step.point, cast(code_, step.read(sums, step.point), type_, home.dtype));
+    });
+  }
+
+  Context& context_;
+  Code& code_;
+  const Function& fn_;
+  const OpId id_;
+  const Op& op_;
+  const Shape& shape_;
+  const int rowAxis_;
+  const int64_t fullDepth_;
+  const DType type_;
+  MicroKernel kernel_;
+  const int64_t paddedColumns_;
+  const Regs extents_;
+  const Reg depth_;
+};
+
+}  // namespace
+
+void lowerDot(Context& context, OpId id) { Product(context, id).lower(); }
+
+}  // namespace despina::cpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "cpu/lower/context.h"
+
+namespace despina::cpu {
+
+/// A list of the cache lines that the program will touch after a `dot`, for the micro-kernel to prefetch. A GPU hides
+/// the wait for the next tiles behind other programs; a core has only this. The list is a guess, and a wrong one costs
+/// nothing but time.
+class Lookahead {
+ public:
+  /// Writes the code that makes the list. `looks` is how many times the whole product looks at it, and `looksPerCall`
+  /// the most that one call of the micro-kernel does.
+  Lookahead(Context& context, ir::OpId dot, int64_t looks, int64_t looksPerCall);
+
+  /// How many addresses to take at each look.
+  int rate() const { return rate_; }
+  /// The part of the list for a call that looks `looks` times.
+  Reg take(const Reg& looks);
+
+ private:
+  /// Accesses that are expected when `condition` holds, with the scalars that will have changed by then.
+  struct Guess {
+    std::vector<ir::OpId> accesses;
+    Reg condition;
+    Context::Scalars assumed;
+  };
+
+  std::vector<Guess> guess(ir::OpId dot);
+  bool collect(ir::BlockId block, int after, ir::OpId dot, std::vector<ir::OpId>& accesses) const;
+  bool isPredictable(const ir::Op& op, ir::OpId dot) const;
+  int64_t mostLines(const std::vector<ir::OpId>& accesses) const;
+  void list(const ir::Op& access, Context::Scalars& assumed);
+
+  Context& context_;
+  Code& code_;
+  int rate_ = 0;
+  Variable next_;
+  Variable end_;
+};
+
+}  // namespace despina::cpu

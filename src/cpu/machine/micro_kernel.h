@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "cpu/machine/code.h"
+
+namespace despina::cpu {
+
+/// A function that adds A[rows, depth] times B[depth, width()] to a block of C, which stays in registers throughout.
+/// Each step loads one row of B as vectors, and multiplies it by each of `rows` elements of A, spread over the lanes.
+///
+/// It takes (a, bytes between A's rows, b, c, depth, addresses). B is packed: its rows follow one another. As it goes
+/// it prefetches from the list `addresses`, so that the next operands arrive while the multipliers are busy.
+struct MicroKernel {
+  /// Steps between looks at the list.
+  static constexpr int kUnrolling = 4;
+
+  /// The widest block that suits the target's registers and a C with that many columns.
+  static MicroKernel choose(const Target& target, Kind kind, int64_t columns);
+
+  int width() const { return lanes * vectors; }
+  /// Defines the function unless the module has it, and gives its name.
+  std::string define(Module& module) const;
+
+  Kind kind{};
+  int lanes = 1;
+  int vectors = 1;
+  int rows = 1;
+  int64_t pitchOfC = 0;  ///< in elements
+  bool startsAtZero = false;
+  /// How many addresses it takes from the list at each look.
+  int prefetches = 0;
+};
+
+}  // namespace despina::cpu

@@ -1,0 +1,54 @@
+#include "cpu/machine/target.h"
+
+#include <array>
+#include <string_view>
+
+#include "cpu/machine/llvm.h"
+#include "despina/error.h"
+#include "support/format.h"
+
+namespace despina::cpu {
+namespace {
+
+struct Level {
+  std::string_view processor;
+  std::string_view features;
+};
+
+/// The features are those that `describe` asks about; the processor's name implies the rest.
+constexpr std::array kX86Levels = {Level{"x86-64", ""}, Level{"x86-64-v2", ""}, Level{"x86-64-v3", "+avx2,+f16c"},
+                                   Level{"x86-64-v4", "+avx2,+f16c,+avx512bw,+avx512vl"}};
+
+Target describe(std::string_view processor, std::string_view features) {
+  Target target{llvm::hostTriple(), std::string(processor), std::string(features)};
+  const auto has = [&](std::string_view name) {
+    return (target.features + ",").find(format("+{},", name)) != std::string::npos;
+  };
+  if (target.triple.starts_with("aarch64")) {
+    target.vectorRegisters = 32;
+    target.convertsHalves = true;
+  }
+  if (has("avx2")) target.vectorBytes = 32;
+  if (has("f16c")) target.convertsHalves = true;
+  if (has("avx512bw") && has("avx512vl")) {
+    target.vectorBytes = 64;
+    target.vectorRegisters = 32;
+    target.scaleIntrinsic = "llvm.x86.avx512.mask.scalef.ps.512";
+  }
+  return target;
+}
+
+}  // namespace
+
+Target Target::of(const std::string& processor) {
+  static const Target kHost = describe(llvm::hostProcessor(), llvm::hostFeatures());
+  if (processor.empty()) return kHost;
+  for (const Level& level : kX86Levels) {
+    if (level.processor == processor && kHost.triple.starts_with("x86_64")) return describe(processor, level.features);
+  }
+  throw Error("unknown-processor",
+              format("cannot compile for the processor '{}'; an x86 machine can compile for {}", processor,
+                     join(kX86Levels, ", ", [](const Level& level) { return level.processor; })));
+}
+
+}  // namespace despina::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+namespace despina::cpu {
+
+/// All that code generation knows about a processor. Nothing outside this folder names an instruction set.
+struct Target {
+  /// LLVM's names.
+  std::string triple;
+  std::string processor;
+  std::string features;
+
+  int vectorBytes = 16;
+  int vectorRegisters = 16;
+  bool convertsHalves = false;
+  /// An intrinsic for x * 2^n on a whole fp32 vector, taking (x, n, fallback, mask, rounding); or empty.
+  std::string scaleIntrinsic;
+
+  /// Loops step by this many elements whatever their types, so a 32-bit value fills one register.
+  int lanes() const { return vectorBytes / 4; }
+
+  /// The machine we run on if `processor` is empty. Throws Error for a name that is not in the table.
+  static Target of(const std::string& processor);
+};
+
+}  // namespace despina::cpu
