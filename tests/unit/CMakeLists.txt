@@ -12,3 +12,5 @@ foreach(stage IN LISTS folders)
     add_test(NAME ${stage} COMMAND ${stage}_test)
   endif()
 endforeach()
+
+target_link_libraries(cpu_test PRIVATE despina_eval)  # its oracle

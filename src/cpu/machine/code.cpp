@@ -47,7 +47,7 @@ Reg vectorOf(Kind kind, int lanes, const std::function<int(int)>& element) {
 
 /// Both values, if they are scalar i64 constants so small that arithmetic on them cannot overflow.
 std::optional<std::pair<int64_t, int64_t>> constants(const Reg& a, const Reg& b) {
-  constexpr int64_t kLimit = int64_t{1} << 31;
+  static constexpr int64_t kLimit = int64_t{1} << 31;
   const auto isSmall = [](const Reg& value) {
     const int64_t known = value.known.value_or(kLimit);
     return value.lanes == 1 && value.kind == Kind::I64 && known > -kLimit && known < kLimit;
