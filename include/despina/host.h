@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -134,6 +135,10 @@ class DESPINA_API Host {
   virtual std::optional<Constant> lookUp(std::string_view name) const;
   /// The default of a parameter, as it was when the function was defined. Without one, the compiler evaluates its text.
   virtual std::optional<Constant> defaultOf(std::string_view parameter) const;
+
+  /// A test, quick enough for every launch, that an attribute or a name still means what it does now. It may be empty,
+  /// and may say false needlessly: then the value is fetched and compared.
+  virtual std::function<bool()> watch(std::string_view name, bool isAttribute) const;
 
   /// Of a class of named tuples or aggregates.
   virtual std::optional<std::vector<std::string>> fields() const;

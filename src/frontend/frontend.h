@@ -31,6 +31,7 @@ struct Read {
   std::string name;
   bool isAttribute = false;
   Constant value;
+  std::function<bool()> isUntouched;
 
   /// False once the value has changed, and the kernel must be compiled again.
   bool stillHolds() const;

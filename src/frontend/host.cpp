@@ -117,6 +117,7 @@ std::optional<Constant> Host::call(const std::vector<Constant>& /*arguments*/, c
 std::optional<FunctionSource> Host::source() const { return std::nullopt; }
 std::optional<Constant> Host::lookUp(std::string_view /*name*/) const { return std::nullopt; }
 std::optional<Constant> Host::defaultOf(std::string_view /*parameter*/) const { return std::nullopt; }
+std::function<bool()> Host::watch(std::string_view /*name*/, bool /*isAttribute*/) const { return {}; }
 std::optional<std::vector<std::string>> Host::fields() const { return std::nullopt; }
 
 }  // namespace despina

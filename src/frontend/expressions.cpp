@@ -1,0 +1,230 @@
+#include <cstdlib>
+#include <exception>
+
+#include "frontend/constant_operators.h"
+#include "frontend/interpreter.h"
+#include "frontend/limits.h"
+
+namespace despina::frontend {
+
+using syntax::ExprKind;
+using syntax::Operator;
+using Kind = Composite::Kind;
+
+Interpreter::Visit::Visit(Interpreter& interpreter, SourceRange range)
+    : interpreter_(interpreter), outer_(interpreter.emit.builder.location) {
+  interpreter.step();
+  if (interpreter.depth_ >= kMaxDepth) {
+    fail("depth-limit", format("calls, blocks and expressions nest deeper than the limit of {}", kMaxDepth),
+         "calls are inlined, so a recursion must end at compile time");
+  }
+  ++interpreter.depth_;
+  // The prelude leaves the place at the author's call, which is the line that the author can change.
+  const Frame& frame = *interpreter.frame_;
+  if (frame.function.entry) return;
+  interpreter.emit.builder.location =
+      interpreter.emit.fn().addLocation({frame.function.module->source, range, frame.caller});
+}
+
+Interpreter::Visit::~Visit() {
+  ir::LocationId& location = interpreter_.emit.builder.location;
+  if (interpreter_.failedAt_ == ir::kNowhere && std::uncaught_exceptions() > 0) interpreter_.failedAt_ = location;
+  location = outer_;
+  --interpreter_.depth_;
+}
+
+void Interpreter::step(int64_t cost) {
+  steps_ += cost;
+  if (steps_ <= kMaxSteps && emit.fn().valueCount() <= kMaxValues) return;
+  fail("length-limit",
+       format("the kernel is past the limit of {} operations, or of {} steps to compile", kMaxValues, kMaxSteps),
+       "`tl.static_range` and calls are unrolled; `range` is not");
+}
+
+void Interpreter::locatingErrors(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    const Diagnostic& found = error.diagnostic();
+    if (found.where.line != 0 || failedAt_ == ir::kNowhere) throw;
+    Diagnostic placed = emit.fn().diagnose(failedAt_, found.name, found.message);
+    constexpr int64_t kCallsShown = 4;  // at each end of a long chain
+    if (std::ssize(placed.notes) > 2 * kCallsShown) {
+      placed.notes.erase(placed.notes.begin() + kCallsShown, placed.notes.end() - kCallsShown);
+    }
+    placed.notes.insert(placed.notes.begin(), found.notes.begin(), found.notes.end());
+    throw Error(std::move(placed));
+  }
+}
+
+void Interpreter::raise(const Poison& poison) const {
+  Diagnostic diagnostic{.name = poison.name, .message = poison.message};
+  if (!poison.hint.empty()) diagnostic.notes.push_back({poison.hint, emit.fn().diagnose(poison.cause, "", "").where});
+  throw Error(std::move(diagnostic));
+}
+
+void Interpreter::unsupported(std::string_view what) {
+  fail("unsupported", format("{} cannot be used in a kernel", what));
+}
+
+Value Interpreter::evaluateIn(const Function& scope, const Expr& expr) {
+  Frame frame{scope, emit.builder.location, {scope.captured}};
+  Frame* outer = std::exchange(frame_, &frame);
+  Value value = evaluate(expr);
+  frame_ = outer;
+  return value;
+}
+
+Value Interpreter::evaluate(const Expr& expr) {
+  const Visit visit(*this, expr.range);
+  switch (expr.kind) {
+    case ExprKind::Name: return lookUp(expr.text);
+    case ExprKind::Integer: return Integer::parse(expr.text).value_or(0);
+    case ExprKind::Float: return std::strtod(expr.text.c_str(), nullptr);
+    case ExprKind::String: return expr.text;
+    case ExprKind::True: return true;
+    case ExprKind::False: return false;
+    case ExprKind::None: return {};
+    case ExprKind::Ellipsis: return lookUp("Ellipsis");
+    case ExprKind::FString:
+    case ExprKind::Field: return formatted(expr);
+    case ExprKind::Tuple:
+    case ExprKind::List:
+    case ExprKind::Set:
+    case ExprKind::Pair: return tuple(evaluateAll(expr.items));
+    case ExprKind::Dict: return dictionary(expr);
+    case ExprKind::Attribute: return attribute(evaluate(expr[0]), expr.text);
+    case ExprKind::Subscript: return subscript(expr);
+    case ExprKind::Slice: return Composite{Kind::Slice, evaluateAll(expr.items)};
+    case ExprKind::Call: return callExpression(expr);
+    case ExprKind::Unary:
+    case ExprKind::Binary: return operation(expr);
+    case ExprKind::Compare: return comparison(expr, 1, evaluate(expr[0]));
+    case ExprKind::Conditional: return conditional(expr);
+    case ExprKind::Lambda: return closure(nullptr, &expr);
+    case ExprKind::Comprehension: return comprehension(expr);
+    case ExprKind::Imaginary: unsupported("a complex number");
+    case ExprKind::Bytes: unsupported("a bytes literal");
+    case ExprKind::Walrus: unsupported("`:=`");
+    case ExprKind::Await: unsupported("`await`");
+    case ExprKind::Yield: unsupported("`yield`");
+    default: unsupported("unpacking in this place");
+  }
+}
+
+Values Interpreter::evaluateAll(std::span<const Expr* const> exprs) {
+  Values values;
+  values.reserve(exprs.size());
+  for (const Expr* expr : exprs) {
+    if (expr && expr->kind == ExprKind::Starred) {
+      for (Value& item : itemsOf(evaluate((*expr)[0]))) values.push_back(std::move(item));
+    } else {
+      values.push_back(evaluateOrNone(expr));
+    }
+  }
+  return values;
+}
+
+Value Interpreter::operation(const Expr& expr) {
+  const Value left = evaluate(expr[0]);
+  if (expr.kind == ExprKind::Unary) {
+    return left.as<Tensor>() ? emit.unary(expr.op, *left.as<Tensor>()) : applyToConstant(expr.op, left);
+  }
+  if (expr.op != Operator::And && expr.op != Operator::Or) return binary(expr.op, left, evaluate(expr[1]));
+  return logical(expr.op, left, [&] { return evaluate(expr[1]); });
+}
+
+Value Interpreter::binary(Operator op, const Value& left, const Value& right) {
+  const bool runsLater =
+      (left.as<Tensor>() || right.as<Tensor>()) && left.isNumberOrTensor() && right.isNumberOrTensor();
+  if (!runsLater || op >= Operator::Is) {
+    for (const auto* whole : {left.as<Composite>(), right.as<Composite>()}) step(whole ? whole->weight : 0);
+    // Joining and repeating must not change the items of a tuple; comparing needs their values.
+    const bool keepsItems = op == Operator::Add || op == Operator::Multiply;
+    const auto operand = [&](const Value& value) { return keepsItems && value.items() ? value : emit.known(value); };
+    return applyToConstants(op, operand(left), operand(right));
+  }
+  if (op == Operator::Power) return callBuiltin("_power", {left, right});
+  if (op == Operator::MatMul) return callBuiltin("dot", {left, right});
+  return emit.binary(op, left, right);
+}
+
+/// Compile-time operands short-circuit as in Python. Tensors combine element by element, and are all evaluated.
+Value Interpreter::logical(Operator op, const Value& left, const std::function<Value()>& right) {
+  const auto decides = [&](const Value& value) { return isTrue(value) == (op == Operator::Or); };
+  if (!left.as<Tensor>()) return decides(left) ? left : right();
+  const Value second = right();
+  if (!second.as<Tensor>()) return decides(second) ? second : left;
+  return emit.binary(op, left, second);
+}
+
+Value Interpreter::comparison(const Expr& expr, size_t link, const Value& left) {
+  const Visit visit(*this, expr.range);
+  const Value right = evaluate(expr[link][0]);
+  Value holds = binary(expr[link].op, left, right);
+  if (link + 1 == expr.items.size()) return holds;
+  return logical(Operator::And, holds, [&] { return comparison(expr, link + 1, right); });
+}
+
+Value Interpreter::dictionary(const Expr& expr) {
+  Values items;
+  for (const Value& pair : evaluateAll(expr.items)) {
+    items.push_back(emit.known(pair.items()->front()));
+    items.push_back(pair.items()->back());
+  }
+  return Composite{Kind::Dictionary, std::move(items)};
+}
+
+Value Interpreter::formatted(const Expr& expr) {
+  if (expr.kind == ExprKind::FString) return join(evaluateAll(expr.items), "", show);
+  Value value = emit.known(evaluate(expr[0]));
+  if (expr.text == "r" && value.as<std::string>()) value = format("'{}'", show(value));
+  return formatField(value, expr.items[1] ? show(evaluate(expr[1])) : "");
+}
+
+Value Interpreter::comprehension(const Expr& expr) {
+  Variables outer = state().variables;
+  Values results;
+  comprehend(expr, 1, results);
+  state().variables = std::move(outer);
+  return Composite{expr[0].kind == ExprKind::Pair ? Kind::Dictionary : Kind::Tuple, std::move(results)};
+}
+
+void Interpreter::comprehend(const Expr& expr, size_t clause, Values& results) {
+  const Visit visit(*this, expr.range);
+  if (clause == expr.items.size()) {
+    const Value element = evaluate(expr[0]);
+    if (expr[0].kind != ExprKind::Pair) return results.push_back(element);
+    results.insert(results.end(), element.items()->begin(), element.items()->end());
+    return;
+  }
+  const Expr& loop = expr[clause];
+  for (const Value& item : itemsOf(evaluate(loop[1]))) {
+    assign(loop[0], item);
+    bool kept = true;
+    for (size_t i = 2; kept && i < loop.items.size(); ++i) {
+      const Value test = condition(evaluate(loop[i]));
+      if (test.as<Tensor>()) fail("not-constant", "the condition of a comprehension must be known at compile time");
+      kept = isTrue(test);
+    }
+    if (kept) comprehend(expr, clause + 1, results);
+  }
+}
+
+Value Interpreter::closure(const Stmt* definition, const Expr* lambda) {
+  const Function& outer = frame_->function;
+  return Function{outer.module, definition, lambda, outer.host, outer.entry, state().variables, outer.isJit};
+}
+
+Value Interpreter::subscript(const Expr& expr) {
+  const Value object = evaluate(expr[0]);
+  const Value index = evaluate(expr[1]);
+  if (composite(object, Kind::Record) || object.as<Host>()) {
+    const std::optional<Value> method = findAttribute(object, "__getitem__");
+    if (method && (composite(*method, Kind::Method) || object.as<Host>())) return call(*method, {{index}});
+  }
+  if (object.isNumberOrTensor()) return indexTile(emit, emit.tensor(object), emit.known(index));
+  return subscriptConstant(object, emit.known(index));
+}
+
+}  // namespace despina::frontend

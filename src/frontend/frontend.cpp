@@ -1,0 +1,164 @@
+#include "frontend/frontend.h"
+
+#include "frontend/interpreter.h"
+#include "syntax/parser.h"
+
+namespace despina::frontend {
+namespace {
+
+const Function& kernelOf(Interpreter& interpreter, const HostPointer& kernel) {
+  const Function* function = interpreter.functionOf(kernel);
+  if (!function) fail("not-callable", format("{} has no source to compile", kernel->describe()));
+  return *function;
+}
+
+/// Makes a parameter of the IR for each placeholder in an argument.
+Value receive(Interpreter& interpreter, const std::string& name, const Constant& argument) {
+  const auto parameter = [&](std::string parameterName, KernelType type) -> Value {
+    return Tensor{interpreter.emit.fn().addParameter(std::move(parameterName), lower(type).dtype), elementOf(type)};
+  };
+  if (const auto* placeholder = std::get_if<Placeholder>(&argument.value)) return parameter(name, placeholder->type);
+  if (const auto* descriptor = std::get_if<DescriptorPlaceholder>(&argument.value)) {
+    const Value base = parameter(name, {.scalar = descriptor->dtype, .indirection = 1});
+    const size_t rank = descriptor->blockShape.size();
+    Values shape;
+    Values strides;
+    for (size_t i = 0; i < rank; ++i)
+      shape.push_back(parameter(format("{}.shape.{}", name, i), scalarType(DType::I32)));
+    for (size_t i = 0; i < rank; ++i)
+      strides.push_back(parameter(format("{}.strides.{}", name, i), scalarType(DType::I64)));
+    if (rank > 0) strides.back() = 1;
+    return interpreter.callBuiltin("make_tensor_descriptor",
+                                   {base, tuple(shape), tuple(strides), tupleOf(descriptor->blockShape),
+                                    descriptor->padsWithNan ? "nan" : "zero"});
+  }
+  const auto* sequence = std::get_if<Sequence>(&argument.value);
+  if (!sequence) return interpreter.resolve(fromConstant(argument));
+  Values items;
+  for (const Constant& item : sequence->items)
+    items.push_back(receive(interpreter, format("{}.{}", name, items.size()), item));
+  return sequenceOf(sequence->type, std::move(items));
+}
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t\n") + 1);
+}
+
+/// Splits at the commas outside brackets and quotes.
+std::vector<std::string_view> splitList(std::string_view text) {
+  std::vector<std::string_view> parts;
+  size_t begin = 0;
+  int depth = 0;
+  char quote = '\0';
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (quote != '\0') {
+      quote = c == quote ? '\0' : quote;
+    } else if (c == '\'' || c == '"') {
+      quote = c;
+    } else if (c == ',' && depth == 0) {
+      parts.push_back(trim(text.substr(begin, i - begin)));
+      begin = i + 1;
+    } else {
+      depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
+      if (depth > syntax::kMaxNesting) fail("invalid-signature", "the signature nests too deeply");
+    }
+  }
+  if (!trim(text.substr(begin)).empty()) parts.push_back(trim(text.substr(begin)));
+  return parts;
+}
+
+Constant evaluateText(std::string_view text) {
+  const auto module = syntax::parse(std::make_shared<SourceFile>(SourceFile{"<signature>", std::string(text)}));
+  std::optional<Constant> constant;
+  if (module->body.size() == 1 && module->body.front()->kind == syntax::StmtKind::Expression) {
+    constant = evaluateConstant({.module = module}, *module->body.front()->items[0]);
+  }
+  if (!constant) fail("invalid-signature", format("`{}` is neither a type such as `*fp32` nor a constant", text));
+  return std::move(*constant);
+}
+
+Constant parseDescriptor(std::string_view text) {
+  const size_t bracket = std::min(text.find('['), text.size());
+  const std::optional<DType> dtype = parseDType(text.substr(0, bracket));
+  if (!dtype || *dtype == DType::Pointer || !text.ends_with("]>")) {
+    fail("invalid-signature", "a tensor descriptor is written like `tensordesc<fp16[64, 32]>`");
+  }
+  DescriptorPlaceholder descriptor{*dtype};
+  for (const std::string_view size : splitList(text.substr(bracket + 1, text.size() - bracket - 3))) {
+    descriptor.blockShape.push_back(Integer::parse(size).value_or(0).wrapped());
+  }
+  requireValidShape(descriptor.blockShape);
+  return {std::move(descriptor)};
+}
+
+Constant parseArgument(std::string_view text) {
+  constexpr std::string_view kDescriptor = "tensordesc<";
+  if (const std::optional<KernelType> type = parseKernelType(text)) return {Placeholder{*type}};
+  if (text.starts_with('*')) fail("invalid-signature", format("`{}` is not a pointer type such as `*fp32`", text));
+  if (text.starts_with(kDescriptor)) return parseDescriptor(text.substr(kDescriptor.size()));
+  if (text.starts_with('(') && text.ends_with(')')) return {Sequence{parseArguments(text.substr(1, text.size() - 2))}};
+  return evaluateText(text);
+}
+
+}  // namespace
+
+std::optional<Constant> evaluateConstant(const Function& scope, const syntax::Expr& expr) {
+  ir::Function scratch;
+  const Options options;
+  Interpreter interpreter(scratch, options);
+  std::optional<Constant> constant;
+  interpreter.locatingErrors(
+      [&] { constant = toConstant(interpreter.emit.known(interpreter.evaluateIn(scope, expr))); });
+  return constant;
+}
+
+Translation translate(const HostPointer& kernel, const std::vector<Constant>& arguments, const Options& options) {
+  Translation translation;
+  Interpreter interpreter(translation.function, options);
+  const Function& function = kernelOf(interpreter, kernel);
+  translation.function.name = function.name();
+  translation.function.allowsContraction = options.allowsContraction;
+  const auto parameters = function.parameters();
+  if (arguments.size() != parameters.size()) {
+    throw Error({.name = "wrong-arguments",
+                 .message = format("`{}` has {} parameters, but {} arguments were given", function.name(),
+                                   parameters.size(), arguments.size()),
+                 .where = function.module->source->excerpt(function.definition->range)});
+  }
+  interpreter.locatingErrors([&] {
+    Variables variables;
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      variables.emplace_back(parameters[i]->text, receive(interpreter, parameters[i]->text, arguments[i]));
+    }
+    interpreter.runBody(function, std::move(variables));
+  });
+  interpreter.emit.builder.yield();
+  translation.reads = std::move(interpreter.reads);
+  return translation;
+}
+
+std::vector<Parameter> parametersOf(const HostPointer& kernel) {
+  ir::Function scratch;
+  const Options options;
+  Interpreter interpreter(scratch, options);
+  const Function& function = kernelOf(interpreter, kernel);
+  std::vector<Parameter> parameters;
+  interpreter.locatingErrors([&] {
+    for (const syntax::Expr* parameter : function.parameters()) {
+      const std::optional<Value> fallback = interpreter.defaultOf(function, *parameter);
+      parameters.push_back(
+          {parameter->text, saysConstexpr(parameter->items[0]), fallback ? toConstant(*fallback) : std::nullopt});
+    }
+  });
+  return parameters;
+}
+
+std::vector<Constant> parseArguments(std::string_view signature) {
+  std::vector<Constant> arguments;
+  for (const std::string_view text : splitList(signature)) arguments.push_back(parseArgument(text));
+  return arguments;
+}
+
+}  // namespace despina::frontend

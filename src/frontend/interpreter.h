@@ -1,0 +1,194 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <span>
+#include <unordered_map>
+
+#include "frontend/emitter.h"
+#include "frontend/function.h"
+
+namespace despina::frontend {
+
+struct Arguments {
+  Values positional;
+  std::vector<std::pair<std::string, Value>> keywords;
+};
+
+/// How control leaves a statement. The numbers are what a run-time exit code holds.
+enum class Exit : uint8_t { None, Continue, Break, Return };
+
+/// What is known at one point of a function.
+///
+/// The IR's control flow is structured, so a `break`, `continue` or `return` under a run-time condition cannot jump.
+/// Instead the state records the exits that may have been taken. While there is just one possibility that costs
+/// nothing; with several, `code` tells them apart at run time, and later statements are guarded by it.
+struct State {
+  Variables variables;
+  uint8_t exits = bit(Exit::None);
+  Value code;
+  Value result;  ///< what was returned, if Exit::Return is possible
+
+  static constexpr uint8_t bit(Exit exit) { return 1 << static_cast<int>(exit); }
+  bool may(Exit exit) const { return (exits & bit(exit)) != 0; }
+  bool must(Exit exit) const { return exits == bit(exit); }
+  /// The run-time code, or the number of the only possible exit.
+  Value exitCode() const;
+
+  Value* find(std::string_view name);
+  void set(std::string_view name, Value value);
+};
+
+/// Runs a kernel's syntax tree at compile time: what is known is computed, and the rest is emitted as IR. Calls are
+/// inlined. Names resolve only when they are reached, so a branch that is not taken may hold anything that parses.
+class Interpreter {
+ public:
+  Interpreter(ir::Function& fn, const Options& options) : emit(fn, options) {}
+
+  Emitter emit;
+  std::vector<Read> reads;
+
+  /// Runs `work`, and gives any Error that it throws the place that was being compiled.
+  void locatingErrors(const std::function<void()>& work);
+  Value evaluateIn(const Function& scope, const syntax::Expr& expr);
+  Value binary(syntax::Operator op, const Value& left, const Value& right);
+
+  // ---- calls.cpp
+
+  /// The parsed form of a host's function, or null if it has no source.
+  const Function* functionOf(const HostPointer& host);
+  Value call(const Value& callee, Arguments arguments);
+  Value callBuiltin(std::string_view name, Values arguments);
+  Value inlineCall(const Function& function, Arguments arguments);
+  Value runBody(const Function& function, Variables parameters);
+  std::optional<Value> defaultOf(const Function& function, const syntax::Expr& parameter);
+
+  // ---- names.cpp
+
+  std::optional<Value> findAttribute(const Value& object, std::string_view name);
+  Value attribute(const Value& object, std::string_view name);
+  /// The items that a compile-time `for` would visit.
+  Values itemsOf(const Value& iterable);
+  /// Evaluates the prelude's constants and aliases; anything else stands for itself.
+  Value resolve(const Value& value);
+
+ private:
+  using Expr = syntax::Expr;
+  using Stmt = syntax::Stmt;
+
+  struct Frame {
+    const Function& function;
+    ir::LocationId caller = ir::kNowhere;
+    State state;
+    int loopDepth = 0;
+    /// How many variables outlive an iteration of the innermost loop.
+    size_t outliving = SIZE_MAX;
+  };
+
+  /// The statements still to run, innermost suite last, and what running off their end means.
+  struct Rest {
+    std::vector<std::span<const Stmt* const>> suites;
+    Exit atEnd = Exit::None;
+  };
+
+  /// Marks where the interpreter is, and enforces the limits on depth and length.
+  class Visit {
+   public:
+    Visit(Interpreter& interpreter, SourceRange range);
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit();
+
+   private:
+    Interpreter& interpreter_;
+    ir::LocationId outer_;
+  };
+
+  class Fork;
+  class Loop;
+
+  State& state() { return frame_->state; }
+  void step(int64_t cost = 1);
+  [[noreturn]] void raise(const Poison& poison) const;
+  [[noreturn]] static void unsupported(std::string_view what);
+
+  // ---- expressions.cpp
+
+  Value evaluate(const Expr& expr);
+  Value evaluateOrNone(const Expr* expr) { return expr ? evaluate(*expr) : Value(); }
+  Values evaluateAll(std::span<const Expr* const> exprs);
+  Value operation(const Expr& expr);
+  Value logical(syntax::Operator op, const Value& left, const std::function<Value()>& right);
+  Value comparison(const Expr& expr, size_t link, const Value& left);
+  Value dictionary(const Expr& expr);
+  Value formatted(const Expr& expr);
+  Value comprehension(const Expr& expr);
+  void comprehend(const Expr& expr, size_t clause, Values& results);
+  Value closure(const Stmt* definition, const Expr* lambda);
+  Value subscript(const Expr& expr);
+
+  // ---- names.cpp
+
+  Value lookUp(std::string_view name);
+  std::optional<Value> findGlobal(std::string_view name);
+  std::optional<Value> read(const HostPointer& owner, std::string_view name, bool isAttribute);
+  std::optional<Value> classAttribute(const Value& type, std::string_view name);
+  std::optional<Value> instanceAttribute(const Value& object, const Value& type, std::string_view name);
+  std::optional<Value> tensorAttribute(const Value& object, std::string_view name);
+
+  // ---- calls.cpp
+
+  Value callExpression(const Expr& expr);
+  Value callHost(const HostPointer& host, Arguments arguments);
+  Variables bind(const Function& function, Arguments arguments);
+  Value construct(const Value& type, std::vector<std::string> fields, Arguments arguments);
+
+  // ---- statements.cpp
+
+  void run(const syntax::Suite& suite, Exit atEnd = Exit::None) { run(Rest{{suite}, atEnd}); }
+  void run(Rest rest);
+  void execute(const Stmt& stmt, Rest& rest);
+  void assignment(const Stmt& stmt);
+  void assign(const Expr& target, const Value& value);
+  void assignField(const Expr& target, const Value& value);
+  Value asVariable(const Value& value);
+  void expressionStatement(const Expr& expr);
+  void assertStatement(const Stmt& stmt);
+  void deleteStatement(const Expr& target);
+  [[noreturn]] void raiseStatement(const Stmt& stmt);
+  void leave(Exit exit, Value result = {});
+
+  // ---- branches.cpp
+
+  /// A compile-time bool, or an int1 tensor.
+  Value condition(const Value& value);
+  void ifStatement(const Stmt& stmt, Rest& rest);
+  /// Emits `work` for when no exit has been taken.
+  void unlessLeft(const std::function<void()>& work);
+  Value conditional(const Expr& expr);
+  /// Control that left by `exit` goes on from here.
+  void resume(Exit exit);
+
+  // ---- loops.cpp
+
+  void loopStatement(const Stmt& stmt);
+  void unroll(const Stmt& stmt, const Values& items);
+
+  Frame* frame_ = nullptr;
+  int depth_ = 0;
+  int64_t steps_ = 0;
+  ir::LocationId failedAt_ = ir::kNowhere;
+  /// By the identity of their hosts, which they keep alive.
+  std::unordered_map<const void*, Function> functions_;
+};
+
+/// The value of an expression outside any kernel, or nothing if it exists only inside the compiler.
+std::optional<Constant> evaluateConstant(const Function& scope, const syntax::Expr& expr);
+/// `tile[index]`: adds axes, picks elements and slices.
+Tensor indexTile(Emitter& emit, const Tensor& tile, const Value& index);
+/// The attributes and predicates of a dtype.
+std::optional<Value> typeAttribute(const KernelType& type, std::string_view name);
+/// Whether a value is the entry of the prelude with that qualified name.
+bool isBuiltin(const Value& value, std::string_view qualifiedName);
+
+}  // namespace despina::frontend

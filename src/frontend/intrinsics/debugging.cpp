@@ -1,0 +1,79 @@
+#include <cstdio>
+
+#include "frontend/constant_operators.h"
+#include "frontend/intrinsics/intrinsics.h"
+
+namespace despina::frontend {
+namespace {
+
+using ir::OpKind;
+
+Value staticPrint(Call& call) {
+  const std::string line = join(*call.emit.known(call["values"]).items(), call.text("sep"), show) + call.text("end");
+  std::fwrite(line.data(), 1, line.size(), stdout);
+  std::fflush(stdout);
+  return {};
+}
+
+Value staticAssert(Call& call) {
+  if (call.flag("cond")) return {};
+  const std::string message = show(call["msg"]);
+  fail("static-assert", message.empty() ? "static assertion failed" : "static assertion failed: " + message);
+}
+
+Value devicePrint(Call& call) {
+  call.emit.requireWholeTiles("printing");
+  std::string text = call.text("prefix");
+  ir::Values operands;
+  for (const Value& argument : call.several("args")) {
+    if (argument.isNumberOrTensor()) {
+      operands.push_back(call.emit.tensor(argument).id);
+    } else {
+      text += (text.empty() ? "" : " ") + show(argument);
+    }
+  }
+  if (!operands.empty() && !text.empty()) {
+    text.erase(text.find_last_not_of(": ") + 1);
+    text += ": ";
+  }
+  call.emit.builder.create(OpKind::Print, std::move(operands), {}, {.text = std::move(text), .hex = call.flag("hex")});
+  return {};
+}
+
+Value deviceAssert(Call& call) {
+  Emitter& emit = call.emit;
+  if (!emit.options.debug || emit.elementwise) return {};
+  Tensor holds = emit.truth(call["cond"].as<Tensor>() ? call["cond"] : Value(isTrue(call["cond"])));
+  if (!call["mask"].isNone()) {
+    holds = emit.binary(syntax::Operator::Or, holds, emit.unary(syntax::Operator::Not, call.tensor("mask")));
+  }
+  emit.builder.create(OpKind::Assert, {holds.id}, {}, {.text = show(call["msg"])});
+  return {};
+}
+
+Value assume(Call& call) {
+  const Tensor holds = call.emit.truth(call.tensor("cond"));
+  if (!call.emit.elementwise) call.emit.builder.create(OpKind::Assume, {holds.id}, {});
+  return {};
+}
+
+Value barrier(Call& call) {
+  call.emit.requireWholeTiles("a barrier");
+  call.emit.builder.create(OpKind::Barrier, {}, {});
+  return {};
+}
+
+constexpr auto kTable = std::to_array<NamedIntrinsic>({
+    {"static_print", staticPrint},
+    {"static_assert", staticAssert},
+    {"device_print", devicePrint},
+    {"device_assert", deviceAssert},
+    {"assume", assume},
+    {"debug_barrier", barrier},
+});
+
+}  // namespace
+
+IntrinsicTable debuggingIntrinsics() { return kTable; }
+
+}  // namespace despina::frontend

@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include "frontend/intrinsics/intrinsics.h"
+#include "ir/math_call.h"
+
+namespace despina::frontend {
+namespace {
+
+using ir::OpKind;
+
+Value cast(Call& call) {
+  const Value& input = call["input"];
+  if (!input.isNumberOrTensor()) call.refuse("input", "a number or a tensor", input);
+  const KernelType type = call.dtype("dtype");
+  if (call.flag("bitcast")) return call.emit.bitcast(input, type);
+  const auto rounding = static_cast<ir::Rounding>(call.choice("fp_downcast_rounding", {"rtne", "rtz"}));
+  const DType from = lower(typeOf(input.isNumber() ? Value(input.real()) : input)).dtype;
+  const bool narrows =
+      isFloat(from) && isFloat(lower(type).dtype) && (bitWidth(type.scalar) < bitWidth(from) || bitWidth(from) <= 16);
+  return call.emit.cast(input, type, {.rounding = narrows ? rounding : ir::Rounding::NearestEven});
+}
+
+/// An arithmetic operation of the IR, by its spelling there.
+Value operation(Call& call) {
+  constexpr std::array kKinds = {OpKind::Min,     OpKind::Max, OpKind::Abs,   OpKind::Fma,
+                                 OpKind::MulHigh, OpKind::Div, OpKind::Round, OpKind::Sqrt};
+  const OpKind kind = kKinds[call.choice("name", {"min", "max", "abs", "fma", "mul_high", "div", "round", "sqrt"})];
+  const Values operands = call.several("operands");
+  if (std::ssize(operands) != ir::info(kind).operandCount)
+    call.refuse("operands", "as many as the operation takes", call["operands"]);
+  const auto rounding = static_cast<ir::Rounding>(call.choice("rounding", {"nearest", "zero", "down", "up"}));
+  return call.emit.arithmetic(
+      kind, operands,
+      {.approximate = call.flag("approximate"), .propagateNan = call.flag("propagate_nan"), .rounding = rounding});
+}
+
+Value math(Call& call) {
+  const Values operands = call.several("operands");
+  const Shape shape = commonShape(operands);
+  ir::Values ids;
+  std::vector<DType> dtypes;
+  for (const Value& operand : operands) {
+    ids.push_back(call.emit.broadcast(call.emit.tensor(operand), shape).id);
+    dtypes.push_back(call.emit.fn().dtype(ids.back()));
+  }
+  const std::string name = call.text("name");
+  const KernelType result =
+      call["dtype"].isNone() && !operands.empty() ? typeOf(operands.front()) : call.dtype("dtype");
+  if (std::count(dtypes.begin(), dtypes.end(), DType::Pointer) > 0 || !ir::MathCall::of(name, result.scalar, dtypes)) {
+    fail("unsupported", format("libdevice has no function `{}` of ({})", name, join(operands, ", ", describe)));
+  }
+  return call.emit.emit(OpKind::Math, std::move(ids), withShape(result, shape),
+                        {.text = name, .approximate = call.flag("approximate")});
+}
+
+Value hint(Call& call, std::vector<int> ir::Attributes::* promise) {
+  if (call["input"].isNumber()) return call["input"];
+  const Tensor input = call.tensor("input");
+  const std::vector<int64_t> values = call.integers("values");
+  if (std::ssize(values) != std::max(input.rank(), 1)) {
+    fail("invalid-argument", format("{} needs one value for each axis of {}", call.name(), describe(input)));
+  }
+  if (!call.emit.known(input).as<Tensor>()) return input;
+  ir::Attributes attributes;
+  for (const int64_t value : values) {
+    // Only powers of two are of use, and a promise about a number holds for its factors too.
+    (attributes.*promise).push_back(static_cast<int>(std::clamp<int64_t>(value & -value, 1, 1 << 30)));
+  }
+  return call.emit.emit(OpKind::Hint, {input.id}, input.type, std::move(attributes));
+}
+
+Value inlineAssembly(Call& call) {
+  call.emit.requireWholeTiles("inline assembly");
+  const Values arguments = call.several("args");
+  const Shape shape = commonShape(arguments);
+  ir::Values operands;
+  for (const Value& argument : arguments) operands.push_back(call.emit.broadcast(call.emit.tensor(argument), shape).id);
+  std::vector<KernelType> types;
+  std::vector<ir::Type> lowered;
+  for (const Value& dtype : call.several("dtype")) {
+    types.push_back(withShape(call.dtype("dtype", dtype), shape));
+    lowered.push_back(lower(types.back()));
+  }
+  constexpr int64_t kMostPacked = 64;
+  const int64_t pack = call.integer("pack");
+  if (pack < 1 || pack > kMostPacked) call.refuse("pack", format("between 1 and {}", kMostPacked), pack);
+  const ir::OpId id = call.emit.builder.create(OpKind::InlineAsm, std::move(operands), lowered,
+                                               {.pack = static_cast<int>(pack),
+                                                .text = call.text("asm"),
+                                                .constraints = call.text("constraints"),
+                                                .isVolatile = !call.flag("is_pure")});
+  Values results;
+  for (size_t i = 0; i < types.size(); ++i) results.emplace_back(Tensor{call.emit.fn().op(id).results[i], types[i]});
+  return call["dtype"].items() ? tuple(std::move(results)) : results.front();
+}
+
+constexpr auto kTable = std::to_array<NamedIntrinsic>({
+    {"cast", cast},
+    {"_widen", [](Call& call) -> Value { return call.emit.cast(call.tensor("x"), DType::I64, {.implicit = true}); }},
+    {"where", [](Call& call) -> Value { return call.emit.select(call.tensor("condition"), call["x"], call["y"]); }},
+    {"_operation", operation},
+    {"_math", math},
+    {"multiple_of", [](Call& call) { return hint(call, &ir::Attributes::multiple); }},
+    {"max_contiguous", [](Call& call) { return hint(call, &ir::Attributes::contiguous); }},
+    {"max_constancy", [](Call& call) { return hint(call, &ir::Attributes::constancy); }},
+    {"inline_asm_elementwise", inlineAssembly},
+});
+
+}  // namespace
+
+IntrinsicTable elementwiseIntrinsics() { return kTable; }
+
+}  // namespace despina::frontend

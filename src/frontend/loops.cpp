@@ -1,0 +1,384 @@
+#include <algorithm>
+
+#include "frontend/constant_operators.h"
+#include "frontend/interpreter.h"
+
+namespace despina::frontend {
+namespace {
+
+using ir::OpKind;
+using syntax::ExprKind;
+using syntax::Operator;
+using syntax::StmtKind;
+using Names = std::vector<std::string_view>;
+
+void collectTargets(const syntax::Expr& target, Names& names) {
+  const syntax::Expr* root = &target;
+  while (root->kind == ExprKind::Attribute || root->kind == ExprKind::Subscript) root = root->items[0];
+  if (root->kind == ExprKind::Name) return names.push_back(root->text);
+  if (root->kind != ExprKind::Tuple && root->kind != ExprKind::List && root->kind != ExprKind::Starred) return;
+  for (const syntax::Expr* part : root->items) collectTargets(*part, names);
+}
+
+/// The names that a statement may assign, in any branch, sorted.
+Names assignedNames(const syntax::Stmt& outermost) {
+  Names names;
+  for (syntax::Suite pending = {&outermost}; !pending.empty();) {
+    const syntax::Stmt& stmt = *pending.back();
+    pending.pop_back();
+    if (stmt.kind == StmtKind::Function) {
+      names.push_back(stmt.name);
+      continue;
+    }
+    if (stmt.kind == StmtKind::For || stmt.kind == StmtKind::Delete) collectTargets(*stmt.items[0], names);
+    if (stmt.kind == StmtKind::Augmented || stmt.kind == StmtKind::Annotated) collectTargets(*stmt.items[1], names);
+    for (size_t i = 1; stmt.kind == StmtKind::Assign && i < stmt.items.size(); ++i)
+      collectTargets(*stmt.items[i], names);
+    pending.insert(pending.end(), stmt.body.begin(), stmt.body.end());
+    pending.insert(pending.end(), stmt.orElse.begin(), stmt.orElse.end());
+  }
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+/// A `range` as the IR wants it: for k below `count`, the variable is `start + k * step`.
+struct Counting {
+  Tensor count;
+  Value start;
+  Value step;
+  DType dtype{};  ///< of the variable
+  int stages = 0;
+};
+
+/// How many steps of a positive `stride` start below `high`. Unsigned, the distance between the bounds cannot overflow.
+Tensor countSteps(Emitter& emit, const Tensor& low, const Tensor& high, const Value& stride, DType countType) {
+  const DType unsignedType = bitWidth(low.dtype()) == 32 ? DType::U32 : DType::U64;
+  Tensor count = emit.binary(Operator::Subtract, high, low);
+  if (!identical(stride, 1)) {
+    const Tensor last = emit.binary(Operator::Subtract, emit.cast(count, unsignedType), 1);
+    count = emit.binary(Operator::Add, emit.binary(Operator::FloorDivide, last, emit.cast(stride, unsignedType)), 1);
+  }
+  Tensor runs = emit.binary(Operator::Less, low, high);
+  if (stride.as<Tensor>()) runs = emit.binary(Operator::And, runs, stride);
+  count = emit.cast(count, countType);
+  const Value settled = emit.known(runs);
+  return settled.as<Tensor>() ? emit.select(runs, count, 0) : isTrue(settled) ? count : emit.zero(count.type);
+}
+
+Counting countIterations(Emitter& emit, const Composite& range) {
+  const Values& parts = range.items;
+  Counting counting{
+      .start = emit.known(parts[0]), .step = emit.known(parts[2]), .stages = static_cast<int>(parts[3].real())};
+  counting.dtype =
+      promoteTypes(promoteTypes(typeOf(parts[0]).scalar, typeOf(parts[1]).scalar), typeOf(parts[2]).scalar);
+  const DType boundType = bitWidth(counting.dtype) < 32 ? DType::I32 : counting.dtype;
+  const DType countType = boundType == DType::I32 ? DType::I32 : DType::I64;
+  Tensor low = emit.cast(parts[0], boundType, {.implicit = true});
+  Tensor high = emit.cast(parts[1], boundType, {.implicit = true});
+  Value stride = counting.step;
+  if (identical(counting.start, 0) && identical(stride, 1)) {
+    counting.count = emit.cast(high, countType);
+    return counting;
+  }
+  if (const auto* dynamic = stride.as<Tensor>(); dynamic && isSigned(dynamic->dtype())) {
+    const Tensor descends = emit.binary(Operator::Less, stride, 0);
+    std::tie(low, high) = std::pair{emit.select(descends, high, low), emit.select(descends, low, high)};
+    stride = emit.arithmetic(OpKind::Abs, {emit.cast(stride, countType)});
+  } else if (stride.real() < 0) {
+    std::swap(low, high);
+    stride = applyToConstant(Operator::Negate, stride);
+  }
+  counting.count = countSteps(emit, low, high, stride, countType);
+  return counting;
+}
+
+}  // namespace
+
+/// A run-time loop under construction.
+///
+/// Every tensor in a variable that the body may assign is carried. If the body turns out to change a compile-time
+/// number, or to give a variable another type, it is built again with that number carried too, or with that variable
+/// poisoned. Afterwards whatever the body left alone is dropped from the carried values, so that the bounds and strides
+/// inside a block pointer are plainly invariant.
+class Interpreter::Loop {
+ public:
+  Loop(Interpreter& interpreter, const Stmt& stmt, std::optional<Counting> counting)
+      : in_(interpreter),
+        emit_(interpreter.emit),
+        fn_(emit_.fn()),
+        stmt_(stmt),
+        counting_(std::move(counting)),
+        outer_(emit_.builder.block),
+        assigned_(assignedNames(stmt)),
+        entry_(in_.state()) {}
+
+  void build() {
+    const size_t outliving = std::exchange(in_.frame_->outliving, entry_.variables.size());
+    do {
+      buildBody();
+    } while (!settle());
+    in_.frame_->outliving = outliving;
+    State end = std::move(in_.state());
+    collectCarried(end);
+    const ir::OpId op = counting_ && end.must(Exit::None) ? createFor() : createWhile(end);
+    continueAfter(end, fn_.op(op).results);
+  }
+
+ private:
+  struct Carried {
+    ir::ValueId initial;
+    ir::ValueId argument;
+    ir::ValueId next;
+  };
+
+  bool isAssigned(std::string_view name) const { return std::binary_search(assigned_.begin(), assigned_.end(), name); }
+
+  /// Starts a block, with an argument for each carried tensor.
+  ir::BlockId enterBlock() {
+    const ir::BlockId block = emit_.builder.block = fn_.addBlock();
+    if (counting_) fn_.addArgument(block, lower(counting_->count.type));
+    in_.step(std::ssize(entry_.variables) / 4);
+    in_.state() = entry_;
+    for (auto& [name, value] : in_.state().variables) {
+      if (!isAssigned(name)) continue;
+      value = mapTensors(
+          value, [&](const Tensor& tensor) { return Tensor{fn_.addArgument(block, lower(tensor.type)), tensor.type}; });
+    }
+    return block;
+  }
+
+  void buildBody() {
+    if (!counting_) {
+      test_ = enterBlock();
+      goesOn_ = emit_.tensor(in_.condition(in_.evaluate(*stmt_.items[0]))).id;
+    }
+    body_ = enterBlock();
+    if (counting_) in_.assign(*stmt_.items[0], loopVariable());
+    in_.run(stmt_.body, Exit::Continue);
+    in_.resume(Exit::Continue);
+    emit_.builder.block = outer_;
+  }
+
+  Tensor loopVariable() {
+    const KernelType type = scalarType(counting_->dtype);
+    Tensor value = emit_.cast(Tensor{fn_.block(body_).arguments.front(), counting_->count.type}, type);
+    const auto typed = [&](const Value& part) { return emit_.cast(part, type, {.implicit = true}); };
+    if (!identical(counting_->step, 1)) value = emit_.binary(Operator::Multiply, value, typed(counting_->step));
+    return identical(counting_->start, 0) ? value : emit_.binary(Operator::Add, typed(counting_->start), value);
+  }
+
+  /// What a variable must be on entry if the body leaves it as `last`. Nothing if it cannot be carried.
+  std::optional<Value> carriable(const Value& first, const Value& last) {
+    if (identical(first, last)) return first;
+    const auto* tensor = last.as<Tensor>();
+    if (const auto* initial = first.as<Tensor>()) {
+      const bool agrees = tensor ? tensor->type == initial->type : last.isNumber() && fits(last, initial->dtype());
+      return agrees ? std::optional(first) : std::nullopt;
+    }
+    if (first.isNumber() && last.isNumberOrTensor()) {
+      return tensor && fits(first, tensor->dtype()) ? emit_.constant(first, tensor->type) : emit_.tensor(first);
+    }
+    const auto* before = first.as<Composite>();
+    const auto* after = last.as<Composite>();
+    if (!before || !after || !before->hasFormOf(*after)) return std::nullopt;
+    Values items;
+    for (size_t i = 0; i < before->items.size(); ++i) {
+      std::optional<Value> item = carriable(before->items[i], after->items[i]);
+      if (!item) return std::nullopt;
+      items.push_back(std::move(*item));
+    }
+    return before->with(std::move(items));
+  }
+
+  Value changedType(std::string_view name, const Value& first, const Value& last) const {
+    if (last.as<Poison>()) return last;
+    return Poison{
+        "loop-type-change",
+        format("`{}` is {} before the loop, but the loop makes it {}", name, describe(first), describe(last)),
+        "a variable keeps its type and shape through this loop: start it from `tl.zeros`, or convert it with `.to()`",
+        emit_.builder.location};
+  }
+
+  /// True if the body as built agrees with the variables on entry. Otherwise it adjusts them for another try.
+  bool settle() {
+    bool settled = true;
+    for (auto& [name, value] : entry_.variables) {
+      if (!isAssigned(name) || value.as<Poison>()) continue;
+      const Value& last = *in_.state().find(name);
+      std::optional<Value> initial = carriable(value, last);
+      if (!initial) initial = changedType(name, value, last);
+      settled = settled && identical(*initial, value);
+      value = std::move(*initial);
+    }
+    return settled;
+  }
+
+  void pairTensors(const Value& first, const Value& last, ir::Values& nexts) {
+    if (const auto* tensor = first.as<Tensor>()) return nexts.push_back(emit_.convert(last, tensor->type).id);
+    const auto* whole = first.as<Composite>();
+    for (size_t i = 0; whole && i < whole->items.size(); ++i) {
+      pairTensors(whole->items[i], last.as<Composite>()->items[i], nexts);
+    }
+  }
+
+  void collectCarried(State& end) {
+    emit_.builder.block = body_;
+    ir::Values initials;
+    ir::Values nexts;
+    for (const auto& [name, value] : entry_.variables) {
+      if (!isAssigned(name)) continue;
+      for (const Tensor& tensor : tensorsIn(value)) initials.push_back(tensor.id);
+      pairTensors(value, *end.find(name), nexts);
+    }
+    emit_.builder.block = outer_;
+
+    std::unordered_map<ir::ValueId, ir::ValueId> invariant;
+    const size_t skipped = counting_ ? 1 : 0;
+    for (size_t i = 0; i < initials.size(); ++i) {
+      const ir::ValueId argument = fn_.block(body_).arguments[skipped + i];
+      varies_.push_back(nexts[i] != argument);
+      if (varies_.back()) {
+        carried_.push_back({initials[i], argument, nexts[i]});
+        continue;
+      }
+      invariant[argument] = initials[i];
+      if (!counting_) invariant[fn_.block(test_).arguments[i]] = initials[i];
+    }
+    if (!invariant.empty()) substitute(invariant, end);
+  }
+
+  void substitute(const std::unordered_map<ir::ValueId, ir::ValueId>& invariant, State& end) {
+    const auto replaced = [&](ir::ValueId id) { return invariant.contains(id) ? invariant.at(id) : id; };
+    for (const ir::BlockId block : counting_ ? std::vector{body_} : std::vector{body_, test_}) {
+      std::erase_if(fn_.block(block).arguments, [&](ir::ValueId id) { return invariant.contains(id); });
+      fn_.walk(block, [&](ir::OpId id) {
+        for (ir::ValueId& operand : fn_.op(id).operands) operand = replaced(operand);
+      });
+    }
+    for (Carried& carried : carried_) carried.next = replaced(carried.next);
+    goesOn_ = replaced(goesOn_);
+    end.result = mapTensors(end.result, [&](const Tensor& tensor) { return Tensor{replaced(tensor.id), tensor.type}; });
+  }
+
+  ir::Values column(ir::ValueId Carried::* part) const {
+    ir::Values ids;
+    for (const Carried& carried : carried_) ids.push_back(carried.*part);
+    return ids;
+  }
+
+  ir::OpId createFor() {
+    emit_.builder.at(body_).yield(column(&Carried::next));
+    ir::Values operands = column(&Carried::initial);
+    const std::vector<ir::Type> types = emit_.builder.typesOf(operands);
+    operands.insert(operands.begin(), counting_->count.id);
+    return emit_.builder.create(OpKind::For, std::move(operands), types, {.stages = counting_->stages}, {body_});
+  }
+
+  /// Also carries the counter of a `range`, first, and the result and the exit code of a loop that is left early, last.
+  ir::OpId createWhile(const State& end) {
+    ir::Builder body = emit_.builder.at(body_);
+    if (counting_) {
+      const ir::ValueId counter = fn_.block(body_).arguments.front();
+      const ir::ValueId next = body.binary(OpKind::Add, counter, body.integer(fn_.type(counter), 1));
+      carried_.insert(carried_.begin(), {emit_.zero(counting_->count.type).id, counter, next});
+      test_ = fn_.addBlock();
+      for (const Carried& carried : carried_) fn_.addArgument(test_, fn_.type(carried.argument));
+      goesOn_ = emit_.builder.at(test_).binary(OpKind::Lt, fn_.block(test_).arguments.front(), counting_->count.id);
+    }
+    if (!end.must(Exit::None)) carryExit(end);
+    emit_.builder.at(test_).yield({goesOn_});
+    body.yield(column(&Carried::next));
+    const ir::Values operands = column(&Carried::initial);
+    return emit_.builder.create(OpKind::While, operands, emit_.builder.typesOf(operands), {}, {test_, body_});
+  }
+
+  void carryExit(const State& end) {
+    std::vector<Tensor> extras = tensorsIn(end.may(Exit::Return) ? end.result : Value());
+    emit_.builder.block = body_;
+    extras.push_back(emit_.tensor(end.exitCode()));
+    emit_.builder.block = outer_;
+    for (const Tensor& extra : extras) {
+      carried_.push_back({emit_.zero(extra.type).id, fn_.addArgument(body_, lower(extra.type)), extra.id});
+      fn_.addArgument(test_, lower(extra.type));
+    }
+    // The condition may have effects, so it must not be evaluated again once the loop has been left.
+    const std::vector<ir::BlockId> sides = {fn_.addBlock(), fn_.addBlock()};
+    fn_.block(sides[0]).ops = std::exchange(fn_.block(test_).ops, {});
+    emit_.builder.at(sides[0]).yield({goesOn_});
+    emit_.builder.at(sides[1]).yield({emit_.builder.at(sides[1]).boolean(false)});
+    ir::Builder test = emit_.builder.at(test_);
+    const ir::ValueId code = fn_.block(test_).arguments.back();
+    const ir::ValueId running = test.binary(OpKind::Eq, code, test.integer(fn_.type(code), 0));
+    endless_ = fn_.constantBits(goesOn_) == 1;
+    goesOn_ = fn_.op(test.create(OpKind::If, {running}, {ir::Type{DType::I1}}, {}, sides)).result();
+  }
+
+  void continueAfter(const State& end, const ir::Values& results) {
+    State& after = in_.state() = entry_;
+    auto result = results.begin() + (counting_ && !end.must(Exit::None) ? 1 : 0);
+    auto varies = varies_.begin();
+    for (auto& [name, value] : after.variables) {
+      if (!isAssigned(name)) continue;
+      value =
+          mapTensors(value, [&](const Tensor& tensor) { return *varies++ ? Tensor{*result++, tensor.type} : tensor; });
+    }
+    for (const auto& [name, value] : std::span(end.variables).subspan(entry_.variables.size())) {
+      after.set(name,
+                Poison{"undefined-name", format("`{}` is not defined here: it is only assigned inside a loop", name),
+                       "this loop may run no times, so give it a value first", emit_.builder.location});
+    }
+    if (!end.may(Exit::Return)) return;
+    after.result = mapTensors(end.result, [&](const Tensor& tensor) { return Tensor{*result++, tensor.type}; });
+    after.code = Tensor{results.back(), scalarType(DType::I32)};
+    after.exits = (end.exits & ~State::bit(Exit::None)) | (endless_ ? 0 : State::bit(Exit::None));
+    in_.resume(Exit::Break);
+  }
+
+  Interpreter& in_;
+  Emitter& emit_;
+  ir::Function& fn_;
+  const Stmt& stmt_;
+  std::optional<Counting> counting_;  ///< nothing for a `while`
+  ir::BlockId outer_;
+  Names assigned_;
+  State entry_;
+
+  ir::BlockId test_{};
+  ir::BlockId body_{};
+  ir::ValueId goesOn_ = ir::kNoValue;
+  bool endless_ = false;
+  std::vector<Carried> carried_;
+  std::vector<bool> varies_;  ///< for each tensor that might have been carried
+};
+
+void Interpreter::loopStatement(const Stmt& stmt) {
+  if (!stmt.orElse.empty()) unsupported("the `else` of a loop");
+  const bool isFor = stmt.kind == StmtKind::For;
+  const Value iterable = isFor ? evaluate(*stmt.items[1]) : Value();
+  const Composite* range = composite(iterable, Composite::Kind::Range);
+  ++frame_->loopDepth;
+  if (isFor && (!range || emit.elementwise)) {
+    unroll(stmt, itemsOf(iterable));
+  } else {
+    emit.requireWholeTiles("`while`");
+    Loop(*this, stmt, range ? std::optional(countIterations(emit, *range)) : std::nullopt).build();
+  }
+  --frame_->loopDepth;
+}
+
+void Interpreter::unroll(const Stmt& stmt, const Values& items) {
+  const size_t outliving = std::exchange(frame_->outliving, SIZE_MAX);
+  for (auto item = items.begin(); item != items.end() && state().may(Exit::None); ++item) {
+    const auto iterate = [&] {
+      assign(*stmt.items[0], *item);
+      run(stmt.body);
+      resume(Exit::Continue);
+    };
+    state().must(Exit::None) ? iterate() : unlessLeft(iterate);
+  }
+  frame_->outliving = outliving;
+  resume(Exit::Break);
+}
+
+}  // namespace despina::frontend

@@ -1,0 +1,190 @@
+#include <algorithm>
+
+#include "frontend/constant_operators.h"
+#include "frontend/interpreter.h"
+#include "frontend/limits.h"
+#include "frontend/prelude.h"
+
+namespace despina::frontend {
+namespace {
+
+using Kind = Composite::Kind;
+using Binding = FunctionSource::Binding;
+
+Value method(const Value& function, const Value& receiver) { return Composite{Kind::Method, {function, receiver}}; }
+
+bool isFixed(const Constant& constant) {
+  const auto* host = std::get_if<HostPointer>(&constant.value);
+  const auto* builtin = std::get_if<Builtin>(&constant.value);
+  return (host && (*host)->isFixed()) || (builtin && builtin->name.starts_with("builtins."));
+}
+
+std::string attributeHint(const Value& object, std::string_view name) {
+  if (const auto* host = object.as<Host>()) return suggestSpelling(name, host->names());
+  if (const auto* space = object.as<Namespace>()) return suggestSpelling(name, prelude::namesIn(space->name));
+  if (const Composite* record = composite(object, Kind::Record)) return suggestSpelling(name, record->fields);
+  const auto* tensor = object.as<Tensor>();
+  if (!tensor) return {};
+  constexpr std::array<std::string_view, 6> kOfArrays = {"stride", "strides", "size", "ndim", "dim", "data_ptr"};
+  if (tensor->isPointer() && std::find(kOfArrays.begin(), kOfArrays.end(), name) != kOfArrays.end()) {
+    return "a kernel gets only the address of a tensor; pass its strides and sizes as arguments of their own";
+  }
+  if (name == "astype" || name == "float" || name == "half" || name == "long") return "convert with `.to(tl.float32)`";
+  std::vector<std::string> names = prelude::namesIn("language");
+  names.insert(names.end(), {"shape", "numel", "to"});
+  return suggestSpelling(name, names);
+}
+
+}  // namespace
+
+bool isBuiltin(const Value& value, std::string_view qualifiedName) {
+  return value.as<prelude::Entry>() && value.as<prelude::Entry>()->qualifiedName == qualifiedName;
+}
+
+bool Read::stillHolds() const {
+  if (isUntouched && isUntouched()) return true;
+  return (isAttribute ? owner->attribute(name) : owner->lookUp(name)) == value;
+}
+
+Value Interpreter::resolve(const Value& value) {
+  const auto* entry = value.as<prelude::Entry>();
+  if (!entry || entry->statement().kind != syntax::StmtKind::Assign) return value;
+  return evaluateIn(entry->function(), *entry->statement().items[0]);
+}
+
+std::optional<Value> Interpreter::read(const HostPointer& owner, std::string_view name, bool isAttribute) {
+  const auto isSame = [&](const Read& earlier) {
+    return earlier.name == name && earlier.isAttribute == isAttribute && earlier.owner->identity() == owner->identity();
+  };
+  if (const auto earlier = std::find_if(reads.begin(), reads.end(), isSame); earlier != reads.end()) {
+    return resolve(fromConstant(earlier->value));
+  }
+  // Watching first means that a change in between is noticed.
+  std::function<bool()> isUntouched = owner->isFixed() ? nullptr : owner->watch(name, isAttribute);
+  const std::optional<Constant> found = isAttribute ? owner->attribute(name) : owner->lookUp(name);
+  if (!found) return std::nullopt;
+  if (!owner->isFixed() && !isFixed(*found)) {
+    reads.push_back({owner, std::string(name), isAttribute, *found, std::move(isUntouched)});
+  }
+  return resolve(fromConstant(*found));
+}
+
+std::optional<Value> Interpreter::findGlobal(std::string_view name) {
+  const Function& function = frame_->function;
+  if (function.host) {
+    if (std::optional<Value> found = read(function.host, name, false)) return found;
+  } else if (name == "tl" || name == "libdevice") {
+    return Namespace{name == "tl" ? "language" : "libdevice"};
+  } else if (function.entry) {
+    const prelude::Entry* sibling = prelude::find(function.entry->space, name);
+    if (sibling && sibling->file == function.entry->file) return resolve(sibling);
+  }
+  const prelude::Entry* builtin = prelude::find("builtins", name);
+  return builtin ? std::optional(resolve(builtin)) : std::nullopt;
+}
+
+Value Interpreter::lookUp(std::string_view name) {
+  if (const Value* local = state().find(name)) {
+    if (const auto* poison = local->as<Poison>()) raise(*poison);
+    return *local;
+  }
+  if (std::optional<Value> global = findGlobal(name)) return std::move(*global);
+  std::vector<std::string> candidates =
+      frame_->function.host ? frame_->function.host->names() : std::vector<std::string>();
+  for (const auto& [variable, value] : state().variables) candidates.emplace_back(variable);
+  fail("undefined-name", format("`{}` is not defined", name),
+       prelude::find("language", name) ? format("did you mean `tl.{}`?", name) : suggestSpelling(name, candidates));
+}
+
+std::optional<Value> Interpreter::classAttribute(const Value& type, std::string_view name) {
+  if (const auto* host = type.as<HostPointer>()) return read(*host, name, true);
+  const auto* entry = type.as<prelude::Entry>();
+  const Stmt* member =
+      entry->statement().kind == syntax::StmtKind::Class ? memberOf(entry->statement(), name) : nullptr;
+  if (!member) return std::nullopt;
+  if (member->kind != syntax::StmtKind::Function) return evaluateIn(entry->function(), *member->items[0]);
+  return Function{
+      .module = entry->function().module, .definition = member, .entry = entry, .binding = bindingOf(*member)};
+}
+
+std::optional<Value> Interpreter::instanceAttribute(const Value& object, const Value& type, std::string_view name) {
+  std::optional<Value> found = classAttribute(type, name);
+  if (!found) return found;
+  const Function* function = found->as<HostPointer>() ? functionOf(*found->as<HostPointer>()) : found->as<Function>();
+  if (!function || function->binding == Binding::Static) return found;
+  return function->binding == Binding::Property ? inlineCall(*function, {{object}}) : method(*found, object);
+}
+
+std::optional<Value> Interpreter::tensorAttribute(const Value& object, std::string_view name) {
+  if (name == "dtype") return elementOf(typeOf(object));
+  if (name == "type") return typeOf(object);
+  if (name == "shape") return tupleOf(typeOf(object).shape);
+  if (name == "numel") return ir::elementCount(typeOf(object).shape);
+  if (name == "to") return method(prelude::find("language.cast"), object);
+  if (std::optional<Value> own = instanceAttribute(object, prelude::find("language.tensor"), name)) return own;
+  const prelude::Entry* function = name.starts_with('_') ? nullptr : prelude::find("language", name);
+  if (!function || !function->function().definition) return std::nullopt;
+  return method(function, object);
+}
+
+std::optional<Value> Interpreter::findAttribute(const Value& object, std::string_view name) {
+  std::optional<Value> found;
+  if (const auto* space = object.as<Namespace>()) {
+    if (const std::optional<Namespace> inner = prelude::findNamespace(*space, name)) return *inner;
+    const prelude::Entry* entry = prelude::find(space->name, name);
+    return entry ? std::optional(resolve(entry)) : std::nullopt;
+  }
+  if (object.as<Host>() || object.as<prelude::Entry>()) {
+    found = classAttribute(object, name);
+  } else if (object.isNumberOrTensor()) {
+    found = tensorAttribute(object, name);
+  } else if (const auto* type = object.as<KernelType>()) {
+    found = typeAttribute(*type, name);
+  } else if (const Composite* record = composite(object, Kind::Record)) {
+    const auto field = std::find(record->fields.begin(), record->fields.end(), name);
+    if (field == record->fields.end()) return instanceAttribute(object, record->type, name);
+    const Value& value = record->items[field - record->fields.begin()];
+    if (const auto* poison = value.as<Poison>()) raise(*poison);
+    return value;
+  } else if (object.as<std::string>()) {
+    found = instanceAttribute(object, prelude::find("builtins._Text"), name);
+  }
+  // In Triton a compile-time value is wrapped in a constexpr, whose `value` it is.
+  if (!found && name == "value" && !emit.known(object).as<Tensor>()) return emit.known(object);
+  return found;
+}
+
+Value Interpreter::attribute(const Value& object, std::string_view name) {
+  if (std::optional<Value> found = findAttribute(object, name)) return std::move(*found);
+  fail("unknown-attribute", format("{} has no attribute `{}`", describe(object), name), attributeHint(object, name));
+}
+
+Values Interpreter::itemsOf(const Value& iterable) {
+  const auto* whole = iterable.as<Composite>();
+  step(whole ? std::ssize(whole->items) : 0);
+  if (const Values* items = iterable.items()) return *items;
+  Values items;
+  if (whole && whole->kind == Kind::Dictionary) {
+    for (size_t i = 0; i < whole->items.size(); i += 2) items.push_back(whole->items[i]);
+    return items;
+  }
+  if (!whole || (whole->kind != Kind::Range && whole->kind != Kind::StaticRange)) {
+    fail("not-iterable", format("{} has no items to go through", describe(iterable)));
+  }
+  std::array<Integer, 3> bounds;
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    const std::optional<Integer> bound = emit.known(whole->items[i]).integer();
+    if (!bound) fail("not-constant", "this range is unrolled, so its bounds must be known at compile time");
+    bounds[i] = *bound;
+  }
+  const auto& [start, stop, stride] = bounds;
+  for (Integer i = start; stride.isNegative() ? i > stop : i < stop; i = i + stride) {
+    if (std::ssize(items) == kMaxItems)
+      fail("length-limit", format("at most {} iterations can be unrolled", kMaxItems));
+    step();
+    items.emplace_back(i);
+  }
+  return items;
+}
+
+}  // namespace despina::frontend

@@ -1,0 +1,179 @@
+#include <algorithm>
+#include <bit>
+
+#include "frontend/interpreter.h"
+
+namespace despina::frontend {
+
+using syntax::ExprKind;
+using syntax::StmtKind;
+
+Value State::exitCode() const { return std::has_single_bit(exits) ? Value(std::countr_zero(exits)) : code; }
+
+Value* State::find(std::string_view name) {
+  const auto found =
+      std::find_if(variables.begin(), variables.end(), [&](const auto& pair) { return pair.first == name; });
+  return found == variables.end() ? nullptr : &found->second;
+}
+
+void State::set(std::string_view name, Value value) {
+  if (Value* existing = find(name)) {
+    *existing = std::move(value);
+  } else {
+    variables.emplace_back(name, std::move(value));
+  }
+}
+
+void Interpreter::run(Rest rest) {
+  while (state().may(Exit::None)) {
+    while (!rest.suites.empty() && rest.suites.back().empty()) rest.suites.pop_back();
+    if (rest.suites.empty()) break;
+    const Stmt& stmt = *rest.suites.back().front();
+    const Visit visit(*this, stmt.range);
+    if (!state().must(Exit::None)) return unlessLeft([&] { run(std::move(rest)); });
+    rest.suites.back() = rest.suites.back().subspan(1);
+    execute(stmt, rest);
+  }
+  if (rest.atEnd != Exit::None && state().must(Exit::None)) leave(rest.atEnd);
+}
+
+void Interpreter::leave(Exit exit, Value result) {
+  if (exit != Exit::Return && frame_->loopDepth == 0) unsupported("outside a loop, `break` and `continue`");
+  state().exits = State::bit(exit);
+  state().result = std::move(result);
+}
+
+void Interpreter::execute(const Stmt& stmt, Rest& rest) {
+  switch (stmt.kind) {
+    case StmtKind::Expression: return expressionStatement(*stmt.items[0]);
+    case StmtKind::Assign:
+    case StmtKind::Augmented:
+    case StmtKind::Annotated: return assignment(stmt);
+    case StmtKind::Return: return leave(Exit::Return, evaluateOrNone(stmt.items[0]));
+    case StmtKind::Break: return leave(Exit::Break);
+    case StmtKind::Continue: return leave(Exit::Continue);
+    case StmtKind::Pass: return;
+    case StmtKind::Assert: return assertStatement(stmt);
+    case StmtKind::Raise: raiseStatement(stmt);
+    case StmtKind::Delete: return deleteStatement(*stmt.items[0]);
+    case StmtKind::If: return ifStatement(stmt, rest);
+    case StmtKind::For:
+    case StmtKind::While: return loopStatement(stmt);
+    case StmtKind::Function: return state().set(stmt.name, closure(&stmt, nullptr));
+    case StmtKind::Global: unsupported("`global` and `nonlocal`");
+    case StmtKind::Import:
+    case StmtKind::ImportFrom: unsupported("`import`");
+    case StmtKind::With: unsupported("`with`");
+    case StmtKind::Try: unsupported("`try`");
+    case StmtKind::Match:
+    case StmtKind::Clause: unsupported("`match`");
+    case StmtKind::TypeAlias:
+    case StmtKind::Class: unsupported("defining a type");
+  }
+}
+
+void Interpreter::assignment(const Stmt& stmt) {
+  const std::vector<const Expr*>& items = stmt.items;
+  if (!items[0]) return;
+  if (stmt.kind == StmtKind::Augmented) {
+    const Value current = evaluate(*items[1]);
+    return assign(*items[1], asVariable(binary(stmt.op, current, evaluate(*items[0]))));
+  }
+  const Value value = evaluate(*items[0]);
+  if (stmt.kind == StmtKind::Annotated)
+    return assign(*items[1], saysConstexpr(items[2]) ? emit.known(value) : asVariable(value));
+  for (const Expr* target : std::span(items).subspan(1)) assign(*target, asVariable(value));
+}
+
+/// In Triton `x = 0.5` makes a float32 scalar, which unlike the literal widens a float16 tile that it meets.
+Value Interpreter::asVariable(const Value& value) {
+  if (!frame_->function.isJit) return value;
+  if (value.isNumber()) {
+    const bool representable = value.as<double>() || fits(value, DType::I64) || fits(value, DType::U64);
+    return representable ? emit.tensor(value) : value;
+  }
+  const Composite* whole = composite(value, Composite::Kind::Tuple);
+  if (!whole) return value;
+  step(std::ssize(whole->items));
+  Values items;
+  for (const Value& item : whole->items) items.push_back(asVariable(item));
+  return tuple(std::move(items));
+}
+
+void Interpreter::assign(const Expr& target, const Value& value) {
+  if (target.kind == ExprKind::Name) return state().set(target.text, value);
+  if (target.kind == ExprKind::Attribute) return assignField(target, value);
+  if (target.kind != ExprKind::Tuple && target.kind != ExprKind::List) {
+    fail("immutable", "tiles and tuples cannot be changed in place",
+         "make a new one, for a tile with `tl.where`; memory is written with `tl.store`");
+  }
+  const Values items = itemsOf(value);
+  const auto isStarred = [](const Expr* part) { return part->kind == ExprKind::Starred; };
+  const int64_t stars = std::count_if(target.items.begin(), target.items.end(), isStarred);
+  const int64_t spare = std::ssize(items) - (std::ssize(target.items) - stars);
+  if (stars > 1 || spare < 0 || (stars == 0 && spare > 0)) {
+    fail("wrong-count", format("{} values cannot be unpacked into {} names", items.size(), target.items.size()));
+  }
+  auto next = items.begin();
+  for (const Expr* part : target.items) {
+    if (isStarred(part)) {
+      assign((*part)[0], tuple(Values(next, next + spare)));
+      next += spare;
+    } else {
+      assign(*part, *next++);
+    }
+  }
+}
+
+/// Records are values, so only their `__init__`, whose `self` becomes the result, can give a field a new one.
+void Interpreter::assignField(const Expr& target, const Value& value) {
+  const Value object = evaluate(target[0]);
+  const Composite* record = composite(object, Composite::Kind::Record);
+  if (!record || frame_->function.name() != "__init__") {
+    fail("immutable", "an attribute can be assigned only in the `__init__` of an aggregate");
+  }
+  const auto field = std::find(record->fields.begin(), record->fields.end(), target.text);
+  if (field == record->fields.end()) {
+    fail("unknown-attribute", format("{} has no field `{}`", describe(record->type), target.text));
+  }
+  Values items = record->items;
+  items[field - record->fields.begin()] = value;
+  assign(target[0], record->with(std::move(items)));
+}
+
+/// Triton's hints mark their operand itself, so `tl.multiple_of(x, 16)` on a line of its own must change `x`.
+void Interpreter::expressionStatement(const Expr& expr) {
+  if (expr.kind == ExprKind::String) return;
+  const Value value = evaluate(expr);
+  const ir::Op* hint = value.as<Tensor>() ? emit.fn().definer(value.as<Tensor>()->id, ir::OpKind::Hint) : nullptr;
+  if (!hint || expr.kind != ExprKind::Call || expr.items.size() < 2 || expr[1].kind != ExprKind::Name) return;
+  Value* variable = state().find(expr[1].text);
+  if (variable && identical(*variable, Tensor{hint->operands[0], value.as<Tensor>()->type})) *variable = value;
+}
+
+void Interpreter::assertStatement(const Stmt& stmt) {
+  const Value holds = evaluate(*stmt.items[0]);
+  const std::string written(frame_->function.module->text(stmt.items[0]->range));
+  callBuiltin("device_assert", {holds, stmt.items[1] ? evaluate(*stmt.items[1]) : Value(written)});
+}
+
+void Interpreter::deleteStatement(const Expr& target) {
+  if (target.kind == ExprKind::Name) {
+    return state().set(target.text,
+                       Poison{"undefined-name", format("`{}` is not defined: it was deleted", target.text)});
+  }
+  if (target.kind != ExprKind::Tuple) unsupported("`del` of anything but a variable");
+  for (const Expr* part : target.items) deleteStatement(*part);
+}
+
+void Interpreter::raiseStatement(const Stmt& stmt) {
+  const Expr* exception = stmt.items[0];
+  const bool isCall = exception && exception->kind == ExprKind::Call;
+  const std::string message = isCall ? join(evaluateAll(std::span(exception->items).subspan(1)), ", ", show) : "";
+  if (frame_->function.entry) fail("invalid-argument", message);
+  const std::string type = exception ? (isCall ? (*exception)[0] : *exception).text : "an exception";
+  fail("raised", format("the kernel raises {}{}{}", type, message.empty() ? "" : ": ", message),
+       "`raise` stops the compiler whenever it is reached; to check at run time, use `tl.device_assert`");
+}
+
+}  // namespace despina::frontend
