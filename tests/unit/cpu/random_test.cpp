@@ -31,7 +31,7 @@ class Generator {
       fn.parameters.back().facts.overlapGroup = i + 1;
     }
     zero_ = fn.addParameter("zero", DType::I64);
-    for (int statements = 1 + below(3); statements > 0; --statements) write(tile(randomShape(), 4));
+    for (int statements = 1 + below(3); statements > 0; --statements) write(tile(randomShape(), 1 + seed % 4));
     out_.yield();
   }
 
@@ -252,15 +252,18 @@ TEST(RandomPrograms, AgreeWithTheEvaluator) {
   std::vector<uint64_t> initial(kArrays * kArraySize);
   std::generate(initial.begin(), initial.end(),
                 std::mt19937_64(1));  // NOLINT(cert-msc32-c,cert-msc51-cpp): failures must repeat
+  std::string shortestFailure;
   for (int seed = 0; seed < seeds; ++seed) {
-    SCOPED_TRACE(seed);
     const Function fn = Generator(seed).fn;
     std::vector<uint64_t> found = initial;
     std::vector<uint64_t> expected = initial;
     build(fn, targets[seed % targets.size()]).run(argumentsFor(found), {});
     eval::run(fn, argumentsFor(expected), {});
-    ASSERT_TRUE(found == expected) << print(fn);
+    if (found == expected) continue;
+    ADD_FAILURE() << "seed " << seed;
+    if (shortestFailure.empty() || print(fn).size() < shortestFailure.size()) shortestFailure = print(fn);
   }
+  EXPECT_TRUE(shortestFailure.empty()) << shortestFailure;
 }
 
 }  // namespace
