@@ -37,8 +37,8 @@ struct LaunchExpression {
   bool operator==(const LaunchExpression&) const = default;
 };
 
-/// How to encode one tensor map with cuTensorMapEncodeTiled. Its base address is `kTensorMapBase` whatever the
-/// arguments are, since the kernel puts the address into the coordinates. Elements are unsigned integers and their
+/// How to encode one tensor map with cuTensorMapEncodeTiled. Its base address is that of `kTensorMapAnchor` whatever
+/// the arguments are, since the kernel puts the address into the coordinates. Elements are unsigned integers and their
 /// strides are 1; there is no interleaving, L2 promotion is 128 bytes, and the fill is zero.
 struct TensorMap {
   int elementBytes = 0;
@@ -52,7 +52,10 @@ struct TensorMap {
   bool operator==(const TensorMap&) const = default;
 };
 
-inline constexpr uint64_t kTensorMapBase = 1 << 20;
+/// A global variable in the PTX of a kernel that has tensor maps. It holds nothing. But while the copy engine fills in
+/// elements that are out of bounds it touches memory near the map's base, so the base must be real.
+inline constexpr const char* kTensorMapAnchor = "despina_anchor";
+inline constexpr int kTensorMapAnchorBytes = 128 * 1024;
 
 /// A function of libdevice that the PTX declares and calls. It must be linked in, as an `extern "C" __device__`
 /// function named `symbol`.

@@ -36,6 +36,7 @@ struct alignas(128) TensorMap {
   X(destroyLink, cuLinkDestroy, Handle)                                                                             \
   X(loadModule, cuModuleLoadData, Handle*, const void*)                                                             \
   X(getFunction, cuModuleGetFunction, Handle*, Handle, const char*)                                                 \
+  X(getGlobal, cuModuleGetGlobal_v2, uint64_t*, size_t*, Handle, const char*)                                       \
   X(getFunctionAttribute, cuFuncGetAttribute, int*, int, Handle)                                                    \
   X(setFunctionAttribute, cuFuncSetAttribute, Handle, int, int)                                                     \
   X(getOccupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, Handle, int, size_t)                           \

@@ -97,6 +97,9 @@ class GpuExecutable final : public Executable {
     cuda::Handle module = nullptr;
     cuda::check(driver_.loadModule(&module, binary_.cubin.c_str()), doing);
     cuda::check(driver_.getFunction(&function_, module, program.entry.c_str()), doing);
+    if (!program.tensorMaps.empty()) {
+      cuda::check(driver_.getGlobal(&anchor_, nullptr, module, gpu::kTensorMapAnchor), doing);
+    }
     cuda::check(driver_.setFunctionAttribute(function_, kMaxDynamicSharedBytes, program.sharedBytes), doing);
     cuda::check(driver_.getOccupancy(&residentBlocks_, function_, program.threads, program.sharedBytes), doing);
     residentBlocks_ *= gpu.multiprocessors;
@@ -143,10 +146,9 @@ class GpuExecutable final : public Executable {
       extents[axis] = std::clamp<int64_t>(evaluate(recipe.extents[axis], values), 1, INT32_MAX);
       if (axis + 1 < rank) strides[axis] = evaluate(recipe.strides[axis], values);
     }
-    cuda::check(
-        driver_.encodeTensorMap(&map, unsignedTypeOf(recipe.elementBytes), rank, gpu::kTensorMapBase, extents, strides,
-                                box, kUnitStrides, 0, swizzleOf(recipe.swizzleBytes), kPromoteTo128Bytes, 0),
-        "encoding a tensor map");
+    cuda::check(driver_.encodeTensorMap(&map, unsignedTypeOf(recipe.elementBytes), rank, anchor_, extents, strides, box,
+                                        kUnitStrides, 0, swizzleOf(recipe.swizzleBytes), kPromoteTo128Bytes, 0),
+                "encoding a tensor map");
   }
 
   void showForms(const Observer& observe) const override {
@@ -161,6 +163,7 @@ class GpuExecutable final : public Executable {
   GpuBinary binary_;
   std::vector<DType> parameterTypes_;
   int residentBlocks_ = 0;
+  uint64_t anchor_ = 0;
 };
 
 }  // namespace

@@ -215,6 +215,15 @@ Status cuModuleGetFunction(Kernel** kernel, Module* module, const char* name) {
   });
 }
 
+Status cuModuleGetGlobal_v2(uint64_t* address, size_t* size, Module* module, const char* name) {
+  return guarded([&] {
+    const auto found = module->program.syntax.globalsByName.find(name);
+    require(found != module->program.syntax.globalsByName.end(), "no variable has that name", Status::NotFound);
+    *address = found->second.value;
+    if (size) *size = found->second.size;
+  });
+}
+
 Status cuFuncSetAttribute(Kernel* kernel, int attribute, int value) {
   return guarded([&] {
     if (attribute != 8) return;  // the limit on dynamic shared memory

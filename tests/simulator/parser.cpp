@@ -158,7 +158,9 @@ class Parser {
       size *= lexer_.peek() == "]" ? 0 : parseInteger();
       lexer_.expect("]");
     }
-    return scope_->symbols[name] = allocate(storage, size, kernel);
+    const Symbol symbol = allocate(storage, size, kernel);
+    if (symbol.space == Space::Global) syntax_.globalsByName[name] = symbol;
+    return scope_->symbols[name] = symbol;
   }
 
   Symbol allocate(const Storage& storage, uint32_t size, Function* kernel) {

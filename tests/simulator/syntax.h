@@ -81,6 +81,7 @@ struct Syntax {
   std::deque<Scope> scopes;
   std::unordered_map<std::string_view, Function> functions;
   std::deque<std::vector<std::byte>> globals;
+  std::unordered_map<std::string_view, Symbol> globalsByName;
   uint32_t registerCount = 0;
   uint32_t localBytes = 0;
   uint32_t dynamicSharedStart = kSharedStart;

@@ -37,14 +37,15 @@ class Coordinates {
     }
     const Operand skipped = code_.add(
         code_.widen(start_[0]), code_.mul(code_.widen(start_[1]), role.scalar(access.box[box.axes[1].axis].stride)));
-    const Operand address = code_.sub(code_.sub(role.scalar(access.pointer), imm64(kTensorMapBase)),
-                                      code_.mul(skipped, imm64(box.elementBytes)));
+    const Operand address = code_.sub(
+        code_.sub(role.scalar(access.pointer), role.threads.invariant([&] { return role.threads.module.anchor(); })),
+        code_.mul(skipped, imm64(box.elementBytes)));
     constexpr int kFineCount = 1 << (BulkBox::kCoarseShift - BulkBox::kFineShift);
     // A dead box lies wholly out of bounds, at an address that means nothing.
     fine_ = code_.select(isLive,
-                         code_.bitAnd(code_.shift(code_.narrow(address), -BulkBox::kFineShift), imm(kFineCount - 1)),
+                         code_.bitAnd(code_.narrow(code_.shift(address, -BulkBox::kFineShift)), imm(kFineCount - 1)),
                          imm(kFineCount));
-    coarse_ = code_.bitAnd(code_.narrow(code_.shift(address, -BulkBox::kCoarseShift)), imm(INT32_MAX));
+    coarse_ = code_.narrow(code_.shift(address, -BulkBox::kCoarseShift));
   }
 
   std::string at(Operand column, Operand row) const {

@@ -64,13 +64,13 @@ std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const Acce
 }
 
 TensorMap BulkBox::tensorMap(int columns, int rows) const {
-  constexpr int kAddressBits = 57;
+  constexpr int kAddressBits = 64;
   return {.elementBytes = elementBytes,
           .swizzleBytes = columns * elementBytes,
           .box = {columns, rows, 1, 1},
           .extents = {axes[0].extent.value_or(fixed(axes[0].size)), axes[1].extent.value_or(fixed(axes[1].size)),
                       fixed(1 << (kCoarseShift - kFineShift)), fixed(1 << (kAddressBits - kCoarseShift))},
-          .strides = {rowStrideBytes, fixed(1 << kFineShift), fixed(1 << kCoarseShift)}};
+          .strides = {rowStrideBytes, fixed(1 << kFineShift), fixed(int64_t{1} << kCoarseShift)}};
 }
 
 }  // namespace despina::gpu

@@ -12,9 +12,9 @@ namespace despina::gpu {
 ///
 /// A tensor map is fixed at launch, yet our boxes may start and end anywhere, even where memory says. So the map does
 /// not describe the user's tensor. It describes one tile, with the tensor's row stride, and two more axes whose strides
-/// are 16 bytes and 1 GiB, so that their coordinates can spell any address. To keep just the first `end` of `size`
-/// rows, the copy starts at row `size - end`, which pushes the others out of bounds, and the address is lowered to
-/// match.
+/// are 16 bytes and 16 GiB, so that their coordinates can spell any address, modulo 2^64. To keep just the first `end`
+/// of `size` rows, the copy starts at row `size - end`, which pushes the others out of bounds, and the address is
+/// lowered to match.
 ///
 /// That clips one side of an axis. An axis bounded on both sides needs the distance between them to be known at launch;
 /// the map then has that extent.
@@ -26,7 +26,7 @@ struct BulkBox {
   };
 
   static constexpr int kFineShift = 4;
-  static constexpr int kCoarseShift = 30;
+  static constexpr int kCoarseShift = 34;
   /// The most rows of one copy.
   static constexpr int kMostRows = 256;
 

@@ -50,20 +50,26 @@ Operand Module::sharedBase() {
   return base;
 }
 
-Operand Module::string(const std::string& text) {
-  const size_t number = strings_.emplace(text, strings_.size()).first->second;
+Operand Module::addressOf(const std::string& symbol, std::string_view space) {
   const Operand address = code.fresh(Kind::B64);
-  code.define({address}, format("mov.b64 {}, text${}", address, number));
-  return code.compute(Kind::B64, "cvta.global.u64", {address});
+  code.define({address}, format("mov.b64 {}, {}", address, symbol));
+  return code.compute(Kind::B64, format("cvta.{}.u64", space), {address});
+}
+
+Operand Module::string(const std::string& text) {
+  return addressOf(format("text${}", strings_.emplace(text, strings_.size()).first->second), "global");
 }
 
 Operand Module::tensorMap(TensorMap map) {
   std::vector<TensorMap>& maps = program_.tensorMaps;
   const size_t number = std::find(maps.begin(), maps.end(), map) - maps.begin();
   if (number == maps.size()) maps.push_back(std::move(map));
-  const Operand address = code.fresh(Kind::B64);
-  code.define({address}, format("mov.b64 {}, map${}", address, number));
-  return code.compute(Kind::B64, "cvta.param.u64", {address});
+  return addressOf(format("map${}", number), "param");
+}
+
+Operand Module::anchor() {
+  declarations_.insert(format(".visible .global .align 1024 .b8 {}[{}];\n", kTensorMapAnchor, kTensorMapAnchorBytes));
+  return addressOf(kTensorMapAnchor, "global");
 }
 
 Operand Module::call(const std::string& symbol, std::optional<Kind> result, const Operands& arguments) {

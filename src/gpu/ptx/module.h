@@ -24,6 +24,8 @@ class Module {
   Operand string(const std::string& text);
   /// The generic address of a kernel parameter that holds this tensor map.
   Operand tensorMap(TensorMap map);
+  /// The base address of all tensor maps.
+  Operand anchor();
   /// Calls a function that is defined elsewhere, and gives its result, if it has one.
   Operand call(const std::string& symbol, std::optional<Kind> result, const Operands& arguments);
   /// The symbol under which a function of libdevice will be linked in.
@@ -35,6 +37,7 @@ class Module {
   Program finish(int threads, int sharedBytes, int registerLimit);
 
  private:
+  Operand addressOf(const std::string& symbol, std::string_view space);
   std::string signature() const;
 
   const ir::Function& fn_;

@@ -67,6 +67,8 @@ Action arriveAfterCopies(Decoder& d) {
       Mbarrier& barrier = warp.block.mbarrier(warp.sharedAddress(address, lane, 8));
       if (!counted) ++barrier.pendingArrivals;
       barrier.copies.emplace_back([&warp, &barrier, lane, count = warp.threads[lane].copies.issued()] {
+        // Copies that their own thread has waited for are ordered by what that thread did.
+        if (warp.threads[lane].copies.finished() >= count) barrier.gathering.merge(warp.history);
         finishCopies(warp, lane, count, barrier.access(0));
         barrier.update(1, 0);
       });
