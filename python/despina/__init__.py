@@ -9,7 +9,7 @@ from . import _bridge, _native, backends, compiler, errors, knobs, language, run
 from ._stand_in import install
 from .compiler import CompilationError, compile
 from .errors import TritonError
-from .language._decorators import constexpr_function
+from .language._decorators import aggregate, constexpr_function
 from .runtime import (
     Config,
     InterpreterError,
@@ -37,6 +37,7 @@ __all__ = [
     "OutOfResources",
     "TensorWrapper",
     "TritonError",
+    "aggregate",
     "autotune",
     "backends",
     "cdiv",

@@ -1,2 +1,46 @@
-def constexpr_function(fn):
+"""Decorators for what kernels use besides `jit` functions."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ._constexpr import unwrap
+
+T = TypeVar("T")
+
+
+def constexpr_function(fn: Callable[..., Any]) -> Any:
+    """Marks a Python function that kernels call while they compile. Python can call it too."""
+
+    @functools.wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return fn(*map(unwrap, args), **{name: unwrap(value) for name, value in kwargs.items()})
+
+    call.fn = fn  # type: ignore[attr-defined]
+    return call
+
+
+def aggregate(cls: type[T]) -> type[T]:
+    """Makes a class whose annotated fields hold tensors and compile-time values in a kernel. Instances do not change."""
+    fields = tuple(dict.fromkeys(name for base in reversed(cls.__mro__) for name in inspect.get_annotations(base)))
+    target: Any = cls
+    target._fields = fields
+    target._field_defaults = {name: getattr(cls, name) for name in fields if hasattr(cls, name)}
+    if cls.__init__ is object.__init__:
+        target.__init__ = assign_fields
+    return cls
+
+
+def assign_fields(self: Any, *args: Any, **kwargs: Any) -> None:
+    """The `__init__` of an aggregate that has none of its own."""
+    given = dict(zip(self._fields, args, strict=False))
+    values = self._field_defaults | given | kwargs
+    if len(args) > len(given) or given.keys() & kwargs.keys() or values.keys() != set(self._fields):
+        raise TypeError(f"{type(self).__name__} takes one value for each of {', '.join(self._fields)}")
+    vars(self).update(values)
+
+
+def builtin(fn: T) -> T:
+    """Marks a function that extends the language. Like any plain function, it is inlined where it meets a tensor."""
     return fn

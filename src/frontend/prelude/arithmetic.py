@@ -1,6 +1,7 @@
 """Arithmetic."""
 
 import despina.language as tl
+from despina.language.extra import libdevice
 
 
 def _operation(name, *operands, approximate=False, propagate_nan=False, rounding=None):
@@ -158,7 +159,7 @@ def _power(base, exponent):
     product = tl.to_tensor(base * exponent)
     if product.dtype.is_floating():
         wide = _floating(product).dtype
-        return _math("pow", tl.cast(base, wide), tl.cast(exponent, wide)).to(
+        return libdevice.pow(tl.cast(base, wide), tl.cast(exponent, wide)).to(
             product.dtype
         )
     return _integer_power(tl.cast(base, product.dtype), exponent)
@@ -223,3 +224,16 @@ def _collect(lanes):
 
 def inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack):
     """Applies PTX to `pack` elements of each argument at a time. `dtype` is the result's, or a tuple for several."""
+
+
+def extern_elementwise(lib_name, lib_path, args, arg_type_symbol_dict, is_pure):
+    """Calls the symbol that the dictionary gives for the arguments' dtypes. Only libdevice's symbols are known."""
+    dtypes = [arg.dtype for arg in args]
+    if dtypes not in arg_type_symbol_dict:
+        raise ValueError(f"the external function has no form for arguments of the types {dtypes}")
+    symbol, dtype = arg_type_symbol_dict[dtypes]
+    name = symbol[len("__nv_") :]
+    for candidate in (name, name[:-1]):
+        if symbol.startswith("__nv_") and hasattr(libdevice, candidate):
+            return getattr(libdevice, candidate)(*args).to(dtype)
+    raise ValueError(f"the external function {symbol} is not supported: only those of `tl.extra.libdevice` are")

@@ -1,0 +1,26 @@
+"""Every name of the language, and the few more that libraries use to extend it."""
+
+from typing import Any
+
+from .. import _native
+from . import _host
+from ._constexpr import constexpr
+from ._constexpr import unwrap as _unwrap_if_constexpr
+from ._declarations import members
+from ._decorators import aggregate as _aggregate
+from ._decorators import builtin
+from ._decorators import builtin as extern
+from ._types import dtype, str_to_ty, void
+
+TRITON_MAX_TENSOR_NUMEL = 1 << 20
+
+__all__ = ["TRITON_MAX_TENSOR_NUMEL", "_aggregate", "_unwrap_if_constexpr", "builtin", "constexpr", "dtype", "extern", "str_to_ty", "void"]
+__all__ += members("language")
+globals().update(members("language"))
+
+_native.connect_language(_host)
+
+
+def __getattr__(name: str) -> Any:
+    """Tells type checkers that there are more names than they can see."""
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,29 @@
+"""What a kernel is being compiled for. Called from Python, these describe the default device instead."""
+
+from typing import Any
+
+from ._declarations import stands_for
+
+
+def current_target() -> Any:
+    from ..runtime.driver import driver
+
+    return driver.active.get_current_target()
+
+
+@stands_for("target_info.is_cuda")
+def is_cuda() -> bool:
+    return bool(current_target().backend == "cuda")
+
+
+@stands_for("target_info.cuda_capability_geq")
+def cuda_capability_geq(major: int, minor: int = 0) -> bool:
+    return is_cuda() and current_target().arch >= major * 10 + minor
+
+
+@stands_for("target_info.is_hip")
+def is_hip() -> bool:
+    return False
+
+
+is_hip_cdna3 = is_hip_cdna4 = is_hip

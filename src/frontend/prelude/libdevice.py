@@ -1,0 +1,328 @@
+"""libdevice: `tl.extra.libdevice`. Float operands meet as float64 if one of them is, and otherwise as float32."""
+
+import despina.language as tl
+
+
+def _floats(operands):
+    dtype = tl.float64 if any([isinstance(x, tl.tensor) and x.dtype == tl.float64 for x in operands]) else tl.float32
+    return [tl.cast(x, dtype) for x in operands]
+
+
+def _real(name, result=None):
+    return lambda *args: tl._math(name, *_floats(args), dtype=result)
+
+
+def _whole(name, result=None):
+    return lambda *args: tl._math(name, *[tl._comparing(tl.to_tensor(x)) for x in args], dtype=result)
+
+
+def _scaling(name):
+    return lambda arg0, arg1: tl._math(name, tl._floating(arg0), tl.cast(arg1, tl.int32))
+
+
+def _of_order(name):
+    return lambda arg0, arg1: tl._math(name, tl.cast(arg0, tl.int32), tl._floating(arg1), dtype=tl._floating(arg1).dtype)
+
+
+def _wide(function):
+    return lambda *args: function(*_floats(args))
+
+
+def _rounding(direction):
+    return lambda arg0: tl._operation("round", tl._floating(arg0), rounding=direction)
+
+
+def _to_integer(dtype, direction):
+    return lambda arg0: _rounding(direction)(arg0).to(dtype)
+
+
+def _converting(source, target, name=None):
+    """To the nearest, or else by the function of that name."""
+    return lambda arg0: tl._math(name, tl.cast(arg0, source), dtype=target) if name else tl.cast(arg0, source).to(target)
+
+
+def _reinterpreting(source, target):
+    return lambda arg0: tl.cast(arg0, source).to(target, bitcast=True)
+
+
+def _fast(name, otherwise):
+    """A GPU's own instruction."""
+    return lambda arg0: tl._math(name, tl.cast(arg0, tl.float32), approximate=True) if tl._is_gpu() else otherwise(tl.cast(arg0, tl.float32))
+
+
+def _bits(x):
+    x = tl._floating(x)
+    return x.to(tl.get_int_dtype(x.dtype.primitive_bitwidth, signed=True), bitcast=True)
+
+
+def exp(arg0):
+    x = tl._floating(arg0)
+    if not tl._is_gpu() or x.dtype == tl.float64:
+        return tl.exp(x)
+    # Unlike tl.exp, this makes up for what rounding the scaled argument loses.
+    scaled = x * 1.4426950216293335
+    lost = tl.fma(x, 1.9259630335000111e-08, tl.fma(x, 1.4426950216293335, -scaled))
+    power = tl.exp2(scaled)
+    return tl.where(tl.abs(scaled) < 128, tl.fma(power, lost * 0.6931471805599453, power), power)
+
+
+def isnan(arg0):
+    return tl._floating(arg0) != arg0
+
+
+def isinf(arg0):
+    return tl.abs(tl._floating(arg0)) == float("inf")
+
+
+def finitef(arg0):
+    return tl.abs(tl._floating(arg0)) < float("inf")
+
+
+def signbit(arg0):
+    return (_bits(arg0) < 0).to(tl.int32)
+
+
+def copysign(arg0, arg1):
+    size, sign = _floats((arg0, arg1))
+    return tl.where(_bits(sign) < 0, -tl.abs(size), tl.abs(size))
+
+
+def round(arg0):
+    x = tl._floating(arg0)
+    whole = trunc(x)
+    return tl.where(tl.abs(x - whole) >= 0.5, whole + copysign(1.0, x), whole)
+
+
+def llround(arg0):
+    return round(arg0).to(tl.int64)
+
+
+def saturatef(arg0):
+    return tl.clamp(tl._floating(arg0), 0.0, 1.0)
+
+
+def mulhi(arg0, arg1):
+    return tl._operation("mul_high", arg0, arg1)
+
+
+def double2hiint(arg0):
+    return (double_as_longlong(arg0) >> 32).to(tl.int32)
+
+
+def double2loint(arg0):
+    return double_as_longlong(arg0).to(tl.int32)
+
+
+def hiloint2double(arg0, arg1):
+    return longlong_as_double(tl.cast(arg0, tl.int64) << 32 | tl.cast(arg1, tl.uint32))
+
+
+def fast_expf(arg0):
+    return tl.exp(tl.cast(arg0, tl.float32))
+
+
+def fast_exp10f(arg0):
+    return tl.exp2(tl.cast(arg0, tl.float32) * 3.321928094887362)
+
+
+def fast_logf(arg0):
+    return fast_log2f(arg0) * 0.6931471805599453
+
+
+def fast_log10f(arg0):
+    return fast_log2f(arg0) * 0.3010299956639812
+
+
+def fast_powf(arg0, arg1):
+    return tl.exp2(fast_log2f(arg0) * tl.cast(arg1, tl.float32))
+
+
+def fast_tanf(arg0):
+    return fast_sinf(arg0) / fast_cosf(arg0)
+
+
+fast_sinf = _fast("sin", tl.sin)
+fast_cosf = _fast("cos", tl.cos)
+fast_log2f = _fast("log2", tl.log2)
+fast_tanhf = _fast("tanh", tl.tanh)
+fast_dividef = _wide(tl.fdiv)
+isfinited = finitef
+abs = tl.abs
+
+exp2 = _wide(tl.exp2)
+log = _wide(tl.log)
+log2 = _wide(tl.log2)
+sin = _wide(tl.sin)
+cos = _wide(tl.cos)
+tanh = _wide(tl.tanh)
+erf = _wide(tl.erf)
+rsqrt = _wide(tl.rsqrt)
+floor = _wide(tl.floor)
+ceil = _wide(tl.ceil)
+fma = _wide(tl.fma)
+div_rn = _wide(tl.div_rn)
+sqrt_rn = _wide(tl.sqrt_rn)
+sqrt = sqrt_rn
+fma_rn = fma
+fmod = _wide(lambda x, y: x % y)
+rcp_rn = _wide(lambda x: tl.div_rn(1.0, x))
+trunc = _rounding("zero")
+rint = _rounding("nearest")
+nearbyint = rint
+llrint = _to_integer(tl.int64, "nearest")
+
+acos = _real("acos")
+acosh = _real("acosh")
+asin = _real("asin")
+asinh = _real("asinh")
+atan = _real("atan")
+atan2 = _real("atan2")
+atanh = _real("atanh")
+cbrt = _real("cbrt")
+cosh = _real("cosh")
+cospi = _real("cospi")
+cyl_bessel_i0 = _real("cyl_bessel_i0")
+cyl_bessel_i1 = _real("cyl_bessel_i1")
+erfc = _real("erfc")
+erfcinv = _real("erfcinv")
+erfcx = _real("erfcx")
+erfinv = _real("erfinv")
+exp10 = _real("exp10")
+expm1 = _real("expm1")
+fdim = _real("fdim")
+hypot = _real("hypot")
+j0 = _real("j0")
+j1 = _real("j1")
+lgamma = _real("lgamma")
+log10 = _real("log10")
+log1p = _real("log1p")
+logb = _real("logb")
+nextafter = _real("nextafter")
+norm3d = _real("norm3d")
+norm4d = _real("norm4d")
+normcdf = _real("normcdf")
+normcdfinv = _real("normcdfinv")
+pow = _real("pow")
+rcbrt = _real("rcbrt")
+rcp64h = _real("rcp64h")
+remainder = _real("remainder")
+rhypot = _real("rhypot")
+rnorm3d = _real("rnorm3d")
+rnorm4d = _real("rnorm4d")
+rsqrt_rn = _real("rsqrt_rn")
+sinh = _real("sinh")
+sinpi = _real("sinpi")
+tan = _real("tan")
+tgamma = _real("tgamma")
+y0 = _real("y0")
+y1 = _real("y1")
+ilogb = _real("ilogb", tl.int32)
+ldexp = _scaling("ldexp")
+scalbn = _scaling("scalbn")
+jn = _of_order("jn")
+yn = _of_order("yn")
+
+add_rn = _real("add_rn")
+add_rz = _real("add_rz")
+add_rd = _real("add_rd")
+add_ru = _real("add_ru")
+sub_rn = _real("sub_rn")
+sub_rz = _real("sub_rz")
+sub_rd = _real("sub_rd")
+sub_ru = _real("sub_ru")
+mul_rn = _real("mul_rn")
+mul_rz = _real("mul_rz")
+mul_rd = _real("mul_rd")
+mul_ru = _real("mul_ru")
+div_rz = _real("div_rz")
+div_rd = _real("div_rd")
+div_ru = _real("div_ru")
+fma_rz = _real("fma_rz")
+fma_rd = _real("fma_rd")
+fma_ru = _real("fma_ru")
+rcp_rz = _real("rcp_rz")
+rcp_rd = _real("rcp_rd")
+rcp_ru = _real("rcp_ru")
+sqrt_rz = _real("sqrt_rz")
+sqrt_rd = _real("sqrt_rd")
+sqrt_ru = _real("sqrt_ru")
+
+clz = _whole("clz", tl.int32)
+ffs = _whole("ffs", tl.int32)
+popc = _whole("popc", tl.int32)
+brev = _whole("brev")
+byte_perm = _whole("byte_perm")
+hadd = _whole("hadd")
+rhadd = _whole("rhadd")
+mul24 = _whole("mul24")
+sad = _whole("sad")
+
+float2int_rn = _to_integer(tl.int32, "nearest")
+float2int_rz = _to_integer(tl.int32, "zero")
+float2int_rd = _to_integer(tl.int32, "down")
+float2int_ru = _to_integer(tl.int32, "up")
+float2uint_rn = _to_integer(tl.uint32, "nearest")
+float2uint_rz = _to_integer(tl.uint32, "zero")
+float2uint_rd = _to_integer(tl.uint32, "down")
+float2uint_ru = _to_integer(tl.uint32, "up")
+float2ll_rn = _to_integer(tl.int64, "nearest")
+float2ll_rz = _to_integer(tl.int64, "zero")
+float2ll_rd = _to_integer(tl.int64, "down")
+float2ll_ru = _to_integer(tl.int64, "up")
+float2ull_rn = _to_integer(tl.uint64, "nearest")
+float2ull_rz = _to_integer(tl.uint64, "zero")
+float2ull_rd = _to_integer(tl.uint64, "down")
+float2ull_ru = _to_integer(tl.uint64, "up")
+double2int_rn = _to_integer(tl.int32, "nearest")
+double2int_rz = _to_integer(tl.int32, "zero")
+double2int_rd = _to_integer(tl.int32, "down")
+double2int_ru = _to_integer(tl.int32, "up")
+double2uint_rn = _to_integer(tl.uint32, "nearest")
+double2uint_rz = _to_integer(tl.uint32, "zero")
+double2uint_rd = _to_integer(tl.uint32, "down")
+double2uint_ru = _to_integer(tl.uint32, "up")
+double2ll_rn = _to_integer(tl.int64, "nearest")
+double2ll_rz = _to_integer(tl.int64, "zero")
+double2ll_rd = _to_integer(tl.int64, "down")
+double2ll_ru = _to_integer(tl.int64, "up")
+double2ull_rn = _to_integer(tl.uint64, "nearest")
+double2ull_rz = _to_integer(tl.uint64, "zero")
+double2ull_rd = _to_integer(tl.uint64, "down")
+double2ull_ru = _to_integer(tl.uint64, "up")
+
+double2float_rn = _converting(tl.float64, tl.float32)
+double2float_rz = _converting(tl.float64, tl.float32, "double2float_rz")
+double2float_rd = _converting(tl.float64, tl.float32, "double2float_rd")
+double2float_ru = _converting(tl.float64, tl.float32, "double2float_ru")
+int2float_rn = _converting(tl.int32, tl.float32)
+int2float_rz = _converting(tl.int32, tl.float32, "int2float_rz")
+int2float_rd = _converting(tl.int32, tl.float32, "int2float_rd")
+int2float_ru = _converting(tl.int32, tl.float32, "int2float_ru")
+int2double_rn = _converting(tl.int32, tl.float64)
+uint2float_rn = _converting(tl.uint32, tl.float32)
+uint2float_rz = _converting(tl.uint32, tl.float32, "uint2float_rz")
+uint2float_rd = _converting(tl.uint32, tl.float32, "uint2float_rd")
+uint2float_ru = _converting(tl.uint32, tl.float32, "uint2float_ru")
+uint2double_rn = _converting(tl.uint32, tl.float64)
+ll2float_rn = _converting(tl.int64, tl.float32)
+ll2float_rz = _converting(tl.int64, tl.float32, "ll2float_rz")
+ll2float_rd = _converting(tl.int64, tl.float32, "ll2float_rd")
+ll2float_ru = _converting(tl.int64, tl.float32, "ll2float_ru")
+ll2double_rn = _converting(tl.int64, tl.float64)
+ll2double_rz = _converting(tl.int64, tl.float64, "ll2double_rz")
+ll2double_rd = _converting(tl.int64, tl.float64, "ll2double_rd")
+ll2double_ru = _converting(tl.int64, tl.float64, "ll2double_ru")
+ull2float_rn = _converting(tl.uint64, tl.float32)
+ull2float_rz = _converting(tl.uint64, tl.float32, "ull2float_rz")
+ull2float_rd = _converting(tl.uint64, tl.float32, "ull2float_rd")
+ull2float_ru = _converting(tl.uint64, tl.float32, "ull2float_ru")
+ull2double_rn = _converting(tl.uint64, tl.float64)
+ull2double_rz = _converting(tl.uint64, tl.float64, "ull2double_rz")
+ull2double_rd = _converting(tl.uint64, tl.float64, "ull2double_rd")
+ull2double_ru = _converting(tl.uint64, tl.float64, "ull2double_ru")
+float_as_int = _reinterpreting(tl.float32, tl.int32)
+int_as_float = _reinterpreting(tl.int32, tl.float32)
+float_as_uint = _reinterpreting(tl.float32, tl.uint32)
+uint_as_float = _reinterpreting(tl.uint32, tl.float32)
+double_as_longlong = _reinterpreting(tl.float64, tl.int64)
+longlong_as_double = _reinterpreting(tl.int64, tl.float64)
