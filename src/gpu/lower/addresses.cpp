@@ -49,12 +49,8 @@ Addresses::Addresses(Role& role, OpId access, const Layout& wanted, int mostByte
 
 Operand Addresses::advance(Operand address, const Axis& axis, Operand steps) {
   if (steps.is(0) || axis.stride.is(0)) return address;
-  const auto product = [&](Operand a, Operand b) { return code_.compute(Kind::B64, "mad.wide.s32", {a, b, address}); };
-  if (axis.stride.kind == Kind::B32) return product(axis.stride, code_.mul(steps, imm(byteSize(dtype))));
-  if (axis.stride.isImmediate && !steps.isImmediate && imm(axis.stride.value).value == axis.stride.value) {
-    return product(steps, imm(axis.stride.value));
-  }
-  return code_.add(address, code_.mul(axis.stride, code_.widen(steps, false)));
+  if (axis.stride.kind == Kind::B64) return code_.add(address, code_.mul(axis.stride, code_.widen(steps)));
+  return code_.compute(Kind::B64, "mad.wide.s32", {axis.stride, code_.mul(steps, imm(byteSize(dtype))), address});
 }
 
 Addresses::Address Addresses::of(int reg) {

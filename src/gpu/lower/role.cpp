@@ -92,7 +92,7 @@ Tile Role::compute(OpId id, const Layout& layout) {
       const Operand own = threads.coordinate(layout, type.shape, 0);
       for (int reg = 0; reg < layout.registerCount(); ++reg) {
         const Operand index = code.add(own, imm(layout.indexOf(reg)));
-        tile.elements.push_back(bitWidth(type.dtype) == 64 ? code.widen(index, false) : index);
+        tile.elements.push_back(bitWidth(type.dtype) == 64 ? code.widen(index) : index);
       }
       return tile;
     }

@@ -128,7 +128,10 @@ Operand Code::sub(Operand a, Operand b) {
 Operand Code::mul(Operand a, Operand b) {
   if (a.isImmediate && b.isImmediate) return wrapped(a, static_cast<uint64_t>(a.value) * b.value);
   if (a.is(0) || b.is(0)) return wrapped(a, 0);
-  return b.is(1) ? a : a.is(1) ? b : integer("mul.lo", 's', a, b);
+  if (a.is(1) || b.is(1)) return b.is(1) ? a : b;
+  const std::optional<Operand> narrowA = asNarrow(a);
+  const std::optional<Operand> narrowB = asNarrow(b);
+  return narrowA && narrowB ? compute(Kind::B64, "mul.wide.s32", {*narrowA, *narrowB}) : integer("mul.lo", 's', a, b);
 }
 
 Operand Code::min(Operand a, Operand b) {
@@ -181,11 +184,20 @@ Operand Code::select(Operand condition, Operand ifTrue, Operand ifFalse) {
 
 Operand Code::widen(Operand a, bool isSigned) {
   if (a.isImmediate) return imm64(isSigned ? a.value : static_cast<uint32_t>(a.value));
-  return compute(Kind::B64, isSigned ? "cvt.s64.s32" : "cvt.u64.u32", {a});
+  const Operand wide = compute(Kind::B64, isSigned ? "cvt.s64.s32" : "cvt.u64.u32", {a});
+  if (isSigned && !registers_[a.value].isVariable) registers_[wide.value].extended = a;
+  return wide;
+}
+
+std::optional<Operand> Code::asNarrow(Operand a) const {
+  if (a.kind != Kind::B64) return std::nullopt;
+  if (!a.isImmediate) return registers_[a.value].extended;
+  return imm(a.value).value == a.value ? std::optional(imm(a.value)) : std::nullopt;
 }
 
 Operand Code::narrow(Operand a) {
   if (a.kind == Kind::B32) return a;
+  if (const std::optional<Operand> known = asNarrow(a)) return *known;
   return a.isImmediate ? imm(a.value) : compute(Kind::B32, "cvt.u32.u64", {a});
 }
 

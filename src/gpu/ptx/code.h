@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -118,6 +119,8 @@ class Code {
     bool isVariable = false;
     uint32_t version = 0;
     Origin origin;
+    /// The 32-bit register that this one is the sign extension of.
+    std::optional<Operand> extended;
   };
 
   struct Instruction {
@@ -133,6 +136,8 @@ class Code {
   };
 
   Operand integer(std::string_view operation, char type, Operand a, Operand b);
+  /// The same number in 32 bits, if the 64-bit operand is known to fit.
+  std::optional<Operand> asNarrow(Operand a) const;
   std::vector<bool> findLive() const;
 
   std::vector<Register> registers_;
