@@ -7,6 +7,7 @@
 
 // IWYU pragma: begin_exports
 #include "despina/argument.h"
+#include "despina/autotuner.h"
 #include "despina/cache.h"
 #include "despina/device.h"
 #include "despina/error.h"

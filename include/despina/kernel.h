@@ -93,10 +93,10 @@ class DESPINA_API CompiledKernel {
 /// code, and any number of threads may use one at once. Mistakes are thrown as Error.
 class DESPINA_API Kernel {
  public:
-  /// Reads a Python file without running it.
-  static Kernel fromFile(const std::string& path, std::string_view name);
+  /// Reads a Python file without running it. The name may be left out if the file has just one jit function.
+  static Kernel fromFile(const std::string& path, std::string_view name = {});
   /// `path` is for messages, and for finding the files that the text imports.
-  static Kernel fromSource(std::string text, std::string_view name, std::string path = "<string>");
+  static Kernel fromSource(std::string text, std::string_view name = {}, std::string path = "<string>");
 
   Kernel(std::string name, std::shared_ptr<const Host> function, std::vector<Parameter> parameters);
 
@@ -112,12 +112,16 @@ class DESPINA_API Kernel {
   }
 
   /// Compiles for `target` ("cpu", "sm_80", "sm_90", ...), which this machine need not have, and gives one form of the
-  /// result: "ir", "optimized", "ptx", "cubin", "llvm", "asm" or "object". `signature` lists a type or a value for each
-  /// parameter, as in "*fp32:16, i32, 1024", where `:16` promises a multiple of 16 and `:1` the value 1.
+  /// result: "ir", "optimized", "ptx", "cubin", "llvm" or "asm"; or "c" and "h", a C launch function and its header.
+  /// `signature` lists a type or a value for each parameter, as in "*fp32:16, i32, 1024", where `:16` promises a
+  /// multiple of 16 and `:1` the value 1.
   std::string emit(std::string_view form, std::string_view signature, std::string_view target,
                    const CompileOptions& options = {}) const;
 
  private:
+  friend class Autotuner;
+  std::string sourceText() const;
+
   struct State;
   std::shared_ptr<State> state_;
 };

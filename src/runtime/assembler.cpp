@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,7 +13,6 @@
 #include "runtime/cuda_driver.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
-#include "runtime/libdevice.h"
 #include "support/format.h"
 
 namespace despina::runtime {
@@ -63,9 +61,9 @@ int runProgram(std::vector<std::string> command, const std::string& logPath) {
 
 }  // namespace
 
-std::string assemble(const gpu::Program& program, int architecture) {
+std::string assemble(const gpu::Program& program) {
   const cuda::Driver& driver = cuda::driver();
-  const std::string ptx = withLibdevice(program, architecture);
+  const std::string& ptx = program.ptx;
   std::string log(1 << 13, '\0');
   int options[] = {kErrorLog, kErrorLogSize};
   void* values[] = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
@@ -90,7 +88,7 @@ std::string assembleAhead(const gpu::Program& program, int architecture) {
   const std::string input = scratch.file("kernel.ptx");
   const std::string output = scratch.file("kernel.cubin");
   const std::string log = scratch.file("log");
-  writeFile(input, withLibdevice(program, architecture));
+  writeFile(input, program.ptx);
   const std::string chosen = setting("TRITON_PTXAS_PATH");
   const std::string target = format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
   const int status = runProgram({chosen.empty() ? "ptxas" : chosen, target, input, "-o", output}, log);

@@ -277,6 +277,14 @@ Key Call::key() const {
   return key;
 }
 
+uint64_t Call::tuningKey(std::span<const size_t> positions) const {
+  uint64_t key = device_.isCuda() ? 1 + device_.index : 0;
+  const auto mix = [&](uint64_t word) { key = hashWords(std::array{key, word}); };
+  for (const BoundPointer& bound : pointers_) mix(static_cast<uint64_t>(bound.pointer->dtype));
+  for (const size_t position : positions) mix(isNumber(arguments_[position]) ? bitsOf(arguments_[position]) : 0);
+  return key;
+}
+
 std::vector<Constant> Call::signature() const {
   std::vector<Constant> signature;
   signature.reserve(parameters_.size());

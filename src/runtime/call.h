@@ -38,6 +38,8 @@ class Call {
   uint64_t hash() const;
   bool matches(const Key& key) const;
   Key key() const;
+  /// A hash of the device, the tensors' types, and the numbers given for the parameters at these positions.
+  uint64_t tuningKey(std::span<const size_t> positions) const;
 
   /// The arguments as the front end takes them.
   std::vector<Constant> signature() const;

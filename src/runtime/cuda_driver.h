@@ -18,6 +18,13 @@ struct alignas(128) TensorMap {
   std::byte opaque[128];
 };
 
+/// The CUtensorMapDataType of unsigned integers of this size.
+constexpr int unsignedTypeOf(int bytes) { return bytes == 8 ? 4 : bytes / 2; }
+/// The CUtensorMapSwizzle for rows of this many bytes.
+constexpr int swizzleOf(int bytes) { return bytes == 128 ? 3 : bytes / 32; }
+/// A CUtensorMapL2promotion.
+inline constexpr int kPromoteTo128Bytes = 2;
+
 // Each entry gives the member, the symbol and the parameters.
 #define DESPINA_CUDA_FUNCTIONS(X)                                                                                   \
   X(init, cuInit, unsigned)                                                                                         \
@@ -30,6 +37,10 @@ struct alignas(128) TensorMap {
   X(getContext, cuCtxGetCurrent, Handle*)                                                                           \
   X(setContext, cuCtxSetCurrent, Handle)                                                                            \
   X(synchronizeStream, cuStreamSynchronize, Handle)                                                                 \
+  X(createEvent, cuEventCreate, Handle*, unsigned)                                                                  \
+  X(recordEvent, cuEventRecord, Handle, Handle)                                                                     \
+  X(getElapsedTime, cuEventElapsedTime, float*, Handle, Handle)                                                     \
+  X(destroyEvent, cuEventDestroy_v2, Handle)                                                                        \
   X(createLink, cuLinkCreate_v2, unsigned, int*, void**, Handle*)                                                   \
   X(addToLink, cuLinkAddData_v2, Handle, int, const void*, size_t, const char*, unsigned, int*, void**)             \
   X(completeLink, cuLinkComplete, Handle, const char**, size_t*)                                                    \

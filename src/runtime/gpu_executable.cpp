@@ -16,11 +16,10 @@
 namespace despina::runtime {
 namespace {
 
-// From CUfunction_attribute and CUtensorMapL2promotion.
+// From CUfunction_attribute.
 constexpr int kLocalBytes = 3;
 constexpr int kRegisterCount = 4;
 constexpr int kMaxDynamicSharedBytes = 8;
-constexpr int kPromoteTo128Bytes = 2;
 
 constexpr int32_t kMaxOuterGridSize = 65535;
 constexpr size_t kMaxRank = 5;
@@ -33,18 +32,12 @@ GpuBinary binaryFor(const Job& job, const DeviceProperties& gpu) {
   if (const std::optional<std::string> stored = dump ? std::nullopt : cache::load(key)) return deserialize(*stored);
 
   GpuBinary binary{job.compileForGpu(dump)};
-  binary.cubin = assemble(binary.program, job.target.architecture);
+  binary.cubin = assemble(binary.program);
   if (dump) dump("cubin", binary.cubin);
   binary.program.ptx = {};
   cache::store(key, serialize(binary));
   return binary;
 }
-
-/// The CUtensorMapDataType of unsigned integers of this size.
-int unsignedTypeOf(int bytes) { return bytes == 8 ? 4 : bytes / 2; }
-
-/// The CUtensorMapSwizzle for rows of this many bytes.
-int swizzleOf(int bytes) { return bytes == 128 ? 3 : bytes / 32; }
 
 class GpuExecutable final : public Executable {
  public:
@@ -146,9 +139,10 @@ class GpuExecutable final : public Executable {
       extents[axis] = std::clamp<int64_t>(evaluate(recipe.extents[axis], values), 1, INT32_MAX);
       if (axis + 1 < rank) strides[axis] = evaluate(recipe.strides[axis], values);
     }
-    cuda::check(driver_.encodeTensorMap(&map, unsignedTypeOf(recipe.elementBytes), rank, anchor_, extents, strides, box,
-                                        kUnitStrides, 0, swizzleOf(recipe.swizzleBytes), kPromoteTo128Bytes, 0),
-                "encoding a tensor map");
+    cuda::check(
+        driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, anchor_, extents, strides, box,
+                                kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes), cuda::kPromoteTo128Bytes, 0),
+        "encoding a tensor map");
   }
 
   void showForms(const Observer& observe) const override {

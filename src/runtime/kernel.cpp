@@ -9,6 +9,12 @@ namespace despina {
 namespace {
 
 Kernel fromKernelFile(const frontend::KernelFile& file, std::string_view name) {
+  const std::vector<std::string> names = file.kernelNames();
+  if (name.empty() && names.size() != 1) {
+    throw Error("no-kernel", names.empty() ? "the file has no jit function"
+                                           : format("name one of the file's kernels: {}", join(names, ", ")));
+  }
+  if (name.empty()) name = names[0];
   std::shared_ptr<const Host> function = file.kernel(name);
   std::vector<Parameter> parameters;
   for (frontend::Parameter& declared : frontend::parametersOf(function)) {
@@ -85,6 +91,8 @@ Kernel::Kernel(std::string name, std::shared_ptr<const Host> function, std::vect
     : state_(new State{std::move(name), std::move(function), std::move(parameters)}) {}
 
 const std::string& Kernel::name() const { return state_->name; }
+
+std::string Kernel::sourceText() const { return state_->function->source().value_or(FunctionSource{}).text; }
 
 const std::vector<Parameter>& Kernel::parameters() const { return state_->parameters; }
 

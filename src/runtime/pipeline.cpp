@@ -11,6 +11,7 @@
 #include "runtime/digest.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
+#include "runtime/libdevice.h"
 #include "support/check.h"
 #include "support/format.h"
 
@@ -49,7 +50,7 @@ std::string extensionOf(std::string_view form) {
 }  // namespace
 
 Target Target::of(Device device, const CompileOptions& options) {
-  if (!device.isCuda()) return {};
+  if (!device.isCuda()) return {.processor = setting("DESPINA_CPU")};
   const DeviceProperties gpu = propertiesOf(device);
   if (gpu.architecture < 80) {
     throw Error("bad-target", format("{} is an sm_{}, and Despina needs sm_80 or later", gpu.name, gpu.architecture));
@@ -59,6 +60,7 @@ Target Target::of(Device device, const CompileOptions& options) {
 
 Target Target::named(std::string_view name) {
   if (name == "cpu") return {};
+  if (name.starts_with("cpu:")) return {.processor = std::string(name.substr(4))};
   const int architecture = parseArchitecture(name, "the target");
   return {architecture, sharedMemoryLimitOf(architecture)};
 }
@@ -86,7 +88,7 @@ std::string Job::cacheKey() const {
   const std::string machine = target.isGpu()
                                   ? format("sm_{} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
                                            options.numWarps, options.numStages, options.maxRegisters)
-                                  : cpu::describeTarget();
+                                  : cpu::describeTarget({target.processor});
   // With its locations, since the code's messages name them.
   return format("{}\n{}\n{}", machine, function.allowsContraction, ir::print(function, {.locations = true}));
 }
@@ -104,7 +106,9 @@ ir::Function Job::optimize(const Observer& observe) const {
   return optimized;
 }
 
-std::string Job::compileForCpu(const Observer& observe) const { return cpu::compile(optimize(observe), {}, observe); }
+std::string Job::compileForCpu(const Observer& observe) const {
+  return cpu::compile(optimize(observe), {target.processor}, observe);
+}
 
 gpu::Program Job::compileForGpu(const Observer& observe) const {
   const auto skipPtx = [&](std::string_view form, const std::string& text) {
@@ -117,6 +121,7 @@ gpu::Program Job::compileForGpu(const Observer& observe) const {
                                        .stages = options.numStages,
                                        .registerLimit = options.maxRegisters},
                                       observe ? Observer(skipPtx) : Observer());
+  program.ptx = withLibdevice(program);
   if (observe) observe("ptx", program.ptx);
   return program;
 }

@@ -15,11 +15,12 @@ namespace despina::runtime {
 
 /// What code is made for.
 struct Target {
-  int architecture = 0;  ///< 0 for this machine's CPU
+  int architecture = 0;  ///< 0 for a CPU
   int sharedMemoryLimit = 0;
+  std::string processor;  ///< such as x86-64-v3; empty for this machine's
 
   static Target of(Device device, const CompileOptions& options);
-  /// From "cpu" or a name such as "sm_90".
+  /// From "cpu", "cpu:x86-64-v3", or a name such as "sm_90".
   static Target named(std::string_view name);
 
   bool isGpu() const { return architecture != 0; }

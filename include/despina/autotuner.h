@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "despina/export.h"
+#include "despina/kernel.h"
+
+namespace despina {
+
+/// One choice of constexpr arguments and options.
+struct Config {
+  std::map<std::string, int64_t, std::less<>> constants;
+  int numWarps = 4;
+  int numStages = 3;
+};
+
+/// A kernel that launches with the fastest of its configurations. Any number of threads may use one at once.
+class DESPINA_API Autotuner {
+ public:
+  using GridFunction = std::function<Grid(const Config&)>;
+
+  /// The configurations are compiled in parallel and timed whenever the device, the arguments' types, or the values of
+  /// the parameters named in `key` are new. Winners are remembered in the disk cache.
+  Autotuner(Kernel kernel, std::vector<Config> configs, const std::vector<std::string>& key);
+
+  /// Timing launches the kernel many times. If it reads what it writes, pass `reset`, which is called before each of
+  /// those launches and once more before the real one. Gives the configuration that was used.
+  const Config& launch(const GridFunction& grid, std::span<const Argument> arguments, const LaunchOptions& options = {},
+                       const std::function<void()>& reset = {}) const;
+  const Config& launch(const GridFunction& grid, std::initializer_list<Argument> arguments,
+                       const LaunchOptions& options = {}, const std::function<void()>& reset = {}) const {
+    return launch(grid, std::span(arguments), options, reset);
+  }
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace despina

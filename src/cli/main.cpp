@@ -1,0 +1,105 @@
+// The `despina` program.
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include <unistd.h>
+
+#include "despina/despina.h"
+
+namespace {
+
+struct CompileCommand {
+  std::string file;
+  std::string kernel;
+  std::string signature;
+  std::string target = "cpu";
+  std::string form;
+  std::string output;
+  despina::CompileOptions options = despina::CompileOptions::fromEnvironment();
+
+  void declare(CLI::App& command) {
+    command.add_option("file", file, "A Python file; it is read, not run")->required();
+    command.add_option("-k,--kernel", kernel, "The jit function; needed if the file has several");
+    command.add_option("-s,--signature", signature, "A type or a value for each parameter: \"*fp32:16, i32, 1024\"");
+    command.add_option("-t,--target", target, "cpu, cpu:PROCESSOR, sm_80, sm_90, ...")->capture_default_str();
+    command.add_option("-e,--emit", form, "ir, optimized, ptx, cubin, llvm, asm or c; by default ptx or asm");
+    command.add_option("-o,--output", output, "The file to write, in place of standard output");
+    command.add_option("-w,--num-warps", options.numWarps)->capture_default_str();
+    command.add_option("--num-stages", options.numStages)->capture_default_str();
+    command.add_flag("--debug", options.debug, "Compile assertions");
+    command.callback([this] { run(); });
+  }
+
+  void run() {
+    if (form.empty()) form = target.starts_with("cpu") ? "asm" : "ptx";
+    if (form == "cubin" && output.empty() && isatty(STDOUT_FILENO) != 0) {
+      throw despina::Error("cannot-write", "a cubin is not text: name a file with -o");
+    }
+    const auto loaded = despina::Kernel::fromFile(file, kernel);
+    const auto emit = [&](std::string_view wanted) { return loaded.emit(wanted, signature, target, options); };
+    if (form != "c" || output.empty()) return write(output, emit(form));
+    std::string stem = output;
+    if (stem.ends_with(".c") || stem.ends_with(".h")) stem.resize(stem.size() - 2);
+    write(stem + ".c", emit("c"));
+    write(stem + ".h", emit("h"));
+  }
+
+  void write(const std::string& path, const std::string& contents) const {
+    if (std::error_code unknown; std::filesystem::equivalent(path, file, unknown)) {
+      throw despina::Error("cannot-write", "the output " + path + " would overwrite the kernel's source");
+    }
+    std::ofstream opened;
+    if (!path.empty()) opened.open(path, std::ios::binary);
+    if (!((path.empty() ? std::cout : opened) << contents << std::flush)) {
+      const std::string reason = std::generic_category().message(errno);
+      throw despina::Error("cannot-write", "cannot write " + (path.empty() ? "the output" : path) + ": " + reason);
+    }
+  }
+};
+
+void showCache(bool clears) {
+  if (clears) despina::cache::clear();
+  const auto [entries, bytes, limit] = despina::cache::usage();
+  const auto megabytes = [](uint64_t count) { return static_cast<double>(count) / (1 << 20); };
+  std::cout << despina::cache::directory() << ": " << entries << (entries == 1 ? " entry, " : " entries, ")
+            << std::fixed << std::setprecision(1) << megabytes(bytes) << " of " << megabytes(limit) << " MB\n";
+}
+
+int runProgram(int count, char** words) {
+  CLI::App program("Despina compiles Triton kernels for NVIDIA GPUs and for CPUs.", "despina");
+  program.set_version_flag("--version", "despina " DESPINA_VERSION);
+  program.require_subcommand(1);
+
+  CompileCommand compile;
+  compile.declare(*program.add_subcommand("compile", "Compile one kernel, with no need for a GPU or for Python"));
+
+  bool clears = false;
+  CLI::App* cache = program.add_subcommand("cache", "Show the disk cache");
+  cache->add_flag("--clear", clears, "Empty it first");
+  cache->callback([&] { showCache(clears); });
+
+  try {
+    program.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return program.exit(error) == 0 ? 0 : 2;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  try {
+    return runProgram(count, words);
+  } catch (const despina::Error& error) {
+    std::cerr << (error.diagnostic().where.line == 0 ? "despina: " : "") << error.what() << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "despina: " << error.what() << '\n';
+  }
+  return 1;
+}

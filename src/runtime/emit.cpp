@@ -1,0 +1,136 @@
+// Compiling ahead of time, from a signature in place of a launch's arguments.
+
+#include <algorithm>
+
+#include "despina/error.h"
+#include "ir/printer.h"
+#include "runtime/assembler.h"
+#include "runtime/c_launcher.h"
+#include "runtime/kernel_state.h"
+#include "support/format.h"
+
+namespace despina {
+namespace {
+
+/// Splits at the commas that are outside brackets and quotes.
+std::vector<std::string_view> splitItems(std::string_view text) {
+  std::vector<std::string_view> items;
+  int depth = 0;
+  char quote = 0;
+  size_t start = 0;
+  for (size_t i = 0; i <= text.size(); ++i) {
+    const char c = i < text.size() ? text[i] : ',';
+    if (i < text.size() && (quote != 0 || c == '\'' || c == '"')) {
+      quote = quote == 0 ? c : quote == c ? '\0' : quote;
+    } else if (c == '(' || c == '[' || c == ')' || c == ']') {
+      depth += c == '(' || c == '[' ? 1 : -1;
+    } else if (c == ',' && (depth == 0 || i == text.size())) {
+      const std::string_view item = text.substr(start, i - start);
+      if (const size_t last = item.find_last_not_of(" \t\n"); last != std::string_view::npos)
+        items.push_back(item.substr(0, last + 1));
+      start = i + 1;
+    }
+  }
+  return items;
+}
+
+/// The front end's arguments, and the type of each of the IR's parameters with what is promised of it.
+struct Signature {
+  std::vector<Constant> arguments;
+  std::vector<KernelType> types;
+  std::vector<ir::Facts> facts;
+
+  void addItem(std::string_view item) {
+    ir::Facts promise;
+    const size_t colon = item.find_first_of("'\"") == std::string_view::npos ? item.rfind(':') : std::string_view::npos;
+    if (colon != std::string_view::npos) {
+      const std::string_view hint = item.substr(colon + 1);
+      if (hint != "1" && hint != "4" && hint != "8" && hint != "16") {
+        throw Error("bad-signature", format("'{}' in the signature: a promise is :1, :4, :8 or :16", item));
+      }
+      promise = {
+          .divisor = static_cast<uint8_t>(std::stoi(std::string(hint))), .isOne = hint == "1", .isNonNegative = true};
+    }
+    arguments.push_back(frontend::parseArguments(item.substr(0, colon)).at(0));
+    flatten(arguments.back(), promise);
+  }
+
+  void flatten(const Constant& argument, ir::Facts promise) {
+    if (const auto* placeholder = std::get_if<Placeholder>(&argument.value)) {
+      const KernelType& type = placeholder->type;
+      if (type.indirection > 0) promise = {.divisor = std::max<uint8_t>(promise.divisor, byteSize(type.scalar))};
+      add(type, type.indirection == 0 && isFloat(type.scalar) ? ir::Facts{} : promise);
+    } else if (const auto* descriptor = std::get_if<DescriptorPlaceholder>(&argument.value)) {
+      const size_t rank = descriptor->blockShape.size();
+      const auto aligned = static_cast<uint8_t>(16 / byteSize(descriptor->dtype));
+      add({descriptor->dtype, 1}, {.divisor = 16});
+      for (size_t axis = 0; axis < rank; ++axis) add({DType::I32}, {.isNonNegative = true});
+      for (size_t axis = 1; axis < rank; ++axis) add({DType::I64}, {.divisor = aligned, .isNonNegative = true});
+      add({DType::I64}, {.isOne = true, .isNonNegative = true});
+    } else if (const auto* sequence = std::get_if<Sequence>(&argument.value)) {
+      for (const Constant& item : sequence->items) flatten(item, promise);
+    }
+  }
+
+  void add(KernelType type, ir::Facts promise) {
+    types.push_back(std::move(type));
+    facts.push_back(promise);
+  }
+};
+
+Signature readSignature(const Kernel& kernel, std::string_view text) {
+  Signature signature;
+  for (const std::string_view item : splitItems(text)) signature.addItem(item);
+  const std::vector<Parameter>& parameters = kernel.parameters();
+  const size_t given = signature.arguments.size();
+  for (size_t i = given; i < parameters.size() && parameters[i].defaultValue; ++i) {
+    signature.arguments.push_back(parameters[i].defaultValue.value_or(Constant{}));
+  }
+  if (signature.arguments.size() != parameters.size()) {
+    throw Error("bad-signature",
+                format("the signature has {} items, but {}() takes {}: {}", given, kernel.name(), parameters.size(),
+                       join(parameters, ", ", [](const Parameter& parameter) { return parameter.name; })));
+  }
+  for (size_t i = 0; i < given; ++i) {
+    if (parameters[i].isConstexpr && std::holds_alternative<Placeholder>(signature.arguments[i].value)) {
+      throw Error("bad-signature", format("'{}' is a tl.constexpr, so the signature must give its value, not a type",
+                                          parameters[i].name));
+    }
+  }
+  return signature;
+}
+
+void checkForm(std::string_view form, const runtime::Target& target) {
+  const std::vector<std::string_view> forms = {
+      "ir", "optimized", target.isGpu() ? "ptx" : "llvm", target.isGpu() ? "cubin" : "asm", "c", "h"};
+  if (std::find(forms.begin(), forms.end(), form) != forms.end()) return;
+  throw Error("bad-target", format("for a {}, what can be emitted is {}; not '{}'", target.isGpu() ? "GPU" : "CPU",
+                                   join(forms, ", "), form));
+}
+
+}  // namespace
+
+std::string Kernel::emit(std::string_view form, std::string_view signature, std::string_view target,
+                         const CompileOptions& options) const {
+  const auto machine = runtime::Target::named(target);
+  checkForm(form, machine);
+  const Signature parsed = readSignature(*this, signature);
+  runtime::Job job{runtime::translate(state_->function, parsed.arguments, machine, options).function, machine, options};
+  job.assume(parsed.facts);
+
+  const runtime::Observer dump = dumper(job);
+  if (form == "ir") return ir::print(job.function, {.locations = true});
+  if (form == "optimized") return ir::print(job.optimize(dump), {.locations = true});
+  if (form == "ptx") return job.compileForGpu(dump).ptx;
+  if (form == "cubin") return runtime::assembleAhead(job.compileForGpu(dump), machine.architecture);
+  if (form == "h") return runtime::CLauncher(job, parsed.types).header();
+  if (form == "c") return runtime::CLauncher(job, parsed.types).source();
+  std::string wanted;
+  job.compileForCpu([&](std::string_view name, const std::string& contents) {
+    if (name == form) wanted = contents;
+    if (dump) dump(name, contents);
+  });
+  return wanted;
+}
+
+}  // namespace despina
