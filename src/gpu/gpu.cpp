@@ -5,6 +5,7 @@
 
 #include "gpu/lower/lower.h"
 #include "gpu/prepare/legalize.h"
+#include "gpu/prepare/overlap_dots.h"
 #include "gpu/prepare/pad.h"
 #include "gpu/prepare/programs.h"
 #include "ir/printer.h"
@@ -52,11 +53,17 @@ bool prepare(Function& fn, const Wishes& wishes) {
   padToPowersOfTwo(fn);
   legalizeDots(fn, wishes.architecture);
   tidy(fn);
+  bool mayReorderPrograms = false;
+  int warps = 0;
   {
     const Kernel kernel(fn);
-    if (kernel.programsInteract() || prints(fn) || !makePlan(kernel, wishes).hasProducer()) return false;
+    const Plan plan = makePlan(kernel, wishes);
+    if (!plan.hasProducer()) return false;
+    mayReorderPrograms = !kernel.programsInteract() && !prints(fn);
+    warps = plan.warps;
   }
-  const bool isPersistent = schedulePrograms(fn);
+  const bool isPersistent = mayReorderPrograms && schedulePrograms(fn);
+  if (!getenv("NO_ROTATE")) overlapDots(fn, wishes.architecture, warps);
   tidy(fn);
   return isPersistent;
 }

@@ -15,4 +15,20 @@ void forEachOp(Function& fn, const std::function<void(OpId, Builder&)>& visit, B
 
 void forward(Op& op, ValueId value) { op = {OpKind::Reshape, {value}, op.results, {}, {}, op.location}; }
 
+void Cloner::cloneInto(Builder out, const std::vector<OpId>& ops) {
+  Function& fn = out.fn;
+  for (const OpId id : ops) {
+    Op op = fn.op(id);
+    for (ValueId& operand : op.operands) operand = (*this)[operand];
+    for (BlockId& region : op.regions) {
+      const Block& original = fn.block(std::exchange(region, fn.addBlock()));
+      for (const ValueId argument : original.arguments) map(argument, fn.addArgument(region, fn.type(argument)));
+      cloneInto(out.at(region), original.ops);
+    }
+    out.location = op.location;
+    const OpId copy = out.create(op.kind, op.operands, out.typesOf(op.results), op.attributes, op.regions);
+    for (size_t i = 0; i < op.results.size(); ++i) map(op.results[i], fn.op(copy).results[i]);
+  }
+}
+
 }  // namespace despina::ir

@@ -107,7 +107,7 @@ class Folder {
       case OpKind::Mul: return besides(0) ? constant(0) : besides(1);
       case OpKind::Div: return is(1, 1) ? Folded(operand(0)) : std::nullopt;
       case OpKind::Rem: return is(1, 1) ? Folded(constant(0)) : std::nullopt;
-      case OpKind::Sub: return operand(0) == operand(1) ? constant(0) : is(1, 0) ? Folded(operand(0)) : std::nullopt;
+      case OpKind::Sub: return foldDifference();
       case OpKind::Shl:
       case OpKind::Shr: return is(1, 0) ? Folded(operand(0)) : std::nullopt;
       case OpKind::And: return besides(0) ? constant(0) : operand(0) == operand(1) ? operand(0) : besides(ones);
@@ -117,6 +117,15 @@ class Folder {
         return besides(0);
       default: return std::nullopt;
     }
+  }
+
+  Folded foldDifference() {
+    if (operand(0) == operand(1)) return constant(0);
+    if (const Op* sum = fn_.definer(operand(0), OpKind::Add)) {
+      if (sum->operands[0] == operand(1)) return sum->operands[1];
+      if (sum->operands[1] == operand(1)) return sum->operands[0];
+    }
+    return is(1, 0) ? Folded(operand(0)) : std::nullopt;
   }
 
   Folded invertComparison(ValueId value) {

@@ -93,7 +93,9 @@ class KernelLowering {
     Role role(kernel_, plan_, layouts_, threads);
     Buffers buffers(role, rings_);
     BulkStores bulkStores(role, plan_.wishes.storeBytes);
+    if (schedule_.takesTurns) threads.startTurns();
     lowerSteps(role, buffers, &bulkStores, schedule_.consumer);
+    if (schedule_.takesTurns) threads.endTurns();
     bulkStores.finish();
     return threads.sharedBytes();
   }

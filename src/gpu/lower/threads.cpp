@@ -13,6 +13,9 @@ using Intervals = std::vector<Threads::Hazards::Interval>;
 /// Up to this size, fresh memory is cheaper than a barrier.
 constexpr int kSmallBytes = 2048;
 
+/// The first of the two barriers, one for each warpgroup, on which they wait for their turns.
+constexpr int kTurnBarrier = 3;
+
 bool overlaps(const Intervals& intervals, int begin, int end) {
   return std::any_of(intervals.begin(), intervals.end(),
                      [&](auto other) { return other.begin < end && begin < other.end; });
@@ -106,6 +109,20 @@ Operand Threads::elect() {
 void Threads::barrier() {
   warps == 1 ? warpBarrier() : code.emit("bar.sync {}, {}", barrier_, warps * kWarpSize);
   hazards = {};
+}
+
+void Threads::startTurns() {
+  code.when(code.equal(group(), imm(1)), [&] { passTurn(); });
+}
+
+void Threads::takeTurn() { code.emit("bar.sync {}, {}", code.add(group(), imm(kTurnBarrier)), warps * kWarpSize); }
+
+void Threads::passTurn() {
+  code.emit("bar.arrive {}, {}", code.sub(imm(kTurnBarrier + 1), group()), warps * kWarpSize);
+}
+
+void Threads::endTurns() {
+  code.when(code.equal(group(), imm(0)), [&] { takeTurn(); });
 }
 
 int Threads::allocate(int bytes, int alignment) {

@@ -65,6 +65,12 @@ class Threads {
   void barrier();
   void warpBarrier() { code.emit("bar.warp.sync -1"); }
 
+  /// For two warpgroups that take turns. The first turn goes to the first, and what is left over is taken at the end.
+  void startTurns();
+  void takeTurn();
+  void passTurn();
+  void endTurns();
+
   /// The offset of `bytes` bytes that may be written at once.
   int allocate(int bytes, int alignment);
   void release(int offset);
@@ -73,6 +79,7 @@ class Threads {
   int allocationCount() const { return allocationCount_; }
 
  private:
+  Operand group() { return spreadUniformly({0, 0, 1}); }
   Operand gatherBits(Operand source, const Bits& contributions);
 
   Operand id_;

@@ -312,11 +312,50 @@ Steps scheduleProducer(const Kernel& kernel, const Plan& plan, BlockId block) {
   return steps;
 }
 
+/// Adds turns to each loop that issues several products together and then computes on them. Says whether there was one.
+bool addTurns(Steps& steps, bool isLoopBody, const Context& context) {
+  const Function& fn = context.kernel.fn;
+  const Plan& plan = context.plan;
+  const Layouts& layouts = context.layouts;
+  bool found = false;
+  for (Step& step : steps) {
+    for (Steps& region : step.regions) found |= addTurns(region, fn.op(step.op).kind == OpKind::For, context);
+  }
+  const auto is = [](Kind kind) { return [kind](const Step& step) { return step.kind == kind; }; };
+  const auto firstAwait = std::find_if(steps.begin(), steps.end(), is(Kind::Await));
+  if (found || !isLoopBody || firstAwait == steps.end() || std::any_of(firstAwait, steps.end(), is(Kind::Issue)))
+    return found;
+  if (std::count_if(steps.begin(), firstAwait, is(Kind::Issue)) < 2 ||
+      std::count_if(firstAwait, steps.end(), is(Kind::Await)) < 2)
+    return false;
+  // Other work between the products might wait for the other warpgroup, which is waiting for its turn.
+  const auto firstIssue = std::find_if(steps.begin(), steps.end(), is(Kind::Issue));
+  const auto mayWaitForAll = [&](const Step& step) {
+    if (step.kind == Kind::Run)
+      return fn.op(step.op).results.size() != 1 || !fn.type(fn.op(step.op).result()).isScalar() ||
+             !isElementwise(fn.op(step.op).kind);
+    if (step.kind == Kind::Acquire) return !plan.buffers[step.buffer].isProduced();
+    if (step.kind != Kind::Issue) return false;
+    const DotPlan& dot = plan.dots.at(step.op);
+    const ValueId sum = fn.op(step.op).operands[2];
+    return (dot.left.buffer < 0 && !layouts.of(dot.left.value).hasSameThreads(dot.left.fragments)) ||
+           (!fn.constantBits(sum) && !layouts.of(sum).hasSameThreads(dot.accumulator));
+  };
+  if (std::any_of(firstIssue, firstAwait, mayWaitForAll)) return false;
+  const auto take = firstIssue - steps.begin();
+  steps.insert(firstAwait, {Kind::PassTurn});
+  steps.insert(steps.begin() + take, {Kind::TakeTurn});
+  return true;
+}
+
 }  // namespace
 
 Schedule makeSchedule(const Kernel& kernel, const Plan& plan, const Layouts& layouts) {
   const Context context(kernel, plan, layouts);
-  return {BlockScheduler(context, Function::body()).run(), scheduleProducer(kernel, plan, Function::body())};
+  Schedule schedule{BlockScheduler(context, Function::body()).run(), scheduleProducer(kernel, plan, Function::body())};
+  if (plan.warps == 2 * kWarpsPerGroup && !getenv("NO_TURNS"))
+    schedule.takesTurns = addTurns(schedule.consumer, false, context);
+  return schedule;
 }
 
 }  // namespace despina::gpu

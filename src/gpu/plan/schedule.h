@@ -32,6 +32,9 @@ struct Step {
     Prime,
     Refill,
     Drain,
+    /// Two warpgroups take turns to issue their products, so that one computes on its results while the other's run.
+    TakeTurn,
+    PassTurn,
   };
 
   Kind kind = Kind::Run;
@@ -45,6 +48,7 @@ struct Step {
 struct Schedule {
   Steps consumer;
   Steps producer;
+  bool takesTurns = false;
 };
 
 /// Waits for each product and each buffer as late as possible, and hands buffers back as early as possible. A dot that

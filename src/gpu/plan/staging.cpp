@@ -137,20 +137,39 @@ class Stager {
     plan_.buffers.push_back(std::move(buffer));
   }
 
-  /// A ring that the buffer can share, or else the number of a new one.
-  int findRing(const Buffer& buffer, int slotBytes) const {
-    // An earlier load is done with by the time its block is left.
-    const auto overlapsInTime = [&](const Buffer& earlier) {
-      return kernel_.ancestorIn(kernel_.structure.blockOf(earlier.load), buffer.load) != kNoOp;
-    };
-    int ring = 0;
-    for (; ring < plan_.rings.size(); ++ring) {
-      if (!buffer.isProduced() || plan_.rings[ring].feed != buffer.feed) continue;
-      if (plan_.rings[ring].slotBytes != slotBytes) continue;
-      const auto conflicts = [&](const Buffer& other) { return other.ring == ring && overlapsInTime(other); };
-      if (std::none_of(plan_.buffers.begin(), plan_.buffers.end(), conflicts)) break;
+  /// Whether the earlier load's tile is done with before the later load: its block has been left, or a branch or a
+  /// loop, at which all products finish, comes after its last use.
+  bool precedes(OpId earlier, OpId later) const {
+    const BlockId block = kernel_.structure.blockOf(earlier);
+    const OpId ancestor = kernel_.ancestorIn(block, later);
+    if (ancestor == kNoOp) return true;
+    std::set<OpId> users;
+    for (Values pending{fn_.op(earlier).result()}; !pending.empty();) {
+      const ValueId value = pending.back();
+      pending.pop_back();
+      for (const analysis::Use use : kernel_.structure.uses(value)) {
+        users.insert(kernel_.ancestorIn(block, use.op));
+        if (isAlias(fn_, fn_.op(use.op))) pending.push_back(fn_.op(use.op).result());
+      }
     }
-    return ring;
+    for (const OpId id : fn_.block(block).ops) {
+      if (users.empty() && info(fn_.op(id).kind).family == Family::Control) return true;
+      if (id == ancestor) break;
+      users.erase(id);
+    }
+    return false;
+  }
+
+  /// A ring that the buffer can share, or else the number of a new one. The newest is the likeliest to be deep.
+  int findRing(const Buffer& buffer, int slotBytes) const {
+    for (int ring = static_cast<int>(plan_.rings.size()) - 1; ring >= 0 && buffer.isProduced(); --ring) {
+      if (plan_.rings[ring].feed != buffer.feed || plan_.rings[ring].slotBytes != slotBytes) continue;
+      const auto conflicts = [&](const Buffer& other) {
+        return other.ring == ring && !precedes(other.load, buffer.load);
+      };
+      if (std::none_of(plan_.buffers.begin(), plan_.buffers.end(), conflicts)) return ring;
+    }
+    return static_cast<int>(plan_.rings.size());
   }
 
   const Kernel& kernel_;

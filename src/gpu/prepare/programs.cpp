@@ -1,5 +1,6 @@
 #include "gpu/prepare/programs.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <utility>
@@ -40,6 +41,7 @@ class Trends {
     for (const ValueId operand : op->operands) all = all | of(operand);
     switch (op->kind) {
       case OpKind::ProgramId: return op->attributes.axis == axis_ ? kRising : kLevel;
+      case OpKind::NumPrograms: return kErratic;  // the author spreads the work already
       case OpKind::Sub: return of(op->operands[0]) | opposite(of(op->operands[1]));
       case OpKind::Select: return all == kLevel ? kLevel : of(op->operands[1]) | of(op->operands[2]);
       case OpKind::Add:
@@ -68,6 +70,7 @@ std::array<Trend, 3> workTrends(const Function& fn) {
       for (OpId outer = kernel.structure.parentOf(dot); outer != kNoOp; outer = kernel.structure.parentOf(outer)) {
         const Op& op = fn.op(outer);
         if (op.kind == OpKind::If && getenv("PERSIST_IF")) continue;
+
         work[axis] = work[axis] | (op.kind == OpKind::While ? kErratic : trends.of(op.operands[0]));
       }
     }
@@ -87,48 +90,95 @@ void reverseAxis(Function& fn, int axis) {
   });
 }
 
-void loopOverPrograms(Function& fn) {
-  const BlockId body = fn.addBlock();
-  const std::vector<OpId> ops = std::exchange(fn.block(Function::body()).ops, {});
-  Builder out(fn);
-  const auto unsignedOf = [](Builder& at, ValueId value) { return at.cast(value, DType::U32); };
-  Values sizes;
-  for (const char* name : {"grid_x", "grid_y", "grid_z"}) {
-    sizes.push_back(fn.addParameter(name, DType::I32));
-    fn.parameters.back().facts.isNonNegative = true;
-  }
-  const ValueId total = unsignedOf(out, out.binary(OpKind::Mul, out.binary(OpKind::Mul, sizes[0], sizes[1]), sizes[2]));
-  const ValueId block = unsignedOf(out, out.emit(OpKind::ProgramId, {}, {DType::I32}));
-  const ValueId blocks = unsignedOf(out, out.emit(OpKind::NumPrograms, {}, {DType::I32}));
-  const ValueId one = out.integer({DType::U32}, 1);
-  const ValueId after = out.binary(OpKind::Sub, out.binary(OpKind::Sub, total, block), one);
-  const ValueId count = out.cast(out.binary(OpKind::Add, out.binary(OpKind::Div, after, blocks), one), DType::I32);
+/// Wraps the function in a loop in which each block takes its share of the programs, in turn with the other blocks.
+/// Along `foldedAxis`, unless that is -1, a block takes the programs in pairs from both ends, which evens out work that
+/// grows or shrinks steadily.
+class ProgramLoop {
+ public:
+  ProgramLoop(Function& fn, int foldedAxis) : fn_(fn), foldedAxis_(foldedAxis), out_(fn), inside_(fn, fn.addBlock()) {}
 
-  Builder inside = out.at(body);
-  const ValueId turn = unsignedOf(inside, fn.addArgument(body, {DType::I32}));
-  ValueId rest = inside.binary(OpKind::Add, block, inside.binary(OpKind::Mul, turn, blocks));
-  Values ids;
-  for (const ValueId size : sizes) {
-    const ValueId id = ids.size() == 2 ? rest : inside.binary(OpKind::Rem, rest, unsignedOf(inside, size));
-    ids.push_back(inside.binary(OpKind::And, inside.cast(id, DType::I32), inside.integer({DType::I32}, INT32_MAX)));
-    rest = inside.binary(OpKind::Div, rest, unsignedOf(inside, size));
+  void build() {
+    const std::vector<OpId> ops = std::exchange(fn_.block(Function::body()).ops, {});
+    ValueId units = number(1);
+    for (const char* name : {"grid_x", "grid_y", "grid_z"}) {
+      sizes_.push_back(fn_.addParameter(name, DType::I32));
+      fn_.parameters.back().facts.isNonNegative = true;
+      ValueId size = out_.cast(sizes_.back(), DType::U32);
+      if (unitCounts_.size() == foldedAxis_) size = roundedUp(size, number(2));
+      unitCounts_.push_back(size);
+      units = out_.binary(OpKind::Mul, units, size);
+    }
+    const ValueId block = out_.cast(out_.emit(OpKind::ProgramId, {}, {DType::I32}), DType::U32);
+    const ValueId blocks = out_.cast(out_.emit(OpKind::NumPrograms, {}, {DType::I32}), DType::U32);
+    const ValueId perUnit = number(foldedAxis_ >= 0 ? 2 : 1);
+    const ValueId own = roundedUp(out_.binary(OpKind::Sub, out_.binary(OpKind::Max, units, block), block), blocks);
+
+    const BlockId body = inside_.block;
+    const ValueId turn = inside_.cast(fn_.addArgument(body, {DType::I32}), DType::U32);
+    const ValueId unit = inside_.binary(
+        OpKind::Add, block, inside_.binary(OpKind::Mul, inside_.binary(OpKind::Div, turn, perUnit), blocks));
+    const Values ids = findIds(unit, inside_.binary(OpKind::Eq, inside_.binary(OpKind::Rem, turn, perUnit), number(0)));
+    for (const OpId id : ops) inside_.append(id);
+    fn_.walk(inside_.block, [&](OpId id) {
+      Op& op = fn_.op(id);
+      if (op.kind == OpKind::ProgramId) forward(op, ids[op.attributes.axis]);
+      if (op.kind == OpKind::NumPrograms) forward(op, sizes_[op.attributes.axis]);
+    });
+    out_.create(OpKind::For, {out_.cast(out_.binary(OpKind::Mul, own, perUnit), DType::I32)}, {},
+                {.overPrograms = true}, {body});
+    out_.yield();
   }
-  for (const OpId id : ops) inside.append(id);
-  fn.walk(body, [&](OpId id) {
-    Op& op = fn.op(id);
-    if (op.kind == OpKind::ProgramId) forward(op, ids[op.attributes.axis]);
-    if (op.kind == OpKind::NumPrograms) forward(op, sizes[op.attributes.axis]);
-  });
-  out.create(OpKind::For, {count}, {}, {.overPrograms = true}, {body});
-  out.yield();
-}
+
+ private:
+  ValueId number(int value) { return out_.integer({DType::U32}, value); }
+
+  ValueId roundedUp(ValueId value, ValueId divisor) {
+    return out_.binary(OpKind::Div, out_.binary(OpKind::Add, value, out_.binary(OpKind::Sub, divisor, number(1))),
+                       divisor);
+  }
+
+  /// Leaves `inside_` where the program's own operations go.
+  Values findIds(ValueId unit, ValueId isFirstOfPair) {
+    Values ids;
+    ValueId isNew = kNoValue;
+    for (int axis = 0; axis < 3; ++axis) {
+      ValueId id = axis == 2 ? unit : inside_.binary(OpKind::Rem, unit, unitCounts_[axis]);
+      unit = inside_.binary(OpKind::Div, unit, unitCounts_[axis]);
+      if (axis == foldedAxis_) {
+        const ValueId mirror =
+            inside_.binary(OpKind::Sub, out_.binary(OpKind::Sub, out_.cast(sizes_[axis], DType::U32), number(1)), id);
+        isNew = inside_.binary(OpKind::Or, isFirstOfPair, inside_.binary(OpKind::Ne, mirror, id));
+        id = inside_.select(isFirstOfPair, mirror, id);
+      }
+      // The mask keeps in sight that an id is never negative.
+      ids.push_back(inside_.cast(inside_.binary(OpKind::And, id, number(INT32_MAX)), DType::I32));
+    }
+    if (isNew == kNoValue) return ids;
+    // The middle program of an odd number has no partner.
+    const std::vector<BlockId> branches{fn_.addBlock(), fn_.addBlock()};
+    inside_.create(OpKind::If, {isNew}, {}, {}, branches);
+    inside_.yield();
+    inside_.at(branches[1]).yield();
+    inside_.block = branches[0];
+    return ids;
+  }
+
+  Function& fn_;
+  int foldedAxis_;
+  Builder out_;
+  Builder inside_;
+  Values sizes_;
+  Values unitCounts_;
+};
 
 }  // namespace
 
 bool schedulePrograms(Function& fn) {
   const std::array<Trend, 3> work = workTrends(fn);
-  if (work == std::array{kLevel, kLevel, kLevel} && !getenv("NO_PERSIST")) {
-    loopOverPrograms(fn);
+  const auto uneven = std::find_if(work.begin(), work.end(), [](Trend trend) { return trend != kLevel; });
+  const auto levelAxes = std::count(work.begin(), work.end(), kLevel);
+  if (!getenv("NO_PERSIST") && (levelAxes == 3 || (levelAxes == 2 && *uneven != kErratic))) {
+    ProgramLoop(fn, levelAxes == 3 ? -1 : static_cast<int>(uneven - work.begin())).build();
     return true;
   }
   for (int axis = 0; axis < 3; ++axis) {
