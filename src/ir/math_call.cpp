@@ -93,7 +93,7 @@ double nextAfter(const MathOperands& a) {
                               : std::nextafter(a.x, a.y);
 }
 
-int toExponent(double value) { return static_cast<int>(std::clamp(value, -1e5, 1e5)); }
+int toExponent(double value) { return static_cast<int>(std::fmin(std::fmax(value, -1e5), 1e5)); }
 
 uint64_t reverseBits(uint64_t bits, int width) {
   uint64_t reversed = 0;

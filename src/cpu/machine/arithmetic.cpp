@@ -69,12 +69,32 @@ Reg onIntegers(Code& code, OpKind kind, bool isSigned, const Reg& a, const Reg& 
 
 Reg f32(double value) { return Reg::real(Kind::F32, value); }
 
-/// A whole vector by one number: multiplying is ten times as fast. The scale keeps the reciprocal a normal number.
-Reg divideByReciprocal(Code& code, const Reg& a, const Reg& b) {
-  const Reg size = code.intrinsic("fabs", {b});
-  const Reg scale = code.select(code.compare("fcmp olt", size, f32(0x1p-126)), f32(0x1p24),
-                                code.select(code.compare("fcmp ogt", size, f32(0x1p126)), f32(0.25), f32(1)));
-  return code.binary("fmul", code.binary("fmul", a, scale), code.binary("fdiv", f32(1), code.binary("fmul", b, scale)));
+/// x * 2^n, where x is near 1 or zero, and n is a whole number not above 250.
+Reg scaleByPowerOfTwo(Code& code, Reg x, Reg n) {
+  const Target& target = code.module.target;
+  const int lanes = std::max(x.lanes, n.lanes);
+  if (!target.scaleIntrinsic.empty() && lanes >= target.lanes()) {
+    constexpr int kCurrentRounding = 4;
+    x = code.spread(x, lanes);
+    n = code.spread(n, lanes);
+    Regs parts;
+    for (int first = 0; first < lanes; first += target.lanes()) {
+      const Reg part = code.slice(x, first, target.lanes());
+      parts.push_back(
+          code.call(target.scaleIntrinsic, Kind::F32, part.lanes,
+                    {part, code.slice(n, first, part.lanes), part, Reg::integer(integerKind(part.lanes), -1),
+                     Reg::integer(Kind::I32, kCurrentRounding)}));
+    }
+    return code.concatenate(parts);
+  }
+  // In two steps, since 2^n itself may not be a normal number.
+  const Reg whole =
+      code.convert("fptosi", code.select(code.compare("fcmp ogt", n, f32(-250)), n, f32(-250)), Kind::I32);
+  const Reg half = code.binary("ashr", whole, 1);
+  const auto power = [&](const Reg& exponent) {
+    return code.bitcast(code.binary("shl", code.add(exponent, 127), 23), Kind::F32);
+  };
+  return code.binary("fmul", code.binary("fmul", x, power(half)), power(code.subtract(whole, half)));
 }
 
 Reg extreme(Code& code, OpKind kind, const Reg& a, const Reg& b, bool propagatesNan) {
@@ -92,9 +112,7 @@ Reg onFloats(Code& code, OpKind kind, const Regs& operands, const ir::Attributes
     case OpKind::Add: return code.binary(mayContract ? "fadd contract" : "fadd", a, b);
     case OpKind::Sub: return code.binary(mayContract ? "fsub contract" : "fsub", a, b);
     case OpKind::Mul: return code.binary(mayContract ? "fmul contract" : "fmul", a, b);
-    case OpKind::Div:
-      if (attributes.approximate && a.kind == Kind::F32 && a.lanes > b.lanes) return divideByReciprocal(code, a, b);
-      return code.binary("fdiv", a, b);
+    case OpKind::Div: return code.binary("fdiv", a, b);
     case OpKind::Rem: return code.binary("frem", a, b);
     case OpKind::Min:
     case OpKind::Max:
@@ -155,6 +173,9 @@ std::optional<Reg> inlineMath(Code& code, const ir::Function& fn, const ir::Op& 
   const std::string& name = math.attributes.text;
   const Reg& x = operands[0];
   const Kind result = registerKind(fn.dtype(math.result()));
+  if (name == "ldexp" && math.attributes.approximate && x.kind == Kind::F32 && operands.back().kind == Kind::F32) {
+    return scaleByPowerOfTwo(code, x, operands.back());
+  }
   if (operands.size() != 1) return std::nullopt;
   if (isInteger(fn.dtype(math.operands[0])) && name == "popc")
     return code.resize(code.intrinsic("ctpop", {x}), result, false);

@@ -259,6 +259,15 @@ Reg Code::slice(const Reg& value, int first, int lanes) {
   return shuffle(value, value, lanes, [&](int i) { return first + i; });
 }
 
+Reg Code::concatenate(Regs parts) {
+  for (size_t count = parts.size() / 2; count >= 1; count /= 2) {
+    for (size_t i = 0; i < count; ++i) {
+      parts[i] = shuffle(parts[2 * i], parts[2 * i + 1], 2 * parts[2 * i].lanes, [](int lane) { return lane; });
+    }
+  }
+  return parts[0];
+}
+
 Reg Code::any(const Reg& conditions) {
   if (conditions.lanes == 1) return conditions;
   return call("llvm.vector.reduce.or." + mangle(conditions), Kind::I1, 1, {conditions});

@@ -127,6 +127,8 @@ class Code {
   /// Lane i of the result is lane `pick(i)` of `a` and `b` end to end.
   Reg shuffle(const Reg& a, const Reg& b, int lanes, const std::function<int(int)>& pick);
   Reg slice(const Reg& value, int first, int lanes);
+  /// Of equal parts, whose number is a power of two.
+  Reg concatenate(Regs parts);
   Reg any(const Reg& conditions);
 
   // ---- Memory. One pointer reaches consecutive elements; a vector of pointers gathers or scatters.
