@@ -13,4 +13,4 @@ foreach(stage IN LISTS folders)
   endif()
 endforeach()
 
-target_link_libraries(cpu_test PRIVATE despina_eval)  # its oracle
+target_link_libraries(cpu_test PRIVATE despina_eval despina_passes)  # an oracle, and to shrink failures

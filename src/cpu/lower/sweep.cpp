@@ -79,7 +79,8 @@ void sweepRow(Context& context, const Nest& nest, Point point, const std::functi
         code.set(next, code.add(index, nest.lanes));
       });
   code.within(row.setUp, [&] {
-    code.define(interiorBegin, row.interiorBegin);
+    // Aligned, so that no vector straddles two panels of a buffer.
+    code.define(interiorBegin, code.roundUp(code.min(row.interiorBegin, end), nest.interiorLanes));
     code.define(lastInteriorStart, code.subtract(code.max(row.interiorEnd, 0), nest.interiorLanes - 1));
   });
 }

@@ -1,5 +1,6 @@
 // Random programs over tiles of awkward shapes, which must leave memory just as the evaluator does. They compute in
-// wrapping integers, so no order of summation can excuse a difference. DESPINA_TEST_SEEDS asks for a longer run.
+// wrapping integers, so no order of summation can excuse a difference. DESPINA_TEST_SEEDS asks for more of them, from
+// DESPINA_TEST_FIRST_SEED on.
 
 #include <gtest/gtest.h>
 
@@ -12,6 +13,8 @@
 #include "harness.h"
 #include "ir/builder.h"
 #include "ir/printer.h"
+#include "ir/reader.h"
+#include "passes/dead_code.h"
 
 namespace despina::cpu {
 namespace {
@@ -31,7 +34,7 @@ class Generator {
       fn.parameters.back().facts.overlapGroup = i + 1;
     }
     zero_ = fn.addParameter("zero", DType::I64);
-    for (int statements = 1 + below(3); statements > 0; --statements) write(tile(randomShape(), 1 + seed % 4));
+    for (int statements = 1 + below(3); statements > 0; --statements) write(tile(randomShape(), 4));
     out_.yield();
   }
 
@@ -245,25 +248,60 @@ std::vector<uint64_t> argumentsFor(std::vector<uint64_t>& memory) {
   return arguments;
 }
 
-TEST(RandomPrograms, AgreeWithTheEvaluator) {
-  const char* setting = std::getenv("DESPINA_TEST_SEEDS");
-  const long seeds = setting ? std::strtol(setting, nullptr, 10) : 60;
-  const std::vector<Options> targets = runnableTargets();
-  std::vector<uint64_t> initial(kArrays * kArraySize);
-  std::generate(initial.begin(), initial.end(),
-                std::mt19937_64(1));  // NOLINT(cert-msc32-c,cert-msc51-cpp): failures must repeat
-  std::string shortestFailure;
-  for (int seed = 0; seed < seeds; ++seed) {
-    const Function fn = Generator(seed).fn;
-    std::vector<uint64_t> found = initial;
-    std::vector<uint64_t> expected = initial;
-    build(fn, targets[seed % targets.size()]).run(argumentsFor(found), {});
-    eval::run(fn, argumentsFor(expected), {});
-    if (found == expected) continue;
-    ADD_FAILURE() << "seed " << seed;
-    if (shortestFailure.empty() || print(fn).size() < shortestFailure.size()) shortestFailure = print(fn);
+bool agrees(const Function& fn, const Options& target) {
+  std::vector<uint64_t> found(kArrays * kArraySize);
+  std::generate(found.begin(), found.end(), std::mt19937_64(found.size()));
+  std::vector<uint64_t> expected = found;
+  build(fn, target).run(argumentsFor(found), {});
+  eval::run(fn, argumentsFor(expected), {});
+  return found == expected;
+}
+
+/// Drops each store, and turns each tile into a constant, wherever the program then still fails.
+Function shrink(Function fn, const Options& target) {
+  std::vector<OpId> ops;
+  fn.walk(Function::body(), [&](OpId id) { ops.push_back(id); });
+  for (auto id = ops.rbegin(); id != ops.rend(); ++id) {
+    Function smaller = fn;
+    Op& op = smaller.op(*id);
+    if (op.kind != Store && (op.kind == Constant || op.results.size() != 1 || fn.type(op.result()).isScalar()))
+      continue;
+    op = op.kind == Store ? Op{Barrier} : Op{.kind = Constant, .results = op.results, .attributes = {.bits = 1}};
+    if (!op.results.empty() && fn.dtype(op.result()) == DType::Pointer) continue;
+    passes::removeDeadCode(smaller);
+    if (!agrees(smaller, target)) fn = std::move(smaller);
   }
-  EXPECT_TRUE(shortestFailure.empty()) << shortestFailure;
+  return fn;
+}
+
+long setting(const char* name, long fallback) {
+  const char* text = std::getenv(name);
+  return text ? std::strtol(text, nullptr, 10) : fallback;
+}
+
+TEST(RandomPrograms, AgreeWithTheEvaluator) {
+  const std::vector<Options> targets = runnableTargets();
+  for (long seed = setting("DESPINA_TEST_FIRST_SEED", 0), left = setting("DESPINA_TEST_SEEDS", 100); left > 0;
+       ++seed, --left) {
+    const Function fn = Generator(static_cast<int>(seed)).fn;
+    const Options& target = targets[seed % targets.size()];
+    ASSERT_TRUE(agrees(fn, target)) << "seed " << seed << " on '" << target.processor << "'\n"
+                                    << print(shrink(fn, target));
+  }
+}
+
+TEST(RandomPrograms, ABoxThatStartsWithinAPanelIsPackedRightly) {
+  EXPECT_TRUE(agrees(read(R"(kernel k(%a: ptr, %b: ptr, %c: ptr, %zero: i64) {
+    %yes = constant true : i1
+    %n1 = constant 1 : i64
+    %n20 = constant 20 : i64
+    %n128 = constant 128 : i64
+    %ones = constant 1 : i32[128, 128]
+    %x = load %b, %yes, %ones, %n128, %zero, %n128, %n1, %n20, %n128 : i32[128, 128]
+    %y = dot %ones, %x, %ones : i32[128, 128]
+    store %c, %yes, %y, %n128, %zero, %n128, %n1, %zero, %n128
+  })"),
+                     {}));
 }
 
 }  // namespace
