@@ -222,6 +222,16 @@ class BlockScheduler {
     return uses[0].operand;
   }
 
+  /// The carried value that the dot adds to and that nothing else needs, so that its registers can be reused; or -1.
+  int spentChannel(OpId id) const {
+    const ValueId sum = fn_.op(id).operands[2];
+    const Values& arguments = fn_.block(block_).arguments;
+    const auto found = std::find(arguments.begin(), arguments.end(), sum);
+    if (kernel_.loopOf(id) == kNoOp || found == arguments.end() || kernel_.structure.uses(sum).size() != 1) return -1;
+    return context_.layouts.of(sum) == plan_.dots.at(id).accumulator ? static_cast<int>(found - arguments.begin()) - 1
+                                                                     : -1;
+  }
+
   bool canStayInFlight(OpId id) const {
     const DotPlan& dot = plan_.dots.at(id);
     for (const Lifetime& lifetime : lifetimes_) {
@@ -260,7 +270,7 @@ class BlockScheduler {
       awaitValue(operands[2]);
       if (channel >= 0) awaitValue(carriedArgument(channel));
     }
-    steps_.push_back({.kind = Kind::Issue, .op = id, .count = channel});
+    steps_.push_back({.kind = Kind::Issue, .op = id, .count = channel >= 0 ? channel : spentChannel(id)});
     inFlight_.push_back({id});
   }
 

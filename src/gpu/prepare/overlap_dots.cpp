@@ -57,14 +57,17 @@ class LoopAnalysis {
 
     // The operand's registers are still being read until the last product is done, so the final step towards them
     // waits.
-    const std::set<ValueId> late = dependentsOf({body_.arguments[parts.channel + 1], last.operands[0]});
+    const std::set<ValueId> afterOperand = dependentsOf({last.operands[0]});
+    std::vector<OpId> latest;
     for (const OpId id : body_.ops) {
       const Op& op = fn_.op(id);
       if (id == parts.last || op.kind == OpKind::Yield) continue;
       if (info(op.kind).family == Family::Control) return {};
       const bool isHead = parts.head.empty() || parts.head.back() != dots[0];
-      (late.contains(op.result()) ? parts.tail : isHead ? parts.head : parts.middle).push_back(id);
+      std::vector<OpId>& early = isHead ? parts.head : parts.middle;
+      (afterOperand.contains(op.result()) ? latest : afterSum.contains(op.result()) ? parts.tail : early).push_back(id);
     }
+    parts.tail.insert(parts.tail.end(), latest.begin(), latest.end());
     parts.operand = sliceOf(last.operands[1]);
     return parts;
   }
