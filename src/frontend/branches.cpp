@@ -107,8 +107,11 @@ class Interpreter::Fork {
 
   Value choose(const Value& first, const Value& second, const KernelType& type) {
     if (emit_.elementwise) return emit_.select(condition_, emit_.cast(first, type), emit_.cast(second, type));
-    within(0, [&] { yields_[0].push_back(emit_.convert(first, type).id); });
-    within(1, [&] { yields_[1].push_back(emit_.convert(second, type).id); });
+    for (const int which : {0, 1}) {
+      emit_.builder.block = blocks_[which];
+      yields_[which].push_back(emit_.convert(which == 0 ? first : second, type).id);
+    }
+    emit_.builder.block = outer_;
     return Tensor{emit_.fn().addResult(op_, lower(type)), type};
   }
 

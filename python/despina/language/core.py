@@ -14,7 +14,17 @@ from ._types import dtype, str_to_ty, void
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 
-__all__ = ["TRITON_MAX_TENSOR_NUMEL", "_aggregate", "_unwrap_if_constexpr", "builtin", "constexpr", "dtype", "extern", "str_to_ty", "void"]
+__all__ = [
+    "TRITON_MAX_TENSOR_NUMEL",
+    "_aggregate",
+    "_unwrap_if_constexpr",
+    "builtin",
+    "constexpr",
+    "dtype",
+    "extern",
+    "str_to_ty",
+    "void",
+]
 __all__ += members("language")
 globals().update(members("language"))
 

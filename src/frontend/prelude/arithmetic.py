@@ -72,16 +72,12 @@ def abs(x):
 
 def minimum(x, y, propagate_nan=tl.PropagateNan.NONE):
     """The lesser of each pair. A NaN is ignored unless `propagate_nan` is `ALL`."""
-    return _operation(
-        "min", _without_bfloat16(x), _without_bfloat16(y), propagate_nan=propagate_nan
-    )
+    return _operation("min", _without_bfloat16(x), _without_bfloat16(y), propagate_nan=propagate_nan)
 
 
 def maximum(x, y, propagate_nan=tl.PropagateNan.NONE):
     """The greater of each pair. A NaN is ignored unless `propagate_nan` is `ALL`."""
-    return _operation(
-        "max", _without_bfloat16(x), _without_bfloat16(y), propagate_nan=propagate_nan
-    )
+    return _operation("max", _without_bfloat16(x), _without_bfloat16(y), propagate_nan=propagate_nan)
 
 
 def clamp(x, min, max, propagate_nan=tl.PropagateNan.NONE):
@@ -123,11 +119,7 @@ def sqrt_rn(x):
 
 def _round(x, rounding):
     x = tl.to_tensor(x)
-    return (
-        _like(_operation("round", _floating(x), rounding=rounding), x)
-        if x.dtype.is_floating()
-        else x
-    )
+    return _like(_operation("round", _floating(x), rounding=rounding), x) if x.dtype.is_floating() else x
 
 
 def floor(x):
@@ -143,11 +135,7 @@ def ceil(x):
 def _power(base, exponent):
     """`base ** exponent`, where at least one is a tensor."""
     exponent = tl.constexpr(exponent)
-    if (
-        isinstance(exponent, float)
-        and -64 <= exponent <= 64
-        and exponent == int(exponent)
-    ):
+    if isinstance(exponent, float) and -64 <= exponent <= 64 and exponent == int(exponent):
         return _power(base * 1.0, int(exponent))
     if isinstance(exponent, int):
         if exponent < 0:
@@ -159,9 +147,7 @@ def _power(base, exponent):
     product = tl.to_tensor(base * exponent)
     if product.dtype.is_floating():
         wide = _floating(product).dtype
-        return libdevice.pow(tl.cast(base, wide), tl.cast(exponent, wide)).to(
-            product.dtype
-        )
+        return libdevice.pow(tl.cast(base, wide), tl.cast(exponent, wide)).to(product.dtype)
     return _integer_power(tl.cast(base, product.dtype), exponent)
 
 
@@ -186,20 +172,13 @@ def map_elementwise(scalar_fn, *args, pack=1):
     for arg in args:
         shaped, _ = tl.broadcast(shaped, arg)
     if pack & (pack - 1) or shaped.numel % pack:
-        raise ValueError(
-            f"`pack` must be a power of two that divides the {shaped.numel} elements, not {pack}"
-        )
-    lanes = [
-        lane for arg in args for lane in _deal(tl.broadcast_to(arg, shaped.shape), pack)
-    ]
+        raise ValueError(f"`pack` must be a power of two that divides the {shaped.numel} elements, not {pack}")
+    lanes = [lane for arg in args for lane in _deal(tl.broadcast_to(arg, shaped.shape), pack)]
     results = _on_elements(scalar_fn, *lanes)
     if not isinstance(results, tuple):
         results = (results,)
     results = [tl.broadcast_to(result, lanes[0].shape) for result in results]
-    tiles = [
-        _collect(results[i : i + pack]).reshape(shaped.shape)
-        for i in range(0, len(results), pack)
-    ]
+    tiles = [_collect(results[i : i + pack]).reshape(shaped.shape) for i in range(0, len(results), pack)]
     return tiles[0] if len(tiles) == 1 else tiles
 
 
@@ -207,19 +186,11 @@ def _deal(x, hands):
     if hands == 1:
         return (x,)
     even, odd = tl.split(tl.reshape(x, -1, 2))
-    return [
-        lane
-        for pair in zip(_deal(even, hands // 2), _deal(odd, hands // 2), strict=True)
-        for lane in pair
-    ]
+    return [lane for pair in zip(_deal(even, hands // 2), _deal(odd, hands // 2), strict=True) for lane in pair]
 
 
 def _collect(lanes):
-    return (
-        lanes[0]
-        if len(lanes) == 1
-        else tl.interleave(_collect(lanes[::2]), _collect(lanes[1::2]))
-    )
+    return lanes[0] if len(lanes) == 1 else tl.interleave(_collect(lanes[::2]), _collect(lanes[1::2]))
 
 
 def inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack):

@@ -37,23 +37,13 @@ def cat(input, other, can_reorder=False, dim=0):
     """`input` followed by `other` along an axis. The order is always kept."""
     axis = tl._axis(input, dim)
     before, after = input.shape[:axis], input.shape[axis + 1 :]
-    if (
-        other.shape[:axis] != before
-        or other.shape[axis + 1 :] != after
-        or len(other.shape) != len(input.shape)
-    ):
-        raise ValueError(
-            f"tl.cat needs shapes that differ only along axis {dim}, not {input.shape} and {other.shape}"
-        )
+    if other.shape[:axis] != before or other.shape[axis + 1 :] != after or len(other.shape) != len(input.shape):
+        raise ValueError(f"tl.cat needs shapes that differ only along axis {dim}, not {input.shape} and {other.shape}")
     first, second = input.shape[axis], other.shape[axis]
     if first == second:
         rank = len(input.shape)
-        stacked = tl.permute(
-            tl.join(input, other), (*range(axis), rank, *range(axis, rank))
-        )
+        stacked = tl.permute(tl.join(input, other), (*range(axis), rank, *range(axis, rank)))
         return tl.reshape(stacked, (*before, 2 * first, *after))
     place = tl._along(arange(first + second), axis, len(input.shape))
     head = tl.gather(input, tl.minimum(place, first - 1), axis)
-    return tl.where(
-        place < first, head, tl.gather(other, tl.maximum(place - first, 0), axis)
-    )
+    return tl.where(place < first, head, tl.gather(other, tl.maximum(place - first, 0), axis))

@@ -21,7 +21,9 @@ def _scaling(name):
 
 
 def _of_order(name):
-    return lambda arg0, arg1: tl._math(name, tl.cast(arg0, tl.int32), tl._floating(arg1), dtype=tl._floating(arg1).dtype)
+    return lambda arg0, arg1: tl._math(
+        name, tl.cast(arg0, tl.int32), tl._floating(arg1), dtype=tl._floating(arg1).dtype
+    )
 
 
 def _wide(function):
@@ -38,7 +40,9 @@ def _to_integer(dtype, direction):
 
 def _converting(source, target, name=None):
     """To the nearest, or else by the function of that name."""
-    return lambda arg0: tl._math(name, tl.cast(arg0, source), dtype=target) if name else tl.cast(arg0, source).to(target)
+    return lambda arg0: (
+        tl._math(name, tl.cast(arg0, source), dtype=target) if name else tl.cast(arg0, source).to(target)
+    )
 
 
 def _reinterpreting(source, target):
@@ -47,7 +51,11 @@ def _reinterpreting(source, target):
 
 def _fast(name, otherwise):
     """A GPU's own instruction."""
-    return lambda arg0: tl._math(name, tl.cast(arg0, tl.float32), approximate=True) if tl._is_gpu() else otherwise(tl.cast(arg0, tl.float32))
+    return lambda arg0: (
+        tl._math(name, tl.cast(arg0, tl.float32), approximate=True)
+        if tl._is_gpu()
+        else otherwise(tl.cast(arg0, tl.float32))
+    )
 
 
 def _bits(x):

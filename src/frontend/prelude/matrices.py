@@ -23,12 +23,8 @@ def _unpack_e2m1(packed, axis):
     """Two 4-bit floats from each byte, the low half first."""
     rank = len(packed.shape)
     bits = packed.to(tl.uint8, bitcast=True).to(tl.int32)
-    pairs = tl.permute(
-        tl.join(bits & 15, bits >> 4), (*range(axis + 1), rank, *range(axis + 1, rank))
-    )
-    codes = tl.reshape(
-        pairs, (*packed.shape[:axis], 2 * packed.shape[axis], *packed.shape[axis + 1 :])
-    )
+    pairs = tl.permute(tl.join(bits & 15, bits >> 4), (*range(axis + 1), rank, *range(axis + 1, rank)))
+    codes = tl.reshape(pairs, (*packed.shape[:axis], 2 * packed.shape[axis], *packed.shape[axis + 1 :]))
     exponent, mantissa = (codes >> 1) & 3, codes & 1
     halves = tl.where(exponent == 0, mantissa, ((2 + mantissa) << exponent) >> 1)
     return tl.where(codes & 8, -0.5, 0.5) * halves
@@ -44,9 +40,7 @@ def _decode(x, format, packed_axis):
         "fp16": tl.float16,
     }
     if format not in dtypes:
-        raise ValueError(
-            f"the formats of tl.dot_scaled are e2m1, e4m3, e5m2, bf16 and fp16, not {format}"
-        )
+        raise ValueError(f"the formats of tl.dot_scaled are e2m1, e4m3, e5m2, bf16 and fp16, not {format}")
     return x.to(dtypes[format], bitcast=True).to(tl.float32)
 
 
@@ -82,9 +76,7 @@ def dot_scaled(
     """A product of tiles in microscaling formats: "e2m1" (two to a byte), "e4m3", "e5m2", "bf16" or "fp16". The scales,
     [M, K // run] and [N, K // run], may be None. The operands are expanded to 16-bit floats and multiplied by `dot`."""
     last = len(lhs.shape) - 1
-    left = _apply_scale(
-        _decode(lhs, lhs_format, last if lhs_k_pack else last - 1), lhs_scale
-    )
+    left = _apply_scale(_decode(lhs, lhs_format, last if lhs_k_pack else last - 1), lhs_scale)
     right = _decode(rhs, rhs_format, last - 1 if rhs_k_pack else last)
     right = tl.trans(_apply_scale(tl.trans(right), rhs_scale))
     dtype = tl.float16 if "fp16" in (lhs_format, rhs_format) else tl.bfloat16

@@ -26,21 +26,15 @@ def load(
     A block pointer takes no mask: it is bounded along the axes in `boundary_check`, and padded with "zero" or "nan"."""
     if isinstance(pointer, _BlockPointer):
         if mask is not None or other is not None:
-            raise ValueError(
-                "a block pointer takes `boundary_check` and `padding_option`, not `mask` and `other`"
-            )
+            raise ValueError("a block pointer takes `boundary_check` and `padding_option`, not `mask` and `other`")
         other = _padding(padding_option, pointer.dtype.element_ty)
         pointer, mask = pointer.locate(boundary_check)
     elif boundary_check or padding_option:
-        raise ValueError(
-            "`boundary_check` and `padding_option` are for block pointers; use `mask` and `other`"
-        )
+        raise ValueError("`boundary_check` and `padding_option` are for block pointers; use `mask` and `other`")
     return _load(pointer, mask, other, cache_modifier, eviction_policy, volatile)
 
 
-def store(
-    pointer, value, mask=None, boundary_check=(), cache_modifier="", eviction_policy=""
-):
+def store(pointer, value, mask=None, boundary_check=(), cache_modifier="", eviction_policy=""):
     """Writes `value`, converted to the pointer's type, wherever `mask` is true. A block pointer takes `boundary_check`."""
     if isinstance(pointer, _BlockPointer):
         if mask is not None:
@@ -52,12 +46,8 @@ def store(
 
 
 def _padding(option, dtype):
-    if option not in ("", "zero", "nan", None) or (
-        option == "nan" and not dtype.is_floating()
-    ):
-        raise ValueError(
-            f"the padding of {dtype} cannot be {option!r}: it is 'zero', or for floats 'nan'"
-        )
+    if option not in ("", "zero", "nan", None) or (option == "nan" and not dtype.is_floating()):
+        raise ValueError(f"the padding of {dtype} cannot be {option!r}: it is 'zero', or for floats 'nan'")
     return float("nan") if option == "nan" else 0
 
 
@@ -68,14 +58,10 @@ def _as_tuple(value):
 def _integers(values, name, rank):
     values = _as_tuple(values)
     if len(values) != rank:
-        raise ValueError(
-            f"`{name}` needs one value for each of the block's {rank} axes, not {len(values)}"
-        )
+        raise ValueError(f"`{name}` needs one value for each of the block's {rank} axes, not {len(values)}")
     for value in values:
         if not hasattr(value, "to") or not value.dtype.is_int() or value.shape:
-            raise ValueError(
-                f"`{name}` takes single integers, not {tl._describe(value)}"
-            )
+            raise ValueError(f"`{name}` takes single integers, not {tl._describe(value)}")
     return values
 
 
@@ -101,9 +87,7 @@ def _locate(base, shape, strides, rows, bounded):
 
 
 def _rows(offsets, block_shape):
-    return [
-        offsets[axis] + tl.arange(block_shape[axis]) for axis in range(len(offsets))
-    ]
+    return [offsets[axis] + tl.arange(block_shape[axis]) for axis in range(len(offsets))]
 
 
 class _BlockPointer:
@@ -126,9 +110,7 @@ class _BlockPointer:
         rank = len(self.shape)
         for axis in bounded:
             if not 0 <= axis < rank:
-                raise ValueError(
-                    f"`boundary_check` names axis {axis}, but the block has {rank} axes"
-                )
+                raise ValueError(f"`boundary_check` names axis {axis}, but the block has {rank} axes")
         return _locate(
             self.base,
             self.shape,
@@ -154,9 +136,7 @@ def make_block_ptr(base, shape, strides, offsets, block_shape, order=None):
     block_shape = tl.block_type(base.dtype, block_shape).shape
     rank = len(block_shape)
     shape, strides = _widened(shape, "shape", rank), _widened(strides, "strides", rank)
-    return _BlockPointer(
-        base, shape, strides, _widened(offsets, "offsets", rank), block_shape
-    )
+    return _BlockPointer(base, shape, strides, _widened(offsets, "offsets", rank), block_shape)
 
 
 def advance(base, offsets):
@@ -169,11 +149,7 @@ def advance(base, offsets):
 
 
 def _moved(offset, step):
-    return (
-        offset
-        if isinstance(tl.constexpr(step), int) and step == 0
-        else offset + tl._widen(step)
-    )
+    return offset if isinstance(tl.constexpr(step), int) and step == 0 else offset + tl._widen(step)
 
 
 def _aligned(count, base):
@@ -203,13 +179,8 @@ class tensor_descriptor:
     def _block(self, offsets):
         offsets = _integers(offsets, "offsets", len(self.shape))
         last = offsets[-1]
-        if (
-            tl._option("capability") >= 90
-            and self.block_shape[-1] * self.dtype.itemsize % 16 == 0
-        ):
-            last = _aligned(
-                last, self.base
-            )  # as the bulk copies of these chips demand, in Triton too
+        if tl._option("capability") >= 90 and self.block_shape[-1] * self.dtype.itemsize % 16 == 0:
+            last = _aligned(last, self.base)  # as the bulk copies of these chips demand, in Triton too
         offsets = [tl._widen(offset) for offset in (*offsets[:-1], last)]
         return _locate(
             self.base,
@@ -220,14 +191,8 @@ class tensor_descriptor:
         )
 
     def _chosen_rows(self, x_offsets, y_offset):
-        if (
-            len(self.block_shape) != 2
-            or self.block_shape[0] != 1
-            or len(x_offsets.shape) != 1
-        ):
-            raise ValueError(
-                "gathering and scattering take a descriptor with blocks [1, N], and one row of offsets"
-            )
+        if len(self.block_shape) != 2 or self.block_shape[0] != 1 or len(x_offsets.shape) != 1:
+            raise ValueError("gathering and scattering take a descriptor with blocks [1, N], and one row of offsets")
         rows = (
             tl._widen(x_offsets),
             tl._widen(y_offset) + tl.arange(self.block_shape[1]),
@@ -283,9 +248,7 @@ def make_tensor_descriptor(base, shape, strides, block_shape, padding_option="ze
     strides = _widened(strides, "strides", rank)
     strides = (*[_aligned(stride, base) for stride in strides[:-1]], strides[-1])
     padding = _padding(padding_option, base.dtype.element_ty)
-    return tensor_descriptor(
-        tl.multiple_of(base, 16), shape, strides, block_shape, padding
-    )
+    return tensor_descriptor(tl.multiple_of(base, 16), shape, strides, block_shape, padding)
 
 
 def load_tensor_descriptor(desc, offsets):

@@ -48,11 +48,7 @@ def randint4x(seed, offset, n_rounds=10):
     """Four random uint32 for each offset."""
     low = tl.cast(offset, tl.uint32)
     zero = tl.zeros_like(low)
-    high = (
-        tl.cast(offset >> 32, tl.uint32)
-        if offset.dtype.primitive_bitwidth > 32
-        else zero
-    )
+    high = tl.cast(offset >> 32, tl.uint32) if offset.dtype.primitive_bitwidth > 32 else zero
     return philox(seed, low, high, zero, zero, n_rounds)
 
 

@@ -17,11 +17,7 @@ def reduce(input, axis, combine_fn, keep_dims=False):
         input = _reduce(input, each, combine_fn)
     if not keep_dims:
         return input
-    return (
-        [tl.expand_dims(x, tuple(axes)) for x in input]
-        if several
-        else tl.expand_dims(input, tuple(axes))
-    )
+    return [tl.expand_dims(x, tuple(axes)) for x in input] if several else tl.expand_dims(input, tuple(axes))
 
 
 def _sum_dtype(input, dtype):
@@ -63,9 +59,7 @@ def _extreme_and_index(input, axis, beats, keep_dims):
     def choose(value, index, other, other_index):
         wins = beats(value, other) | ((value == other) & (index < other_index))
         if value.dtype.is_floating():
-            wins = wins | (
-                (other != other) & ((value == value) | (index < other_index))
-            )
+            wins = wins | ((other != other) & ((value == value) | (index < other_index)))
         return tl.where(wins, value, other), tl.where(wins, index, other_index)
 
     axis = tl._axis(input, axis)

@@ -11,16 +11,12 @@ def associative_scan(input, axis, combine_fn, reverse=False):
 def cumsum(input, axis=0, reverse=False, dtype=None):
     """The running sum, with the dtype that `sum` would have; bfloat16 becomes float32."""
     dtype = tl._sum_dtype(tl._without_bfloat16(input), dtype)
-    return associative_scan(
-        tl._accumulating(input.to(dtype)), axis, tl._add, reverse
-    ).to(dtype)
+    return associative_scan(tl._accumulating(input.to(dtype)), axis, tl._add, reverse).to(dtype)
 
 
 def cumprod(input, axis=0, reverse=False):
     """The running product."""
-    return associative_scan(
-        tl._without_bfloat16(input), axis, lambda a, b: a * b, reverse
-    )
+    return associative_scan(tl._without_bfloat16(input), axis, lambda a, b: a * b, reverse)
 
 
 def _precedes(a, b, descending):
@@ -76,9 +72,7 @@ def topk(x, k, dim=None, descending=True):
     axis = tl._axis(x, -1 if dim is None else dim)
     if not 0 < k <= x.shape[axis]:
         raise ValueError(f"tl.topk cannot take {k} of {x.shape[axis]} elements")
-    return tl.gather(
-        sort(x, axis, descending), tl._along(tl.arange(k), axis, len(x.shape)), axis
-    )
+    return tl.gather(sort(x, axis, descending), tl._along(tl.arange(k), axis, len(x.shape)), axis)
 
 
 def histogram(input, num_bins, mask=None):

@@ -24,9 +24,7 @@ def squeeze(x, dim):
     """Removes an axis of size 1."""
     axis = tl._axis(x, dim)
     if x.shape[axis] != 1:
-        raise ValueError(
-            f"tl.squeeze needs an axis of size 1, but axis {dim} has size {x.shape[axis]}"
-        )
+        raise ValueError(f"tl.squeeze needs an axis of size 1, but axis {dim} has size {x.shape[axis]}")
     return reshape(x, x.shape[:axis] + x.shape[axis + 1 :])
 
 

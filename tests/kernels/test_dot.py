@@ -1,0 +1,46 @@
+import pytest
+import torch
+from snippets import check, integers
+
+
+@pytest.mark.parametrize(
+    "dtype, result",
+    [
+        (torch.float16, torch.float32),
+        (torch.bfloat16, torch.float32),
+        (torch.float32, torch.float32),
+        (torch.float64, torch.float64),
+        (torch.float8_e4m3fn, torch.float32),
+        (torch.float8_e5m2, torch.float32),
+        (torch.int8, torch.int32),
+    ],
+)
+def test_every_dtype(device, dtype, result):
+    a, b, c = integers(64, 32, low=-4, high=5), integers(32, 16, low=-4, high=5), integers(64, 16)
+    check(device, "tl.dot(a, b, c)", (a @ b + c).to(result), a=a.to(dtype), b=b.to(dtype), c=c.to(result))
+
+
+@pytest.mark.parametrize("precision", ["ieee", "tf32x3"])
+def test_precision_is_kept_when_asked_for(device, precision):
+    a, b = torch.randn(16, 16), torch.randn(16, 16)
+    check(device, "tl.dot(a, b, input_precision=p)", (a.double() @ b.double()).float(), 2e-5, a=a, b=b, p=precision)
+
+
+@pytest.mark.parametrize("batch", [(2,), (2, 2)])
+def test_batches(device, batch):
+    a, b = integers(*batch, 16, 16, low=-4, high=5), integers(*batch, 16, 8, low=-4, high=5)
+    check(device, "a @ b", (a @ b).float(), a=a.half(), b=b.half())
+
+
+def test_accumulating_in_float16(device):
+    a, b = integers(16, 16, low=-4, high=5), integers(16, 16, low=-4, high=5)
+    check(device, "tl.dot(a, b, out_dtype=tl.float16)", (a @ b).half(), a=a.half(), b=b.half())
+
+
+def test_scaled_four_bit_floats(device):
+    values = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    codes, exponents = integers(16, 64, low=0, high=16), integers(16, 2, low=-2, high=3)
+    a = torch.cat([values, -values])[codes] * (2.0**exponents).repeat_interleave(32, 1)
+    b = integers(64, 16, low=-4, high=5).float()
+    packed, scale = (codes[:, ::2] | codes[:, 1::2] << 4).byte(), (exponents + 127).byte()
+    check(device, "tl.dot_scaled(a, s, 'e2m1', b, None, 'e5m2')", a @ b, a=packed, s=scale, b=b.to(torch.float8_e5m2))
