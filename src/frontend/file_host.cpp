@@ -254,7 +254,7 @@ std::optional<Constant> FileModule::valueOf(const Binding& binding) const {
     const bool whole = stmt.kind == StmtKind::Import;
     const std::string_view module = !whole ? stmt.name : binding.part->items[0] ? binding.part->text : binding.name;
     if (auto found = whole ? importModule(module) : importFrom(stmt.name, binding.part->text)) return found;
-    fail("unknown-value", format("`{}` comes from `{}`, which a kernel file cannot use", binding.name, module),
+    fail("unknown-value", format("a kernel file cannot use `{}`, which it imports from outside", binding.name),
          "only the language, `math` and files beside this one can be imported without running Python");
   }
   Constant value = valueOf(stmt);

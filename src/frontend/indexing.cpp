@@ -73,7 +73,7 @@ Tensor indexTile(Emitter& emit, const Tensor& tile, const Value& index) {
       if (bounds) keep();
     } else if (!bounds || !std::all_of(bounds->items.begin(), bounds->items.end(), std::mem_fn(&Value::isNone))) {
       // A surplus `:` passes, since Triton lets `scalar[:, None]` through.
-      fail("invalid-index", format("too many indices for {}", describe(tile)),
+      fail("invalid-index", format("unsupported tensor index: too many for {}", describe(tile)),
            tile.isPointer() ? "to read through a pointer, use `tl.load(pointer + index)`" : "");
     }
   }

@@ -22,7 +22,7 @@ def constexpr_function(fn: Callable[..., Any]) -> Any:
 
 
 def aggregate(cls: type[T]) -> type[T]:
-    """Makes a class whose annotated fields hold tensors and compile-time values in a kernel. Instances do not change."""
+    """Makes a class whose annotated fields hold tensors and compile-time values. Instances do not change."""
     fields = tuple(dict.fromkeys(name for base in reversed(cls.__mro__) for name in inspect.get_annotations(base)))
     target: Any = cls
     target._fields = fields
@@ -39,6 +39,11 @@ def assign_fields(self: Any, *args: Any, **kwargs: Any) -> None:
     if len(args) > len(given) or given.keys() & kwargs.keys() or values.keys() != set(self._fields):
         raise TypeError(f"{type(self).__name__} takes one value for each of {', '.join(self._fields)}")
     vars(self).update(values)
+
+
+def must_use_result(fn: T, reason: object = True) -> T:
+    """Marks a function whose result should not be dropped. Despina does not check that."""
+    return fn
 
 
 def builtin(fn: T) -> T:

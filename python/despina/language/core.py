@@ -8,7 +8,7 @@ from ._constexpr import constexpr
 from ._constexpr import unwrap as _unwrap_if_constexpr
 from ._declarations import members
 from ._decorators import aggregate as _aggregate
-from ._decorators import builtin
+from ._decorators import builtin, must_use_result
 from ._decorators import builtin as extern
 from ._types import dtype, str_to_ty, void
 
@@ -22,6 +22,7 @@ __all__ = [
     "constexpr",
     "dtype",
     "extern",
+    "must_use_result",
     "str_to_ty",
     "void",
 ]

@@ -105,7 +105,7 @@ Value joinPair(Call& call) {
   KernelType type = withShape(a.type, commonShape(Values{a, b}));
   if (a.isPointer() || b.isPointer()) {
     if (elementOf(a.type) != elementOf(b.type)) call.refuse("b", "of the same dtype as `a`", b);
-  } else {
+  } else if (!isInteger(a.dtype()) || !isInteger(b.dtype()) || bitWidth(a.dtype()) != bitWidth(b.dtype())) {
     type.scalar = promoteTypes(a.dtype(), b.dtype());
   }
   const ir::Values halves = {call.emit.convert(a, type).id, call.emit.convert(b, type).id};

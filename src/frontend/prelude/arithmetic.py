@@ -95,7 +95,8 @@ def fma(x, y, z):
 
 def fdiv(x, y, ieee_rounding=False):
     """`x / y`, on a GPU within two units in the last place unless `ieee_rounding`."""
-    return div_rn(x, y) if ieee_rounding else tl.to_tensor(x) / y
+    quotient = div_rn(x, y) if ieee_rounding else tl.to_tensor(x) / y
+    return _like(quotient, tl.to_tensor(x)) if x.dtype == y.dtype else quotient
 
 
 def div_rn(x, y):

@@ -35,7 +35,9 @@ def _rounding(direction):
 
 
 def _to_integer(dtype, direction):
-    return lambda arg0: _rounding(direction)(arg0).to(dtype)
+    """As in Triton, the result's type is signed even where its bits are not."""
+    signed = tl.get_int_dtype(dtype.primitive_bitwidth, signed=True)
+    return lambda arg0: _rounding(direction)(arg0).to(dtype).to(signed)
 
 
 def _converting(source, target, name=None):
@@ -110,7 +112,9 @@ def saturatef(arg0):
 
 
 def mulhi(arg0, arg1):
-    return tl._operation("mul_high", arg0, arg1)
+    if not (arg0.dtype.is_int() and arg1.dtype.is_int()):
+        raise ValueError(f"libdevice.mulhi takes integers, not {arg0.dtype} and {arg1.dtype}")
+    return tl._operation("mul_high", tl._comparing(arg0), tl._comparing(arg1))
 
 
 def double2hiint(arg0):
@@ -330,7 +334,7 @@ ull2double_rd = _converting(tl.uint64, tl.float64, "ull2double_rd")
 ull2double_ru = _converting(tl.uint64, tl.float64, "ull2double_ru")
 float_as_int = _reinterpreting(tl.float32, tl.int32)
 int_as_float = _reinterpreting(tl.int32, tl.float32)
-float_as_uint = _reinterpreting(tl.float32, tl.uint32)
+float_as_uint = float_as_int
 uint_as_float = _reinterpreting(tl.uint32, tl.float32)
 double_as_longlong = _reinterpreting(tl.float64, tl.int64)
 longlong_as_double = _reinterpreting(tl.int64, tl.float64)
