@@ -122,13 +122,16 @@ void Buffers::acquire(int buffer) {
   if (acquired.isProduced()) {
     const Cursor& head = heads_[acquired.ring];
     addresses_[buffer] = slotAddress(rings_.places[acquired.ring].slots, acquired.ring, head.slot);
-    wait(barrierAddress(acquired.ring, head.slot, true), head.phase);
+    signals_[buffer] = {barrierAddress(acquired.ring, head.slot, true), code_.variable(head.phase)};
+    waitUntilFull(buffer);
     advance(head, plan_.rings[acquired.ring].slots);
     if (acquired.feed == Feed::Producer) publishToTensorCores();
   }
   if (acquired.isRead)
     role_.bind(acquired.value, readShared(role_.threads, tile(buffer), role_.layouts.of(acquired.value)));
 }
+
+void Buffers::waitUntilFull(int buffer) { wait(signals_.at(buffer).first, signals_.at(buffer).second); }
 
 void Buffers::stash(int buffer) {
   const Buffer& stashed = plan_.buffers[buffer];
