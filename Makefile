@@ -29,7 +29,7 @@ lint:
 	$(PYTHON_IN_VENV) -m ruff check
 	$(PYTHON_IN_VENV) -m mypy
 	cmake --preset dev --log-level=WARNING
-	$(PYTHON_IN_VENV) tools/tidy.py build/dev
+	run-clang-tidy-19 -quiet -j $(JOBS) -p build/dev "^$(CURDIR)/(src|python|tests|examples)/"
 
 format:
 	@tools/setup.sh lint

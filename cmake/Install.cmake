@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS despina EXPORT despina LIBRARY DESTINATION lib)
-install(TARGETS despina_cli RUNTIME DESTINATION bin)
+install(TARGETS despina_cli EXPORT despina RUNTIME DESTINATION bin)
 install(DIRECTORY include/despina DESTINATION include)
 install(EXPORT despina NAMESPACE despina:: FILE despinaConfig.cmake DESTINATION lib/cmake/despina)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/despinaConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

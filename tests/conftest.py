@@ -68,15 +68,15 @@ def simulator():
     return ctypes.CDLL(SIMULATOR)
 
 
-@functools.cache
-def find_ptxas():
+@pytest.fixture(scope="session")
+def ptxas():
     bundled = [str(folder) for path in sys.path for folder in Path(path).glob("nvidia/*/bin")]
     found = shutil.which("ptxas", path=os.pathsep.join([*bundled, os.environ["PATH"]]))
     assert found, "the tests need NVIDIA's ptxas: pip install nvidia-cuda-nvcc"
     return found
 
 
-def assemble(path):
+def assemble(ptxas, path):
     """Fails on PTX that NVIDIA's assembler refuses, or in which it has to serialise wgmma."""
     ptx = path.read_text()
     passed = BUILD / "assembled" / hashlib.sha1(ptx.encode()).hexdigest()
@@ -84,14 +84,7 @@ def assemble(path):
         return
     target = re.search(r"\.target\s+(\w+)", ptx)[1]
     result = subprocess.run(
-        [
-            find_ptxas(),
-            f"-arch={target}",
-            "-c" if ".extern .func" in ptx else "-O3",
-            path,
-            "-o",
-            path.with_suffix(".o"),
-        ],
+        [ptxas, f"-arch={target}", path, "-o", path.with_suffix(".o")],
         capture_output=True,
         text=True,
         check=False,
@@ -146,6 +139,7 @@ def device(request, monkeypatch):
     if gpu is not None:  # dumping also verifies the IR after each pass
         dump = request.getfixturevalue("tmp_path") / "dump"
         monkeypatch.setenv("DESPINA_DUMP", str(dump))
+    ptxas = gpu is not None and not request.config.getoption("no_ptxas") and request.getfixturevalue("ptxas")
     _native.redirect(device.name == "eval", 80 if device.name == "cuda80" else 0, gpu, device.register)
     yield device
     _native.redirect()
@@ -153,6 +147,6 @@ def device(request, monkeypatch):
         torch.cuda.synchronize()
     for address in device.storages:
         simulator().simulatorForgetMemory(ctypes.c_void_p(address))
-    if gpu is not None and not request.config.getoption("no_ptxas"):
+    if ptxas:
         for path in dump.glob("*/*.ptx"):
-            assemble(path)
+            assemble(ptxas, path)

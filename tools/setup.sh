@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-packages=(ccache clang-19 cmake g++ libcli11-dev libfmt-dev libgtest-dev libxxhash-dev libzstd-dev llvm-19-dev mold
+packages=(ccache clang-19 cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libxxhash-dev libzstd-dev llvm-19-dev mold
           ninja-build python3-dev python3-venv zlib1g-dev)
 [[ " $* " != *" test "* ]] || packages+=(libdlpack-dev)
 [[ " $* " != *" lint "* ]] || packages+=(clang-format-19 clang-tidy-19)

@@ -216,16 +216,13 @@ void ArgumentReader::place(LaunchOptions& options) const {
 }
 
 void bindDLPack(nb::module_& module) {
-  module.def("view_dlpack", [](nb::handle tensor) {
-    nb::ndarray<> writable;
-    const bool readOnly = !nb::try_cast(tensor, writable, false);
-    const auto array = nb::cast<nb::ndarray<nb::ro>>(tensor, false);
+  module.def("view_dlpack", [](const nb::ndarray<nb::ro>& array) {
     const Pointer pointer =
         Argument::fromDLPack(array.data(), array.dtype().code, array.dtype().bits * array.dtype().lanes,
                              array.device_type(), array.device_id());
     const Device device = pointer.device.value_or(Device::cpu());
     return nb::make_tuple(reinterpret_cast<uintptr_t>(pointer.address), std::string(toString(pointer.dtype)),
-                          device.isCuda() ? device.index : -1, readOnly);
+                          device.isCuda() ? device.index : -1);
   });
 }
 

@@ -84,7 +84,9 @@ def relative_error(found: Any, expected: Any) -> float:
 
 def main() -> int:
     device = properties_of(GPU)
-    where = f"the CPU, {device['multiprocessor_count']} threads, float32" if GPU == CPU else f"{device['name']}, float16"
+    where = (
+        f"the CPU, {device['multiprocessor_count']} threads, float32" if GPU == CPU else f"{device['name']}, float16"
+    )
     print(f"Despina on {where}\n\n{'':28}{'Despina':>12}{LIBRARY:>12}{'speed':>9}{'error':>10}")
     wrong = 0
     for case in (softmax, matmul, attention):
@@ -94,7 +96,9 @@ def main() -> int:
         is_right = error < (1e-5 if GPU == CPU else 2e-3)
         wrong += not is_right
         ours, theirs = (testing.do_bench(work, warmup=200, rep=300, return_mode="median") for work in (kernel, library))
-        print(f"{title:28}{ours:9.3f} ms{theirs:9.3f} ms{theirs / ours:8.2f}x{error:10.1e}  {'ok' if is_right else 'WRONG'}")
+        print(
+            f"{title:28}{ours:9.3f} ms{theirs:9.3f} ms{theirs / ours:8.2f}x{error:10.1e}  {'ok' if is_right else 'WRONG'}"
+        )
     print(f"\nThe kernels are in {kernels.__file__}\nRun your own with: python -m despina your_script.py")
     return wrong
 

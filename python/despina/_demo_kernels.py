@@ -15,7 +15,17 @@ def softmax(X: tl.tensor, Out: tl.tensor, width: int, BLOCK: tl.constexpr) -> No
 
 
 @triton.jit
-def matmul(A: tl.tensor, B: tl.tensor, C: tl.tensor, M: int, N: int, K: int, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr) -> None:
+def matmul(
+    A: tl.tensor,
+    B: tl.tensor,
+    C: tl.tensor,
+    M: int,
+    N: int,
+    K: int,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
     row = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     column = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
     total = tl.zeros((BM, BN), dtype=tl.float32)
@@ -28,7 +38,17 @@ def matmul(A: tl.tensor, B: tl.tensor, C: tl.tensor, M: int, N: int, K: int, BM:
 
 
 @triton.jit
-def attention(Q: tl.tensor, K: tl.tensor, V: tl.tensor, Out: tl.tensor, length: int, scale: float, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr) -> None:
+def attention(
+    Q: tl.tensor,
+    K: tl.tensor,
+    V: tl.tensor,
+    Out: tl.tensor,
+    length: int,
+    scale: float,
+    D: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+) -> None:
     features = tl.program_id(1) * length * D + tl.arange(0, D)[None, :]
     queries = features + (tl.program_id(0) * BM + tl.arange(0, BM)[:, None]) * D
     q = tl.load(Q + queries)

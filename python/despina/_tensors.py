@@ -56,8 +56,7 @@ def describe(tensor: Any) -> Description | str:
     if hasattr(tensor, "data_ptr") and hasattr(tensor, "dtype"):
         return Description(tensor.data_ptr(), type_name(tensor.dtype), _gpu_of(getattr(tensor, "device", None)))
     if hasattr(tensor, "__dlpack__"):
-        address, element_type, gpu, read_only = _native.view_dlpack(tensor)
-        return Description(address, element_type, gpu, read_only=read_only)
+        return _describe_dlpack(tensor)
     if interface := getattr(tensor, "__cuda_array_interface__", None):
         return _describe_cuda_array(interface)
     return f"is of type {type(tensor).__name__}, which a kernel can take only as a tl.constexpr"
@@ -78,6 +77,15 @@ def _describe_torch(tensor: Any) -> Description | str:
         return Description(address, type_name(tensor.dtype), gpu, storage.data_ptr(), storage.nbytes())
     except RuntimeError as error:
         return f"is a tensor with no plain memory: {error}"
+
+
+def _describe_dlpack(tensor: Any) -> Description:
+    try:
+        capsule, read_only = tensor.__dlpack__(), False
+    except BufferError:  # only the versioned protocol can export what is read-only
+        capsule, read_only = tensor.__dlpack__(max_version=(1, 0)), True
+    # Told of no stream, the producer makes the data ready on the default one.
+    return Description(*_native.view_dlpack(capsule), read_only=read_only, stream=0)
 
 
 def _describe_cuda_array(interface: dict[str, Any]) -> Description:

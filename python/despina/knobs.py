@@ -63,7 +63,7 @@ class _Autotuning(_Group):
 
 
 class _Cache(_Group):
-    dir = _Text("TRITON_CACHE_DIR", os.path.expanduser("~/.cache"))
+    dir = _Text("TRITON_CACHE_DIR", os.path.expanduser("~/.triton/cache"))
 
 
 runtime = _Runtime()

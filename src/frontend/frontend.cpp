@@ -45,30 +45,6 @@ std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t\n") + 1);
 }
 
-/// Splits at the commas outside brackets and quotes.
-std::vector<std::string_view> splitList(std::string_view text) {
-  std::vector<std::string_view> parts;
-  size_t begin = 0;
-  int depth = 0;
-  char quote = '\0';
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (quote != '\0') {
-      quote = c == quote ? '\0' : quote;
-    } else if (c == '\'' || c == '"') {
-      quote = c;
-    } else if (c == ',' && depth == 0) {
-      parts.push_back(trim(text.substr(begin, i - begin)));
-      begin = i + 1;
-    } else {
-      depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
-      if (depth > syntax::kMaxNesting) fail("invalid-signature", "the signature nests too deeply");
-    }
-  }
-  if (!trim(text.substr(begin)).empty()) parts.push_back(trim(text.substr(begin)));
-  return parts;
-}
-
 Constant evaluateText(std::string_view text) {
   const auto module = syntax::parse(std::make_shared<SourceFile>(SourceFile{"<signature>", std::string(text)}));
   std::optional<Constant> constant;
@@ -100,6 +76,18 @@ Constant parseArgument(std::string_view text) {
   if (text.starts_with(kDescriptor)) return parseDescriptor(text.substr(kDescriptor.size()));
   if (text.starts_with('(') && text.ends_with(')')) return {Sequence{parseArguments(text.substr(1, text.size() - 2))}};
   return evaluateText(text);
+}
+
+std::optional<KernelType> annotatedType(const Function& function, const syntax::Expr* annotation) {
+  if (annotation == nullptr) return std::nullopt;
+  try {
+    const Constant named = evaluateConstant(function, *annotation).value_or(Constant{});
+    if (const auto* type = std::get_if<KernelType>(&named.value)) return *type;
+    const auto* builtin = std::get_if<Builtin>(&named.value);
+    return builtin && builtin->name == "builtins.float" ? std::optional(scalarType(DType::F32)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;  // an annotation may name what only Python knows, such as torch.Tensor
+  }
 }
 
 }  // namespace
@@ -148,11 +136,35 @@ std::vector<Parameter> parametersOf(const HostPointer& kernel) {
   interpreter.locatingErrors([&] {
     for (const syntax::Expr* parameter : function.parameters()) {
       const std::optional<Value> fallback = interpreter.defaultOf(function, *parameter);
-      parameters.push_back(
-          {parameter->text, saysConstexpr(parameter->items[0]), fallback ? toConstant(*fallback) : std::nullopt});
+      parameters.push_back({parameter->text, saysConstexpr(parameter->items[0]),
+                            fallback ? toConstant(*fallback) : std::nullopt,
+                            annotatedType(function, parameter->items[0])});
     }
   });
   return parameters;
+}
+
+std::vector<std::string_view> splitList(std::string_view text) {
+  std::vector<std::string_view> parts;
+  size_t begin = 0;
+  int depth = 0;
+  char quote = '\0';
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (quote != '\0') {
+      quote = c == quote ? '\0' : quote;
+    } else if (c == '\'' || c == '"') {
+      quote = c;
+    } else if (c == ',' && depth == 0) {
+      parts.push_back(trim(text.substr(begin, i - begin)));
+      begin = i + 1;
+    } else {
+      depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
+      if (depth > syntax::kMaxNesting) fail("invalid-signature", "the signature nests too deeply");
+    }
+  }
+  if (!trim(text.substr(begin)).empty()) parts.push_back(trim(text.substr(begin)));
+  return parts;
 }
 
 std::vector<Constant> parseArguments(std::string_view signature) {

@@ -52,10 +52,14 @@ struct Parameter {
   std::string name;
   bool isConstexpr = false;
   std::optional<Constant> defaultValue;
+  std::optional<KernelType> annotation;
 };
 
 /// A kernel's parameters, as its text declares them.
 std::vector<Parameter> parametersOf(const std::shared_ptr<const Host>& kernel);
+
+/// Splits at the commas outside brackets and quotes.
+std::vector<std::string_view> splitList(std::string_view text);
 
 /// Reads arguments from text such as "*fp32, i32, 1024, True, 'relu', tl.float16, (i32, 4), tensordesc<fp16[64, 32]>".
 /// A type is a placeholder, and anything else an expression that may use `tl`.

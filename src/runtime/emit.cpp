@@ -12,28 +12,6 @@
 namespace despina {
 namespace {
 
-/// Splits at the commas that are outside brackets and quotes.
-std::vector<std::string_view> splitItems(std::string_view text) {
-  std::vector<std::string_view> items;
-  int depth = 0;
-  char quote = 0;
-  size_t start = 0;
-  for (size_t i = 0; i <= text.size(); ++i) {
-    const char c = i < text.size() ? text[i] : ',';
-    if (i < text.size() && (quote != 0 || c == '\'' || c == '"')) {
-      quote = quote == 0 ? c : quote == c ? '\0' : quote;
-    } else if (c == '(' || c == '[' || c == ')' || c == ']') {
-      depth += c == '(' || c == '[' ? 1 : -1;
-    } else if (c == ',' && (depth == 0 || i == text.size())) {
-      const std::string_view item = text.substr(start, i - start);
-      if (const size_t last = item.find_last_not_of(" \t\n"); last != std::string_view::npos)
-        items.push_back(item.substr(0, last + 1));
-      start = i + 1;
-    }
-  }
-  return items;
-}
-
 /// The front end's arguments, and the type of each of the IR's parameters with what is promised of it.
 struct Signature {
   std::vector<Constant> arguments;
@@ -46,7 +24,7 @@ struct Signature {
     if (colon != std::string_view::npos) {
       const std::string_view hint = item.substr(colon + 1);
       if (hint != "1" && hint != "4" && hint != "8" && hint != "16") {
-        throw Error("bad-signature", format("'{}' in the signature: a promise is :1, :4, :8 or :16", item));
+        throw Error("invalid-signature", format("'{}' in the signature: a promise is :1, :4, :8 or :16", item));
       }
       promise = {
           .divisor = static_cast<uint8_t>(std::stoi(std::string(hint))), .isOne = hint == "1", .isNonNegative = true};
@@ -80,21 +58,22 @@ struct Signature {
 
 Signature readSignature(const Kernel& kernel, std::string_view text) {
   Signature signature;
-  for (const std::string_view item : splitItems(text)) signature.addItem(item);
+  for (const std::string_view item : frontend::splitList(text)) signature.addItem(item);
   const std::vector<Parameter>& parameters = kernel.parameters();
   const size_t given = signature.arguments.size();
   for (size_t i = given; i < parameters.size() && parameters[i].defaultValue; ++i) {
     signature.arguments.push_back(parameters[i].defaultValue.value_or(Constant{}));
   }
   if (signature.arguments.size() != parameters.size()) {
-    throw Error("bad-signature",
+    throw Error("invalid-signature",
                 format("the signature has {} items, but {}() takes {}: {}", given, kernel.name(), parameters.size(),
                        join(parameters, ", ", [](const Parameter& parameter) { return parameter.name; })));
   }
   for (size_t i = 0; i < given; ++i) {
     if (parameters[i].isConstexpr && std::holds_alternative<Placeholder>(signature.arguments[i].value)) {
-      throw Error("bad-signature", format("'{}' is a tl.constexpr, so the signature must give its value, not a type",
-                                          parameters[i].name));
+      throw Error(
+          "invalid-signature",
+          format("'{}' is a tl.constexpr, so the signature must give its value, not a type", parameters[i].name));
     }
   }
   return signature;

@@ -18,7 +18,8 @@ Kernel fromKernelFile(const frontend::KernelFile& file, std::string_view name) {
   std::shared_ptr<const Host> function = file.kernel(name);
   std::vector<Parameter> parameters;
   for (frontend::Parameter& declared : frontend::parametersOf(function)) {
-    parameters.push_back({std::move(declared.name), declared.isConstexpr, std::move(declared.defaultValue)});
+    parameters.push_back(
+        {std::move(declared.name), declared.isConstexpr, std::move(declared.defaultValue), declared.annotation});
   }
   return {std::string(name), std::move(function), std::move(parameters)};
 }

@@ -23,7 +23,11 @@ struct Device {
   int sharedBytesPerBlock;
 };
 
-Device devices[] = {{80, 163 * 1024}, {90, 227 * 1024}};
+constexpr Device kSm80{80, 163 * 1024};
+constexpr Device kSm90{90, 227 * 1024};
+/// For programs that only ever use device 0.
+const bool kSm90First = std::getenv("SIMULATOR_SM90_FIRST") != nullptr;
+Device devices[] = {kSm90First ? kSm90 : kSm80, kSm90First ? kSm80 : kSm90};
 constexpr int kDefaultSharedBytes = 48 * 1024;
 
 struct Module;

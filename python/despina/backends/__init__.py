@@ -2,4 +2,6 @@
 
 from . import compiler
 
-__all__ = ["compiler"]
+backends: dict[str, object] = {}
+
+__all__ = ["backends", "compiler"]

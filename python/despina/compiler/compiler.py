@@ -71,9 +71,12 @@ class CompiledKernel:
         return launch
 
 
-def compile(src: Any, target: Any = None, options: Any = None) -> NoReturn:
+def compile(*args: Any, **kwargs: Any) -> NoReturn:
     """Triton's own compiler interface, which Despina does not have."""
     raise NotImplementedError(
-        "Despina has no triton.compile(), so it cannot serve as the GPU back end of torch.compile. "
-        "To compile without launching, use kernel.warmup(...) or the `despina compile` command."
+        "Despina stands in for Triton here, and has no triton.compile(), so torch.compile cannot generate GPU code. "
+        "To compile a kernel without launching it, use kernel.warmup(...) or the `despina compile` command."
     )
+
+
+make_backend = compile  # the first that Inductor asks of Triton when it generates a kernel

@@ -1,6 +1,6 @@
 """Launching kernels."""
 
-from . import autotuner, errors, jit
+from . import autotuner, cache, errors, jit
 from .autotuner import Autotuner, Config, Heuristics, autotune, heuristics
 from .driver import driver
 from .errors import InterpreterError, OutOfResources
@@ -18,6 +18,7 @@ __all__ = [
     "TensorWrapper",
     "autotune",
     "autotuner",
+    "cache",
     "driver",
     "errors",
     "heuristics",

@@ -1,0 +1,71 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ADD = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def add(X, Y, Out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(Out + i, tl.load(X + i, mask=i < n) + tl.load(Y + i, mask=i < n), mask=i < n)
+"""
+
+
+class Project:
+    """A user's folder, with a cache of its own and the kernel `add` in kernels.py."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.cache = folder / "cache"
+        self.write("kernels.py", ADD)
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def start(self, *command, **variables):
+        environment = os.environ | {"DESPINA_CACHE_DIR": str(self.cache)} | variables
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=environment, **streams)
+
+    def run(self, *command, status=0, **variables):
+        with self.start(*command, **variables) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=900)
+            finally:
+                process.kill()
+        assert process.returncode == status, stdout + stderr
+        return subprocess.CompletedProcess(command, status, stdout, stderr)
+
+    def despina(self, *arguments, **options):
+        return self.run(sys.executable, "-m", "despina", *arguments, **options)
+
+    def script(self, text, **options):
+        return self.despina(self.write("script.py", text), **options)
+
+    def entries(self):
+        return sorted(self.cache.glob("*.despina"))
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    return Project(folder)
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ["DESPINA_BUILD_DIR"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return Path(__file__).parents[2]

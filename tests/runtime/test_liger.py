@@ -1,0 +1,15 @@
+"""The liger-kernel package, unchanged, against PyTorch: forward and backward."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+SCRIPT = Path(__file__).with_name("liger_comparison.py")
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("liger_kernel"), reason="liger-kernel is not installed")
+@pytest.mark.devices("cpu", "cuda")
+def test_liger(project, device):
+    result = project.despina(SCRIPT, str(device))
+    assert result.stdout.split() == ["rms", "layer", "swiglu", "geglu", "rope", "entropy", "fused"]

@@ -1,0 +1,142 @@
+"""`python -m despina` and `despina.install()`."""
+
+import importlib.util
+import sys
+
+import pytest
+
+import despina
+
+IS_DESPINA = "import triton; print(triton.jit.__module__.split('.')[0])"
+
+
+def test_a_script_runs_as_python_would_run_it(project):
+    project.write(
+        "script.py", "import sys, kernels\nprint(__name__, sys.argv[1:], type(kernels.add).__module__)\nsys.exit(3)"
+    )
+    for program in (["script.py"], ["-m", "script"]):
+        assert (
+            project.despina(*program, "-x", "--help", status=3).stdout
+            == "__main__ ['-x', '--help'] despina.runtime.jit\n"
+        )
+
+
+def test_a_traceback_starts_in_the_users_program(project):
+    result = project.script("raise KeyError('mine')", status=1)
+    assert result.stderr.count("File ") == 1 and result.stderr.endswith("KeyError: 'mine'\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"), [([], "no program"), (["gone.py"], "cannot find gone.py"), (["--fast"], "unknown option")]
+)
+def test_a_bad_command_line(project, arguments, message):
+    assert message in project.despina(*arguments, status=2).stderr
+
+
+def test_triton_is_despina_module_for_module(project):
+    project.script(f"""
+        import importlib.metadata, importlib.util
+        import despina, triton, triton.language.extra.cuda.libdevice
+        from triton.runtime.jit import JITFunction
+        from triton.tools.tensor_descriptor import TensorDescriptor
+        assert JITFunction is triton.JITFunction is despina.JITFunction and triton.language is despina.language
+        assert triton.__version__ == importlib.metadata.version("triton") == "3.6.0"
+        assert despina.__version__ == {despina.__version__!r} and despina.language.__name__ == "despina.language"
+        try:
+            import triton.profiler
+        except ModuleNotFoundError as error:
+            assert "Despina stands in" in str(error)
+        else:
+            raise AssertionError("a real Triton leaked in")
+    """)
+
+
+def test_a_kernel_given_on_the_command_line(project):
+    text = (
+        project.folder / "kernels.py"
+    ).read_text() + "import numpy\nx = numpy.ones(4)\nadd[(1,)](x, x, x, 4, 4)\nprint(x)"
+    assert project.despina("-c", text).stdout == "[2. 2. 2. 2.]\n"
+
+
+def test_child_processes_get_despina_and_their_own_sitecustomize(project):
+    project.write("sitecustomize.py", "print('customised')")
+    script = f"""
+        import os, subprocess, sys
+        os.environ["PYTHONPATH"] += os.pathsep + os.getcwd()
+        subprocess.run([sys.executable, "-c", {IS_DESPINA!r}])
+    """
+    assert project.script(script).stdout == "customised\ndespina\n"
+
+
+def test_only_install_takes_over_the_name(project):
+    assert project.run(sys.executable, "-c", f"import despina; despina.install(); {IS_DESPINA}").stdout == "despina\n"
+    if importlib.util.find_spec("triton"):
+        assert project.run(sys.executable, "-c", f"import despina; {IS_DESPINA}").stdout == "triton\n"
+
+
+def test_importing_loads_nothing_heavy(project):
+    code = "import sys, despina; print({'torch', 'numpy', 'concurrent.futures'} & sys.modules.keys())"
+    assert project.run(sys.executable, "-c", code).stdout == "set()\n"
+
+
+def test_settings_are_read_when_a_kernel_is_defined(project):
+    script = """
+        import os, numpy, triton
+        os.environ["TRITON_INTERPRET"] = "1"
+        from kernels import add
+        x = numpy.ones(4)
+        print(sorted(add[(1,)](x, x, x, 4, 4).asm), x, triton.knobs.runtime.interpret)
+    """
+    assert project.script(script).stdout == "['ir'] [2. 2. 2. 2.] True\n"
+    assert "TRITON_OVERRIDE_ARCH is 'fast'" in project.script(script, status=1, TRITON_OVERRIDE_ARCH="fast").stderr
+
+
+def test_pytorch_still_works(project):
+    script = """
+        import torch
+        from kernels import add
+
+        def doubled(x):
+            out = torch.empty_like(x)
+            add[(x.numel() // 1024,)](x, x, out, x.numel(), 1024)
+            return out
+
+        class Double(torch.autograd.Function):
+            forward = backward = staticmethod(lambda context, x: doubled(x.contiguous()))
+
+        class Data(torch.utils.data.Dataset):
+            __len__ = lambda self: 2
+            __getitem__ = lambda self, i: doubled(torch.full((1 << 20,), float(i))).mean()
+
+        if __name__ == "__main__":
+            weight = torch.nn.Parameter(torch.ones(1 << 20))
+            Double.apply(weight).sum().backward()
+            torch.optim.SGD([weight], lr=0.25).step()
+            print(weight.mean().item())
+            for method in ("fork", "spawn"):
+                print([x.item() for x in torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context=method)])
+            print(torch.compile(lambda x: doubled(x + 1) * 3)(torch.ones(1024)).mean().item())
+    """
+    assert (
+        project.script(script, TORCHINDUCTOR_CACHE_DIR=str(project.cache)).stdout
+        == "0.5\n[0.0, 2.0]\n[0.0, 2.0]\n12.0\n"
+    )
+
+
+def test_two_ranks_under_torchrun_share_a_cache(project):
+    script = project.write(
+        "ranks.py",
+        """
+        import torch, torch.distributed as distributed
+        from kernels import add
+        distributed.init_process_group("gloo")
+        x = torch.full((8,), distributed.get_rank() + 1.0)
+        add[(1,)](x, x, x, 8, 8)
+        distributed.all_reduce(x)
+        assert x.tolist() == [6] * 8
+        distributed.destroy_process_group()
+        """,
+    )
+    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    project.despina("-m", "torch.distributed.run", "--nproc-per-node=2", *local, script, GLOO_SOCKET_IFNAME="lo")
+    assert len(project.entries()) == 1
