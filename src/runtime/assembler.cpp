@@ -59,9 +59,16 @@ int runProgram(std::vector<std::string> command, const std::string& logPath) {
   return status;
 }
 
-}  // namespace
+/// The one that is asked for; else that of NVIDIA's wheel, of PyTorch or of the toolkit; else any on the PATH.
+std::string findPtxas() {
+  if (std::string chosen = setting("TRITON_PTXAS_PATH"); !chosen.empty()) return chosen;
+  for (const std::string& folder : {packagesFolder() + "nvidia/cu13/", packagesFolder() + "torch/", toolkitFolder()}) {
+    if (access((folder + "bin/ptxas").c_str(), X_OK) == 0) return folder + "bin/ptxas";
+  }
+  return "ptxas";
+}
 
-std::string assemble(const gpu::Program& program) {
+std::string assembleByLinker(const gpu::Program& program) {
   const cuda::Driver& driver = cuda::driver();
   const std::string& ptx = program.ptx;
   std::string log(1 << 13, '\0');
@@ -83,15 +90,25 @@ std::string assemble(const gpu::Program& program) {
   return {cubin, size};
 }
 
+}  // namespace
+
+std::string assemble(const gpu::Program& program, int architecture) {
+  if (program.ptx.find("setmaxnreg") == std::string::npos) return assembleByLinker(program);
+  try {
+    return assembleAhead(program, architecture);
+  } catch (const Error&) {
+    return program.ptx;  // if the fault is the PTX's own, the loader reports it
+  }
+}
+
 std::string assembleAhead(const gpu::Program& program, int architecture) {
   Scratch scratch;
   const std::string input = scratch.file("kernel.ptx");
   const std::string output = scratch.file("kernel.cubin");
   const std::string log = scratch.file("log");
   writeFile(input, program.ptx);
-  const std::string chosen = setting("TRITON_PTXAS_PATH");
   const std::string target = format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
-  const int status = runProgram({chosen.empty() ? "ptxas" : chosen, target, input, "-o", output}, log);
+  const int status = runProgram({findPtxas(), target, input, "-o", output}, log);
   if (status < 0) {
     throw Error("no-ptxas", "a cubin is made by NVIDIA's ptxas: put it on the PATH, or name it in TRITON_PTXAS_PATH");
   }

@@ -1,5 +1,7 @@
 #include "runtime/environment.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>

@@ -7,6 +7,11 @@ namespace despina::runtime {
 /// An environment variable, or nothing if it is unset.
 std::string setting(const char* name);
 
+/// The folder in which Python's packages lie if this library came as a wheel, and that of the CUDA toolkit. Both end in
+/// a slash, and need not exist.
+std::string packagesFolder();
+std::string toolkitFolder();
+
 /// Reads "sm90", "sm_90" or "sm_90a" as 90. `what` names the text's source in the Error for anything else.
 int parseArchitecture(std::string_view text, std::string_view what);
 

@@ -32,7 +32,7 @@ GpuBinary binaryFor(const Job& job, const DeviceProperties& gpu) {
   if (const std::optional<std::string> stored = dump ? std::nullopt : cache::load(key)) return deserialize(*stored);
 
   GpuBinary binary{job.compileForGpu(dump)};
-  binary.cubin = assemble(binary.program);
+  binary.cubin = assemble(binary.program, job.target.architecture);
   if (dump) dump("cubin", binary.cubin);
   binary.program.ptx = {};
   cache::store(key, serialize(binary));
@@ -88,7 +88,10 @@ class GpuExecutable final : public Executable {
     const gpu::Program& program = binary_.program;
     const std::string doing = "loading " + job().function.name;
     cuda::Handle module = nullptr;
-    cuda::check(driver_.loadModule(&module, binary_.cubin.c_str()), doing);
+    if (driver_.loadModule(&module, binary_.cubin.c_str()) != 0) {
+      // A `ptxas` may be newer than the driver, which can always assemble the PTX itself.
+      cuda::check(driver_.loadModule(&module, job().compileForGpu({}).ptx.c_str()), doing);
+    }
     cuda::check(driver_.getFunction(&function_, module, program.entry.c_str()), doing);
     if (!program.tensorMaps.empty()) {
       cuda::check(driver_.getGlobal(&anchor_, nullptr, module, gpu::kTensorMapAnchor), doing);
@@ -139,10 +142,10 @@ class GpuExecutable final : public Executable {
       extents[axis] = std::clamp<int64_t>(evaluate(recipe.extents[axis], values), 1, INT32_MAX);
       if (axis + 1 < rank) strides[axis] = evaluate(recipe.strides[axis], values);
     }
-    cuda::check(
-        driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, anchor_, extents, strides, box,
-                                kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes), cuda::kPromoteTo128Bytes, 0),
-        "encoding a tensor map");
+    cuda::check(driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, anchor_, extents,
+                                        strides, box, kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes),
+                                        cuda::getenv("PROMO") ? atoi(getenv("PROMO")) : kPromoteTo128Bytes, 0),
+                "encoding a tensor map");
   }
 
   void showForms(const Observer& observe) const override {

@@ -102,14 +102,10 @@ std::string sourceFor(const std::vector<gpu::ExternalFunction>& functions) {
 
 /// Looks where the loader does, which finds a copy that PyTorch has loaded, then in NVIDIA's wheels and in the toolkit.
 void* openNvrtc() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&openNvrtc), &self);
-  const std::string path = self.dli_fname;
-  const std::string wheels = path.substr(0, path.rfind('/') + 1) + "../../nvidia/";
-  const std::string toolkit = setting("CUDA_HOME").empty() ? "/usr/local/cuda" : setting("CUDA_HOME");
+  const std::string wheels = packagesFolder() + "nvidia/";
   for (const int mode : {RTLD_LAZY | RTLD_NOLOAD, RTLD_LAZY}) {
     for (const std::string& folder :
-         {std::string(), wheels + "cu13/lib/", wheels + "cuda_nvrtc/lib/", toolkit + "/lib64/"}) {
+         {std::string(), wheels + "cu13/lib/", wheels + "cuda_nvrtc/lib/", toolkitFolder() + "lib64/"}) {
       for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
         if (void* library = dlopen((folder + name).c_str(), mode)) return library;
       }

@@ -1,7 +1,9 @@
 #include "gpu/lower/role.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "analysis/runs.h"
 #include "gpu/lower/convert.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
@@ -19,6 +21,23 @@ namespace {
 bool isWorthKeeping(const Function& fn, const Op& op) {
   return fn.type(op.result()).isScalar() || op.kind == OpKind::Load || op.kind == OpKind::Mul ||
          op.kind == OpKind::Div || op.kind == OpKind::Rem;
+}
+
+/// The index bits that make no difference to the result of a comparison or a division of integers.
+uint32_t evenBits(const Kernel& kernel, const Op& op) {
+  if (op.kind != OpKind::Lt && op.kind != OpKind::Le && op.kind != OpKind::Div) return 0;
+  const Shape& shape = kernel.fn.shape(op.result());
+  uint32_t even = 0;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    for (int64_t length = std::min<int64_t>(shape[axis], kVectorBytes); length > 1; length /= 2) {
+      const std::optional<analysis::Run> run =
+          analysis::Runs(kernel.fn, kernel.integers, length).along(op.result(), axis);
+      if (!run || run->step != 0) continue;
+      even |= combine(axisBits(shape, axis), length - 1);
+      break;
+    }
+  }
+  return even;
 }
 
 }  // namespace
@@ -109,9 +128,11 @@ Tile Role::compute(OpId id, const Layout& layout) {
     default: break;
   }
   DESPINA_CHECK(isElementwise(op.kind));
+  // A mask or a quotient is often the same for a whole vector, and then needs computing only once for it.
+  const Layout distinct = layouts.isOnDemand[op.result()] ? layout.without(evenBits(kernel, op)) : layout;
   std::vector<Operands> inputs;
-  for (const ValueId operand : op.operands) inputs.push_back(get(operand, layout).elements);
-  return {layout, applyElementwise(threads.module, fn, op, inputs)};
+  for (const ValueId operand : op.operands) inputs.push_back(partOf(get(operand, layout), distinct).elements);
+  return partOf({distinct, applyElementwise(threads.module, fn, op, inputs)}, layout);
 }
 
 const AccessPattern& Role::patternOf(OpId access) {

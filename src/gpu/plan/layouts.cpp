@@ -38,6 +38,7 @@ class Assigner {
   static bool isPlaceless(const Op& op) { return op.kind == OpKind::View || op.kind == OpKind::Reshape; }
 
   void classify() {
+    values_ = fn_.block(Function::body()).arguments;
     fn_.walk(Function::body(), [&](OpId id) {
       const Op& op = fn_.op(id);
       for (const BlockId region : op.regions) {
