@@ -57,10 +57,10 @@ class Interpreter::Fork {
     auto& [first, second] = states_;
     joined.exits = first.exits | second.exits;
     if (!joined.must(Exit::Return)) joined.variables = mergeVariables();
-    if (first.may(Exit::Return) && second.may(Exit::Return)) {
-      joined.result = merge(first.result, second.result, "the result");
-    } else if (joined.may(Exit::Return)) {
-      joined.result = first.may(Exit::Return) ? lift(0, first.result) : lift(1, second.result);
+    if (first.result && second.result) {
+      joined.result = merge(*first.result, *second.result, "the result");
+    } else if (first.result || second.result) {
+      joined.result = first.result ? lift(0, *first.result) : lift(1, *second.result);
     }
     joined.code = merge(first.exitCode(), second.exitCode(), "the exit");
     if (emit_.elementwise) return;
@@ -201,6 +201,7 @@ void Interpreter::ifStatement(const Stmt& stmt, Rest& rest) {
 void Interpreter::unlessLeft(const std::function<void()>& work) {
   Fork fork(*this, emit.binary(Operator::Equal, state().code, static_cast<int>(Exit::None)));
   fork.side(0).exits = State::bit(Exit::None);
+  fork.side(0).result.reset();
   fork.side(1).exits &= ~State::bit(Exit::None);
   fork.within(0, work);
   fork.join();

@@ -191,11 +191,10 @@ Value Interpreter::runBody(const Function& function, Variables parameters) {
   }
   frame_ = outer;
   State& end = frame.state;
-  if (const auto* poison = end.result.as<Poison>()) raise(*poison);
-  if (!end.must(Exit::Return) && !end.result.isNone()) {
-    fail("branch-mismatch", format("`{}` returns a value on some paths and nothing on others", function.name()));
-  }
-  return function.name() == "__init__" && !end.variables.empty() ? end.variables.front().second : std::move(end.result);
+  if (function.name() == "__init__" && !end.variables.empty()) return end.variables.front().second;
+  Value result = std::move(end.result).value_or(Value());
+  if (const auto* poison = result.as<Poison>()) raise(*poison);
+  return result;
 }
 
 Value Interpreter::construct(const Value& type, std::vector<std::string> fields, Arguments arguments) {

@@ -27,7 +27,9 @@ struct State {
   Variables variables;
   uint8_t exits = bit(Exit::None);
   Value code;
-  Value result;  ///< what was returned, if Exit::Return is possible
+  /// What a `return` gave. Running off the end of a function gives nothing, so that, as in Triton, it goes with whatever
+  /// other paths return: the value is then unspecified.
+  std::optional<Value> result;
 
   static constexpr uint8_t bit(Exit exit) { return 1 << static_cast<int>(exit); }
   bool may(Exit exit) const { return (exits & bit(exit)) != 0; }
@@ -156,7 +158,7 @@ class Interpreter {
   void assertStatement(const Stmt& stmt);
   void deleteStatement(const Expr& target);
   [[noreturn]] void raiseStatement(const Stmt& stmt);
-  void leave(Exit exit, Value result = {});
+  void leave(Exit exit, std::optional<Value> result = {});
 
   // ---- branches.cpp
 

@@ -258,7 +258,8 @@ class Interpreter::Loop {
     }
     for (Carried& carried : carried_) carried.next = replaced(carried.next);
     goesOn_ = replaced(goesOn_);
-    end.result = mapTensors(end.result, [&](const Tensor& tensor) { return Tensor{replaced(tensor.id), tensor.type}; });
+    if (!end.result) return;
+    end.result = mapTensors(*end.result, [&](const Tensor& tensor) { return Tensor{replaced(tensor.id), tensor.type}; });
   }
 
   ir::Values column(ir::ValueId Carried::* part) const {
@@ -294,7 +295,7 @@ class Interpreter::Loop {
   }
 
   void carryExit(const State& end) {
-    std::vector<Tensor> extras = tensorsIn(end.may(Exit::Return) ? end.result : Value());
+    std::vector<Tensor> extras = tensorsIn(end.result.value_or(Value()));
     emit_.builder.block = body_;
     extras.push_back(emit_.tensor(end.exitCode()));
     emit_.builder.block = outer_;
@@ -310,7 +311,6 @@ class Interpreter::Loop {
     ir::Builder test = emit_.builder.at(test_);
     const ir::ValueId code = fn_.block(test_).arguments.back();
     const ir::ValueId running = test.binary(OpKind::Eq, code, test.integer(fn_.type(code), 0));
-    endless_ = fn_.constantBits(goesOn_) == 1;
     goesOn_ = fn_.op(test.create(OpKind::If, {running}, {ir::Type{DType::I1}}, {}, sides)).result();
   }
 
@@ -329,9 +329,9 @@ class Interpreter::Loop {
                        "this loop may run no times, so give it a value first", emit_.builder.location});
     }
     if (!end.may(Exit::Return)) return;
-    after.result = mapTensors(end.result, [&](const Tensor& tensor) { return Tensor{*result++, tensor.type}; });
+    after.result = mapTensors(end.result.value_or(Value()), [&](const Tensor& tensor) { return Tensor{*result++, tensor.type}; });
     after.code = Tensor{results.back(), scalarType(DType::I32)};
-    after.exits = (end.exits & ~State::bit(Exit::None)) | (endless_ ? 0 : State::bit(Exit::None));
+    after.exits = end.exits | State::bit(Exit::None);
     in_.resume(Exit::Break);
   }
 
@@ -347,7 +347,6 @@ class Interpreter::Loop {
   ir::BlockId test_{};
   ir::BlockId body_{};
   ir::ValueId goesOn_ = ir::kNoValue;
-  bool endless_ = false;
   std::vector<Carried> carried_;
   std::vector<bool> varies_;  ///< for each tensor that might have been carried
 };

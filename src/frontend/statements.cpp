@@ -37,7 +37,7 @@ void Interpreter::run(Rest rest) {
   if (rest.atEnd != Exit::None && state().must(Exit::None)) leave(rest.atEnd);
 }
 
-void Interpreter::leave(Exit exit, Value result) {
+void Interpreter::leave(Exit exit, std::optional<Value> result) {
   if (exit != Exit::Return && frame_->loopDepth == 0) unsupported("outside a loop, `break` and `continue`");
   state().exits = State::bit(exit);
   state().result = std::move(result);

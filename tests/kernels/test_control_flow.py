@@ -61,6 +61,13 @@ def partial_returns(a, b):
     return step * 10
 
 
+def no_final_return(a, b):
+    if a > b:
+        return a
+    elif a <= b:
+        return b
+
+
 def endless_loop(a, b):
     while True:
         a += 3
@@ -116,6 +123,7 @@ def apply_to_pairs(Pairs, Out, function: tl.constexpr):
         branches,
         nested_exits,
         partial_returns,
+        no_final_return,
         endless_loop,
         loop_over_a_tuple,
         swapping_loop,

@@ -46,12 +46,12 @@ def classify(value: Any) -> tuple[Any, ...]:
 
 def _declared_name(value: Any) -> str | None:
     name = getattr(value, "__dict__", {}).get("_despina_builtin")
-    return name if OBJECTS.get(name) is value else None
+    return name if isinstance(name, str) and OBJECTS.get(name) is value else None
 
 
 def _canonical(value: Any) -> Any:
     """The compiler tells objects apart by identity, so of those that are equal, such as bound methods, it sees one."""
-    if type(value).__hash__ in (None, object.__hash__) or hasattr(value, "data_ptr"):
+    if getattr(type(value), "__hash__", None) in (None, object.__hash__) or hasattr(value, "data_ptr"):
         return value
     try:
         return _first_of_equals.setdefault((type(value), value), value)
@@ -84,7 +84,8 @@ def find_builtin(name: str) -> Any:
 
 
 def fields(cls: Any) -> list[str] | None:
-    return list(cls._fields) if isinstance(cls, type) and hasattr(cls, "_field_defaults") else None
+    is_record_class = isinstance(cls, type) and hasattr(cls, "_field_defaults")
+    return list(cls._fields) if is_record_class else None
 
 
 def describe(value: Any) -> str:

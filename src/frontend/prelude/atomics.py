@@ -1,5 +1,5 @@
-"""Atomics. Each gives what was in memory before. `sem` is "acq_rel" (the default), "acquire", "release" or "relaxed", and
-`scope` is "gpu" (the default), "cta" or "sys". A tile of values may go through one pointer."""
+"""Atomics. Each gives what was in memory before. `sem` is "acq_rel" (the default), "acquire", "release" or "relaxed",
+and `scope` is "gpu" (the default), "cta" or "sys". A tile of values may go through one pointer."""
 
 
 def _atomic(kind, pointer, val, mask, sem, scope, cmp=None):

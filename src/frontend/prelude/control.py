@@ -22,8 +22,8 @@ def range(
     warp_specialize=False,
     disable_licm=False,
 ):
-    """A run-time loop, like Python's `range`. `num_stages` is a wish for how deeply its loads are pipelined. The compiler
-    decides the other options for itself."""
+    """A run-time loop, like Python's `range`. `num_stages` is a wish for how deeply its loads are pipelined. The
+    compiler decides the other options for itself."""
 
 
 def static_range(arg1, arg2=None, step=None):

@@ -4,7 +4,7 @@ import despina.language as tl
 
 
 def _floats(operands):
-    dtype = tl.float64 if any([isinstance(x, tl.tensor) and x.dtype == tl.float64 for x in operands]) else tl.float32
+    dtype = tl.float64 if any(isinstance(x, tl.tensor) and x.dtype == tl.float64 for x in operands) else tl.float32
     return [tl.cast(x, dtype) for x in operands]
 
 

@@ -21,7 +21,8 @@ def load(
     eviction_policy="",
     volatile=False,
 ):
-    """Reads through a pointer or a tile of them. Where `mask` is false nothing is read, and the result is `other`, or zero.
+    """Reads through a pointer or a tile of them. Where `mask` is false nothing is read, and the result is `other`, or
+    zero.
 
     A block pointer takes no mask: it is bounded along the axes in `boundary_check`, and padded with "zero" or "nan"."""
     if isinstance(pointer, _BlockPointer):
@@ -35,7 +36,8 @@ def load(
 
 
 def store(pointer, value, mask=None, boundary_check=(), cache_modifier="", eviction_policy=""):
-    """Writes `value`, converted to the pointer's type, wherever `mask` is true. A block pointer takes `boundary_check`."""
+    """Writes `value`, converted to the pointer's type, wherever `mask` is true. A block pointer takes
+    `boundary_check`."""
     if isinstance(pointer, _BlockPointer):
         if mask is not None:
             raise ValueError("a block pointer takes `boundary_check`, not `mask`")
@@ -130,8 +132,8 @@ class _BlockPointer:
 
 
 def make_block_ptr(base, shape, strides, offsets, block_shape, order=None):
-    """A pointer to the block of `block_shape` at `offsets` in a tensor of that `shape` and `strides`. The compiler finds
-    the `order` of the axes from the strides."""
+    """A pointer to the block of `block_shape` at `offsets` in a tensor of that `shape` and `strides`. The compiler
+    finds the `order` of the axes from the strides."""
     _check_base(base)
     block_shape = tl.block_type(base.dtype, block_shape).shape
     rank = len(block_shape)

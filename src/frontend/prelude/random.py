@@ -2,7 +2,8 @@
 
 import despina.language as tl
 
-# Philox's multipliers and key increments, by word size (Salmon and others, "Parallel random numbers: as easy as 1, 2, 3").
+# Philox's multipliers and key increments, by word size (Salmon and others, "Parallel random numbers: as easy as 1, 2,
+# 3").
 _MULTIPLIERS = {
     32: (0xD2511F53, 0xCD9E8D57),
     64: (0xD2E7470EE14C6C93, 0xCA5A826395121157),

@@ -4,8 +4,8 @@ import despina.language as tl
 
 
 def associative_scan(input, axis, combine_fn, reverse=False):
-    """The inclusive prefixes along an axis under an associative function, which takes the earlier values first. It takes
-    tuples as `reduce` does. With `reverse` the scan starts from the far end."""
+    """The inclusive prefixes along an axis under an associative function, which takes the earlier values first. It
+    takes tuples as `reduce` does. With `reverse` the scan starts from the far end."""
 
 
 def cumsum(input, axis=0, reverse=False, dtype=None):
