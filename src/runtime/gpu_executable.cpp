@@ -144,7 +144,7 @@ class GpuExecutable final : public Executable {
     }
     cuda::check(driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, anchor_, extents,
                                         strides, box, kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes),
-                                        cuda::getenv("PROMO") ? atoi(getenv("PROMO")) : kPromoteTo128Bytes, 0),
+                                        getenv("PROMO") ? atoi(getenv("PROMO")) : cuda::kPromoteTo128Bytes, 0),
                 "encoding a tensor map");
   }
 
