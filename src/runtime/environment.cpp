@@ -37,6 +37,17 @@ std::string runtime::setting(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::string runtime::packagesFolder() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&packagesFolder), &self);
+  const std::string path = self.dli_fname;
+  return path.substr(0, path.rfind('/') + 1) + "../../";
+}
+
+std::string runtime::toolkitFolder() {
+  return (setting("CUDA_HOME").empty() ? "/usr/local/cuda" : setting("CUDA_HOME")) + "/";
+}
+
 int runtime::parseArchitecture(std::string_view text, std::string_view what) {
   std::string_view digits = text.starts_with("sm") ? text.substr(text.starts_with("sm_") ? 3 : 2) : "";
   if (digits.ends_with('a')) digits.remove_suffix(1);
