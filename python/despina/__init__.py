@@ -9,7 +9,7 @@ from . import _bridge, _native, backends, compiler, errors, knobs, language, run
 from ._stand_in import install
 from .compiler import CompilationError, compile
 from .errors import TritonError
-from .language._decorators import aggregate, constexpr_function
+from .language._decorators import aggregate, constexpr_function, must_use_result
 from .runtime import (
     Config,
     InterpreterError,
@@ -50,6 +50,7 @@ __all__ = [
     "jit",
     "knobs",
     "language",
+    "must_use_result",
     "next_power_of_2",
     "reinterpret",
     "runtime",

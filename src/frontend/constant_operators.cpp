@@ -145,7 +145,10 @@ Items pick(const Items& items, const Span& span) {
 
 void failOperands(Operator op, const Value& left, const Value& right) {
   const auto brief = [](const Value& value) {
-    return value.as<Tensor>() ? spell(value.as<Tensor>()->type) : value.as<double>() ? "float" : value.isNumber() ? "int" : describe(value);
+    return value.as<Tensor>()   ? spell(value.as<Tensor>()->type)
+           : value.as<double>() ? "float"
+           : value.isNumber()   ? "int"
+                                : describe(value);
   };
   fail("invalid-operands",
        format("invalid operands of type {} and {} for `{}`", brief(left), brief(right), toString(op)));

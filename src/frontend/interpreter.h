@@ -27,8 +27,8 @@ struct State {
   Variables variables;
   uint8_t exits = bit(Exit::None);
   Value code;
-  /// What a `return` gave. Running off the end of a function gives nothing, so that, as in Triton, it goes with whatever
-  /// other paths return: the value is then unspecified.
+  /// What a `return` gave. Running off the end of a function gives nothing, so that, as in Triton, it goes with
+  /// whatever other paths return: the value is then unspecified.
   std::optional<Value> result;
 
   static constexpr uint8_t bit(Exit exit) { return 1 << static_cast<int>(exit); }

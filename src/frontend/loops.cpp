@@ -259,7 +259,8 @@ class Interpreter::Loop {
     for (Carried& carried : carried_) carried.next = replaced(carried.next);
     goesOn_ = replaced(goesOn_);
     if (!end.result) return;
-    end.result = mapTensors(*end.result, [&](const Tensor& tensor) { return Tensor{replaced(tensor.id), tensor.type}; });
+    end.result =
+        mapTensors(*end.result, [&](const Tensor& tensor) { return Tensor{replaced(tensor.id), tensor.type}; });
   }
 
   ir::Values column(ir::ValueId Carried::* part) const {
@@ -329,7 +330,8 @@ class Interpreter::Loop {
                        "this loop may run no times, so give it a value first", emit_.builder.location});
     }
     if (!end.may(Exit::Return)) return;
-    after.result = mapTensors(end.result.value_or(Value()), [&](const Tensor& tensor) { return Tensor{*result++, tensor.type}; });
+    after.result =
+        mapTensors(end.result.value_or(Value()), [&](const Tensor& tensor) { return Tensor{*result++, tensor.type}; });
     after.code = Tensor{results.back(), scalarType(DType::I32)};
     after.exits = end.exits | State::bit(Exit::None);
     in_.resume(Exit::Break);

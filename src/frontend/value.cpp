@@ -267,7 +267,8 @@ std::string describe(const Value& value) {
     return format("a tile of {} with shape {}", element, ir::toString(tensor->shape()));
   }
   if (const auto* space = value.as<Namespace>()) {
- return format("module '{}'", space->name == "language" ? "tl" : space->name); }
+    return format("module '{}'", space->name == "language" ? "tl" : space->name);
+  }
   if (const auto* entry = value.as<prelude::Entry>()) return format("`{}`", entry->displayName());
   if (const auto* host = value.as<Host>()) return host->describe();
   if (const auto* function = value.as<Function>()) return format("function '{}'", function->name());

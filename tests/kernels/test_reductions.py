@@ -58,12 +58,18 @@ def test_sorting(device, size):
     check(device, "tl.topk(x, 3)", x.topk(3).values, x=x)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64, torch.bfloat16, torch.float64])
+def test_sorting_other_dtypes_along_the_first_axis(device, dtype):
+    x = integers(8, 4).to(dtype)
+    check(device, "x.sort(0, descending=True)", x.sort(0, descending=True).values, x=x)
+
+
 def test_bitonic_merge(device):
     x = i32([1, 4, 6, 9, 8, 5, 3, 0])
     check(device, "tl.bitonic_merge(x)", x.sort().values, x=x)
 
 
-@pytest.mark.parametrize("size, bins", [(64, 8), (2048, 12)])
+@pytest.mark.parametrize("size, bins", [(64, 8), (2048, 12), (200, 100)])
 def test_histogram(device, size, bins):
     x = integers(size, low=-2, high=bins + 2)
     counted = x[(x >= 0) & (x < bins) & (x != 3)]

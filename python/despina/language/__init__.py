@@ -1,7 +1,5 @@
 """The kernel language. docs/language.md describes each name."""
 
-from typing import Any
-
 from . import core, extra, math, random, standard, target_info
 from ._declarations import members as _members
 from .core import TRITON_MAX_TENSOR_NUMEL, constexpr, dtype, str_to_ty, void
@@ -21,8 +19,3 @@ __all__ = [
 ]
 __all__ += _members("language")
 globals().update(_members("language"))
-
-
-def __getattr__(name: str) -> Any:
-    """Tells type checkers that there are more names than they can see."""
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,7 +1,5 @@
 """Every name of the language, and the few more that libraries use to extend it."""
 
-from typing import Any
-
 from .. import _native
 from . import _host
 from ._constexpr import constexpr
@@ -30,8 +28,3 @@ __all__ += members("language")
 globals().update(members("language"))
 
 _native.connect_language(_host)
-
-
-def __getattr__(name: str) -> Any:
-    """Tells type checkers that there are more names than they can see."""
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""The builtins of Python that a kernel can use."""
+"""Python's builtins. Under Python, the others work too, on compile-time values."""
 
 import despina.language as tl
 

@@ -19,41 +19,78 @@ def cumprod(input, axis=0, reverse=False):
     return associative_scan(tl._without_bfloat16(input), axis, lambda a, b: a * b, reverse)
 
 
-def _precedes(a, b, descending):
-    if descending:
-        a, b = b, a
-    return (a < b) | ((b != b) & (a == a)) if a.dtype.is_floating() else a < b
+def _mirrored(bits):
+    """Between the bits of floats and integers that have the same order. It is its own inverse."""
+    return tl.where(bits < 0, bits ^ bits.dtype.get_int_max_value(), bits)
 
 
-def _exchange(x, axis, flipped_bits, descending):
-    """One step of a sorting network: orders each element with the one whose position differs in those bits."""
-    size = x.shape[axis]
-    place = tl._along(tl.arange(size), axis, len(x.shape))
+def _keys(x, descending):
+    """Integers of at least 32 bits that rise in the order wanted."""
+    x = tl._comparing(x)
+    if x.dtype.is_floating():
+        signed = tl.get_int_dtype(x.dtype.primitive_bitwidth, signed=True)
+        x = tl.where(x != x, signed.get_int_max_value(), _mirrored(x.to(signed, bitcast=True)))
+    return ~x if descending else x
+
+
+def _from_keys(keys, dtype, descending):
+    keys = ~keys if descending else keys
+    if dtype.is_floating():
+        keys = _mirrored(keys).to(tl.float64 if dtype == tl.float64 else tl.float32, bitcast=True)
+    return keys.to(dtype)
+
+
+def _places(x, axis):
+    return tl._along(tl.arange(x.shape[axis]), axis, len(x.shape))
+
+
+def _order_pairs(keys, axis, flipped_bits):
+    """One step of a sorting network: orders each key with the one, if any, whose place differs in those bits."""
+    size, place = keys.shape[axis], _places(keys, axis)
     partner = place ^ flipped_bits
     if size & (size - 1):
         partner = tl.where(partner < size, partner, place)
-    other = tl.gather(x, partner, axis)
-    swaps = tl.where(
-        place < partner,
-        _precedes(other, x, descending),
-        _precedes(x, other, descending),
-    )
-    return tl.where(swaps, other, x)
+    other = tl.gather(keys, partner, axis)
+    return tl.where(place < partner, tl.minimum(keys, other), tl.maximum(keys, other))
+
+
+def _order_halves(keys, axis, distance):
+    """The same for one bit of a power of two. As a reduction of pairs, a GPU can do it in registers."""
+    before, after = keys.shape[:axis], keys.shape[axis + 1 :]
+    pairs = tl.reshape(keys, (*before, -1, 2, distance, *after))
+    other = tl.reshape(pairs ^ tl.xor_sum(pairs, axis + 1, keep_dims=True), keys.shape)
+    return tl.where(_places(keys, axis) & distance, tl.maximum(keys, other), tl.minimum(keys, other))
 
 
 def _levels(size):
     return 0 if size <= 1 else 1 + _levels((size + 1) // 2)
 
 
+def _stays_in_registers(size):
+    return tl._is_gpu() and size & (size - 1) == 0
+
+
+def _merge(keys, axis, levels):
+    """Sorts each bitonic run of `2 ** levels` keys."""
+    step = _order_halves if _stays_in_registers(keys.shape[axis]) else _order_pairs
+    for bit in tl.static_range(levels - 1, -1, -1):
+        keys = step(keys, axis, 1 << bit)
+    return keys
+
+
 def sort(x, dim=None, descending=False):
     """Sorts along an axis of any size, by default the last. NaN counts as the greatest."""
     axis = tl._axis(x, -1 if dim is None else dim)
-    # In this form of the bitonic network every comparison points one way, so a missing partner can just be skipped.
-    for level in tl.static_range(_levels(x.shape[axis])):
-        x = _exchange(x, axis, (2 << level) - 1, descending)
-        for bit in tl.static_range(level - 1, -1, -1):
-            x = _exchange(x, axis, 1 << bit, descending)
-    return x
+    keys = _keys(x, descending)
+    for level in tl.static_range(1, _levels(x.shape[axis]) + 1):
+        if _stays_in_registers(x.shape[axis]):
+            # Every other run is sorted inverted, so that it falls and makes a bitonic run with its neighbour.
+            inverter = -(_places(x, axis) >> level & 1).to(keys.dtype)
+            keys = _merge(keys ^ inverter, axis, level) ^ inverter
+        else:
+            # In this form of the network every comparison points one way, so a missing partner can be skipped.
+            keys = _merge(_order_pairs(keys, axis, (1 << level) - 1), axis, level - 1)
+    return _from_keys(keys, x.dtype, descending)
 
 
 def bitonic_merge(x, dim=None, descending=False):
@@ -62,9 +99,7 @@ def bitonic_merge(x, dim=None, descending=False):
     size = x.shape[axis]
     if size & (size - 1):
         return sort(x, axis, descending)
-    for bit in tl.static_range(_levels(size) - 1, -1, -1):
-        x = _exchange(x, axis, 1 << bit, descending)
-    return x
+    return _from_keys(_merge(_keys(x, descending), axis, _levels(size)), x.dtype, descending)
 
 
 def topk(x, k, dim=None, descending=True):
@@ -73,6 +108,15 @@ def topk(x, k, dim=None, descending=True):
     if not 0 < k <= x.shape[axis]:
         raise ValueError(f"tl.topk cannot take {k} of {x.shape[axis]} elements")
     return tl.gather(sort(x, axis, descending), tl._along(tl.arange(k), axis, len(x.shape)), axis)
+
+
+def _count_below(ordered, limits):
+    """How many elements of a sorted row are below each limit, by bisection."""
+    count = tl.zeros_like(limits)
+    for bit in tl.static_range(_levels(ordered.numel + 1) - 1, -1, -1):
+        more = tl.minimum(count + (1 << bit), ordered.numel)
+        count = tl.where(tl.gather(ordered, more - 1, 0) < limits, more, count)
+    return count
 
 
 def histogram(input, num_bins, mask=None):
@@ -84,6 +128,9 @@ def histogram(input, num_bins, mask=None):
     bins = tl.arange(num_bins)
     if values.numel * num_bins <= 16384:
         return tl.sum((values[None, :] == bins[:, None]).to(tl.int32), 1)
+    if num_bins > 64:
+        ordered = sort(values)
+        return _count_below(ordered, bins + 1) - _count_below(ordered, bins)
     counts = tl.zeros((num_bins,), tl.int32)
     for bin in range(num_bins):
         counts = tl.where(bins == bin, tl.sum((values == bin).to(tl.int32)), counts)

@@ -29,7 +29,10 @@ std::string contentsOf(const fs::path& path) {
 /// A parameter's name says what it gets: X a pointer, Const a read-only one, n an int32, and SIZE the constant 16.
 std::vector<Constant> argumentsFor(const std::shared_ptr<const Host>& kernel) {
   return parseArguments(join(parametersOf(kernel), ",", [](const Parameter& parameter) {
-    return parameter.isConstexpr ? "16" : parameter.name == "X" ? "*fp32" : parameter.name == "Const" ? "*kfp32" : "i32";
+    return parameter.isConstexpr       ? "16"
+           : parameter.name == "X"     ? "*fp32"
+           : parameter.name == "Const" ? "*kfp32"
+                                       : "i32";
   }));
 }
 

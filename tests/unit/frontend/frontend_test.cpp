@@ -109,14 +109,17 @@ if __name__ == "__main__":
 }
 
 TEST(FileHost, ExplainsWhatItCannotDo) {
-  EXPECT_EQ(errorOf([] { KernelFile::open("/no/such.py"); }), "[unreadable-file] cannot read /no/such.py: No such file or directory");
+  EXPECT_EQ(errorOf([] { KernelFile::open("/no/such.py"); }),
+            "[unreadable-file] cannot read /no/such.py: No such file or directory");
   EXPECT_EQ(errorOf([] { fileOf("").kernel("k"); }), "[unknown-kernel] k.py has no kernel `k`");
-  EXPECT_EQ(errorOf([] { parseArguments("*fp33"); }), "[invalid-signature] `*fp33` is not a pointer type such as `*fp32`");
+  EXPECT_EQ(errorOf([] { parseArguments("*fp33"); }),
+            "[invalid-signature] `*fp33` is not a pointer type such as `*fp32`");
 }
 
 TEST(Signature, HoldsTypesAndConstants) {
   const auto arguments = parseArguments("*kfp16, (i32, 4), 'a,b', tl.float16, 1 << 70, tensordesc<bf16[64, 32]>");
-  EXPECT_EQ(toString(Constant{Sequence{arguments}}), "(*kfp16, (i32, 4), 'a,b', fp16, 1180591620717411303424, tensordesc<bf16[64, 32]>)");
+  EXPECT_EQ(toString(Constant{Sequence{arguments}}),
+            "(*kfp16, (i32, 4), 'a,b', fp16, 1180591620717411303424, tensordesc<bf16[64, 32]>)");
 }
 
 TEST(Prelude, EveryDeclarationIsDocumentedAndImplemented) {
@@ -124,14 +127,17 @@ TEST(Prelude, EveryDeclarationIsDocumentedAndImplemented) {
     const prelude::Entry& entry = *prelude::find(declaration.space, declaration.name);
     if (!declaration.isFunction) continue;
     const syntax::Suite& body = entry.statement().body;
-    EXPECT_EQ(entry.intrinsic() != nullptr, body.size() == 1 && !declaration.documentation.empty()) << entry.qualifiedName;
+    EXPECT_EQ(entry.intrinsic() != nullptr, body.size() == 1 && !declaration.documentation.empty())
+        << entry.qualifiedName;
     EXPECT_TRUE(declaration.space != "language" || !declaration.documentation.empty()) << entry.qualifiedName;
   }
 }
 
 TEST(Integer, DividesAndShiftsAsPythonDoes) {
   std::mt19937_64 random(1);
-  const auto draw = [&] { return Integer(static_cast<int64_t>(random())) * static_cast<int64_t>(random()) >> static_cast<int>(random() % 120); };
+  const auto draw = [&] {
+    return Integer(static_cast<int64_t>(random())) * static_cast<int64_t>(random()) >> static_cast<int>(random() % 120);
+  };
   for (int i = 0; i < 500; ++i) {
     const Integer a = draw();
     const Integer b = draw() | 1;
