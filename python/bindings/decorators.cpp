@@ -1,10 +1,9 @@
 // What `autotune` and `heuristics` do at each launch. Their state is in their Python attributes, which libraries read
 // and change.
 
-#include <unordered_map>
-
 #include "arguments.h"
 #include "invocation.h"
+#include "torch.h"
 
 namespace despina::python {
 namespace {
@@ -41,27 +40,46 @@ nb::handle dtypeName(nb::handle tensor) {
   return name;
 }
 
-/// The values of the arguments that the tuner names, each tensor's dtype, and "cpu" unless one is on a GPU.
-nb::tuple tuningKey(nb::handle tuner, Invocation& invocation) {
-  nb::list key;
-  const nb::object parameterNames = attribute(tuner, names().argNames);
-  for (const nb::handle name : attribute(tuner, names().keys)) {
-    if (const nb::handle value = invocation.findArgument(name, parameterNames)) key.append(value);
+/// What a tensor adds to a tuner's key.
+struct TensorKind {
+  nb::handle dtype;
+  bool isOnGpu;
+};
+
+TensorKind kindOf(nb::handle tensor, Category category) {
+  static std::array<nb::handle, static_cast<size_t>(DType::Pointer)> torchNames;
+  if (const auto pointer = category == Category::TorchTensor ? readTorchTensor(tensor) : std::nullopt) {
+    nb::handle& name = torchNames[static_cast<size_t>(pointer->dtype)];
+    if (!name) name = dtypeName(tensor);
+    return {name, pointer->device != Device::cpu()};
   }
-  bool isOnCpu = false;
+  return {dtypeName(tensor),
+          category != Category::NumpyArray && nb::getattr(tensor, names().isCuda, Py_True).is(Py_True)};
+}
+
+/// The values of the arguments that the tuner names, each tensor's dtype, and "cpu" if they are all there.
+nb::tuple tuningKey(nb::handle tuner, Invocation& invocation) {
+  std::pmr::vector<PyObject*> key(&invocation.arena);
+  key.reserve(2 * (invocation.positional.size() + invocation.keywords.size()));
+  const nb::object parameterNames = attribute(tuner, names().argNames);
+  const nb::object keyNames = checked(PySequence_Fast(attribute(tuner, names().keys).ptr(), "`key` must list names"));
+  for (PyObject* name : itemsOf(keyNames)) {
+    if (const nb::handle value = invocation.findArgument(name, parameterNames)) key.push_back(value.ptr());
+  }
+  const size_t valueCount = key.size();
   bool isOnGpu = false;
-  const auto addTensor = [&](nb::handle argument) {
+  const auto add = [&](nb::handle argument) {
+    if (PyLong_CheckExact(argument.ptr())) return;
     const Category category = categoryOf(argument);
     if (category > Category::Tensor) return;
-    key.append(dtypeName(argument));
-    if (isOnGpu) return;
-    isOnGpu = category != Category::NumpyArray && nb::getattr(argument, names().isCuda, Py_True).is(Py_True);
-    isOnCpu = !isOnGpu;
+    const TensorKind kind = kindOf(argument, category);
+    key.push_back(kind.dtype.ptr());
+    isOnGpu = isOnGpu || kind.isOnGpu;
   };
-  for (const nb::handle argument : invocation.positional) addTensor(argument);
-  for (const Invocation::Keyword& keyword : invocation.keywords) addTensor(keyword.value);
-  if (isOnCpu) key.append(names().cpu);
-  return nb::tuple(key);
+  for (const nb::handle argument : invocation.positional) add(argument);
+  for (const Invocation::Keyword& keyword : invocation.keywords) add(keyword.value);
+  if (key.size() > valueCount && !isOnGpu) key.push_back(names().cpu.ptr());
+  return tupleOf(key);
 }
 
 nb::object chooseConfig(nb::handle tuner, Invocation& invocation) {
@@ -74,7 +92,7 @@ nb::object chooseConfig(nb::handle tuner, Invocation& invocation) {
   nb::dict keywords = invocation.keywordDict();
   keywords["grid"] = invocation.grid;
   keywords["warmup"] = invocation.onlyCompiles;
-  return tuner.attr("_choose")(key, invocation.positionalTuple(), keywords);
+  return tuner.attr("_choose")(key, tupleOf(invocation.positional), keywords);
 }
 
 }  // namespace

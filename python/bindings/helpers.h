@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <span>
 #include <string>
 
 namespace despina::python {
@@ -36,6 +37,17 @@ inline nb::object checked(PyObject* result) {
 
 inline nb::object attribute(nb::handle object, nb::handle name) {
   return checked(PyObject_GetAttr(object.ptr(), name.ptr()));
+}
+
+/// Of a list or a tuple.
+inline std::span<PyObject* const> itemsOf(nb::handle sequence) {
+  return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
+}
+
+inline nb::tuple tupleOf(std::span<PyObject* const> items) {
+  nb::object tuple = checked(PyTuple_New(std::ssize(items)));
+  for (size_t i = 0; i < items.size(); ++i) PyTuple_SET_ITEM(tuple.ptr(), i, Py_NewRef(items[i]));
+  return nb::steal<nb::tuple>(tuple.release());
 }
 
 inline std::string reprOf(nb::handle object) { return nb::repr(object).c_str(); }

@@ -9,7 +9,10 @@ namespace despina::python {
 namespace {
 
 bool isSameName(nb::handle a, nb::handle b) {
-  return a.is(b) || (PyObject_Hash(a.ptr()) == PyObject_Hash(b.ptr()) && a.equal(b));
+  const auto isInterned = [](nb::handle name) {
+    return PyUnicode_Check(name.ptr()) && PyUnicode_CHECK_INTERNED(name.ptr()) != 0;
+  };
+  return a.is(b) || (!(isInterned(a) && isInterned(b)) && a.equal(b));
 }
 
 template <typename Body>
@@ -93,12 +96,6 @@ nb::handle Invocation::findArgument(nb::handle name, nb::handle parameterNames) 
   return keyword == nullptr ? nb::handle() : nb::handle(keyword->value);
 }
 
-nb::tuple Invocation::positionalTuple() const {
-  nb::list items;
-  for (const nb::handle argument : positional) items.append(argument);
-  return nb::tuple(items);
-}
-
 nb::dict Invocation::keywordDict() const {
   nb::dict dictionary;
   for (const auto& [name, value] : keywords) dictionary[name] = value;
@@ -128,7 +125,7 @@ nb::object dispatch(nb::handle kernel, Invocation& invocation) {
   nb::dict keywords = invocation.keywordDict();
   keywords["grid"] = invocation.grid;
   keywords["warmup"] = invocation.onlyCompiles;
-  return checked(PyObject_Call(run.ptr(), invocation.positionalTuple().ptr(), keywords.ptr()));
+  return checked(PyObject_Call(run.ptr(), tupleOf(invocation.positional).ptr(), keywords.ptr()));
 }
 
 void bindInvocation(nb::module_& module) {

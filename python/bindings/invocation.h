@@ -26,7 +26,6 @@ class Invocation {
   /// The argument for one of `parameterNames`, or null.
   nb::handle findArgument(nb::handle name, nb::handle parameterNames);
 
-  nb::tuple positionalTuple() const;
   nb::dict keywordDict() const;
   /// Every argument, by name.
   nb::dict named(nb::handle parameterNames) const;

@@ -215,8 +215,8 @@ nb::dict formsOf(const CompiledKernel& compiled) {
 nb::object runJit(nb::handle function, Invocation& invocation) {
   static const nb::handle kHooks = interned("pre_run_hooks");
   static const nb::handle kLauncher = interned("_launcher");
-  if (const nb::object hooks = attribute(function, kHooks); nb::len(hooks) > 0) {
-    for (const nb::handle hook : hooks) hook(*invocation.positionalTuple(), **invocation.keywordDict());
+  if (const nb::object hooks = attribute(function, kHooks); PyObject_IsTrue(hooks.ptr()) == 1) {
+    for (const nb::handle hook : hooks) hook(*tupleOf(invocation.positional), **invocation.keywordDict());
   }
   const nb::object launcher = attribute(function, kLauncher);
   return nb::cast<Launcher&>(launcher).launch(function, invocation);

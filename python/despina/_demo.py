@@ -96,9 +96,8 @@ def main() -> int:
         is_right = error < (1e-5 if GPU == CPU else 2e-3)
         wrong += not is_right
         ours, theirs = (testing.do_bench(work, warmup=200, rep=300, return_mode="median") for work in (kernel, library))
-        print(
-            f"{title:28}{ours:9.3f} ms{theirs:9.3f} ms{theirs / ours:8.2f}x{error:10.1e}  {'ok' if is_right else 'WRONG'}"
-        )
+        verdict = "ok" if is_right else "WRONG"
+        print(f"{title:28}{ours:9.3f} ms{theirs:9.3f} ms{theirs / ours:8.2f}x{error:10.1e}  {verdict}")
     print(f"\nThe kernels are in {kernels.__file__}\nRun your own with: python -m despina your_script.py")
     return wrong
 

@@ -70,7 +70,12 @@ def do_bench_cudagraph(
     if default_device() == CPU:
         return do_bench(fn, rep=rep, grad_to_none=grad_to_none, quantiles=quantiles, return_mode=return_mode)
     summarise = _summariser(quantiles, return_mode)
-    return summarise(_timing.time_graph(lambda: (_drop_gradients(grad_to_none), fn()), rep))
+
+    def work() -> None:
+        _drop_gradients(grad_to_none)
+        fn()
+
+    return summarise(_timing.time_graph(work, rep))
 
 
 def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: str = "") -> None:
@@ -97,7 +102,7 @@ def get_dram_gbps(device: int | None = None) -> float:
 
 @dataclass
 class Benchmark:
-    """One plot for `perf_report`: the arguments in `x_names` take each of `x_vals`, and `line_arg` each of `line_vals`."""
+    """One plot: the arguments in `x_names` take each of `x_vals`, and `line_arg` each of `line_vals`."""
 
     x_names: list[str]
     x_vals: list[Any]

@@ -79,6 +79,13 @@ def test_the_fastest_is_kept_for_each_key_and_dtype():
     assert len(timed) == 12
 
 
+def test_options_for_the_gpu_are_not_timed_on_a_cpu():
+    (x, total, block), timed = tensors(), []
+    configs = [Config({"BLOCK": size}, num_warps=warps) for size in (16, 32) for warps in (2, 4)]
+    despina.autotune(configs, ["n"], do_bench=preferring(32, block, timed))(accumulate)[grid](x, total, block, 100)
+    assert timed == [16, 32]
+
+
 def test_pruning():
     (x, total, block), timed = tensors(), []
     pruning = {

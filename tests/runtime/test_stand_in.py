@@ -91,7 +91,7 @@ def test_settings_are_read_when_a_kernel_is_defined(project):
     assert "TRITON_OVERRIDE_ARCH is 'fast'" in project.script(script, status=1, TRITON_OVERRIDE_ARCH="fast").stderr
 
 
-def test_pytorch_still_works(project):
+def test_pytorch_still_works(project, tmp_path):
     script = """
         import torch
         from kernels import add
@@ -114,11 +114,12 @@ def test_pytorch_still_works(project):
             torch.optim.SGD([weight], lr=0.25).step()
             print(weight.mean().item())
             for method in ("fork", "spawn"):
-                print([x.item() for x in torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context=method)])
+                loader = torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context=method)
+                print([x.item() for x in loader])
             print(torch.compile(lambda x: doubled(x + 1) * 3)(torch.ones(1024)).mean().item())
     """
     assert (
-        project.script(script, TORCHINDUCTOR_CACHE_DIR=str(project.cache)).stdout
+        project.script(script, TORCHINDUCTOR_CACHE_DIR=str(tmp_path / "inductor")).stdout
         == "0.5\n[0.0, 2.0]\n[0.0, 2.0]\n12.0\n"
     )
 

@@ -14,3 +14,15 @@ foreach(stage IN LISTS folders)
 endforeach()
 
 target_link_libraries(cpu_test PRIVATE despina_eval despina_passes)  # an oracle, and to shrink failures
+
+# The runtime's tests again, with the runtime, where all the locking is, under ThreadSanitizer.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp ${PROJECT_SOURCE_DIR}/src/runtime/*.cpp)
+  add_executable(runtime_race_test ${sources})
+  get_target_property(stages despina_runtime LINK_LIBRARIES)
+  target_link_libraries(runtime_race_test PRIVATE ${stages} GTest::gtest_main)
+  target_compile_options(runtime_race_test PRIVATE -O0 -fsanitize=thread)
+  target_link_options(runtime_race_test PRIVATE -fsanitize=thread LINKER:--build-id)
+  set_target_properties(runtime_race_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_test(NAME runtime_races COMMAND runtime_race_test --gtest_filter=*Threads*)
+endif()

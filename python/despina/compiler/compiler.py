@@ -16,7 +16,7 @@ class CompiledKernel:
     """One specialisation of a kernel, on one device."""
 
     def __init__(
-        self, fn: "JITFunction", native: _native.CompiledKernel, arguments: dict[str, Any], options: dict[str, Any]
+        self, fn: "JITFunction[Any]", native: _native.CompiledKernel, arguments: dict[str, Any], options: dict[str, Any]
     ) -> None:
         self.name = fn.__name__
         self._fn = fn

@@ -53,6 +53,12 @@ def device_of(arguments: Iterable[Any]) -> int:
     return max(gpus) if gpus else default_device()
 
 
+def distinct_on_cpu(configs: list["Config"]) -> list["Config"]:
+    """The first of each group that differs only in options for the GPU."""
+    choices = [(config.kwargs, config.pre_hook) for config in configs]
+    return [config for index, config in enumerate(configs) if choices.index(choices[index]) == index]
+
+
 class Timer:
     """Times configurations one after another, and spends little on those that are far behind the best so far."""
 

@@ -161,9 +161,11 @@ class Autotuner(KernelInterface[Any]):
         configs = self.prune_configs(kwargs)
         if conflicts := sorted(kwargs.keys() & {name for config in configs for name in config.kwargs}):
             raise ValueError(f"{self._jit.__name__}() is given {', '.join(conflicts)}, which autotuning chooses")
+        gpu = _search.device_of([*args, *kwargs.values()])
+        if gpu == _tensors.CPU and not {"num_warps", "num_stages"} & set(self.arg_names):
+            configs = _search.distinct_on_cpu(configs)
         if len(configs) == 1:
             return configs[0]
-        gpu = _search.device_of([*args, *kwargs.values()])
         record = _search.Record(self._jit, key, configs, gpu)
         remembers = self.cache_results and not self._jit._settings.interprets
         if remembers and (winner := record.load()):

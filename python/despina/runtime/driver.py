@@ -42,7 +42,7 @@ def target_of(gpu: int) -> GPUTarget:
 
 class Utilities:
     def get_device_properties(self, device: int | None) -> dict[str, Any]:
-        """On a CPU, `multiprocessor_count` is the number of threads, and there is no limit on shared memory or registers."""
+        """On a CPU, `multiprocessor_count` counts threads, and shared memory and registers have no real limit."""
         if device is None or default_device() == CPU:
             return properties_of(CPU) | {"max_shared_mem": 1 << 30, "max_num_regs": 1 << 16}
         return dict(properties_of(device))

@@ -2,6 +2,7 @@
 
 #include <dlpack/dlpack.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -42,9 +43,13 @@ print(torch.zeros(3))
 
 class KernelTest : public testing::Test {
  protected:
-  static void SetUpTestSuite() { setenv("DESPINA_CACHE_DIR", (testing::TempDir() + "despina-unit-tests").c_str(), 1); }
-  void SetUp() override { cache::clear(); }
+  void SetUp() override { setenv("DESPINA_CACHE_DIR", mkdtemp(folder.data()), 1); }
+  void TearDown() override {
+    cache::clear();
+    rmdir(folder.c_str());
+  }
 
+  std::string folder = testing::TempDir() + "despina-XXXXXX";
   const Kernel scale = Kernel::fromSource(kSource, "scale");
   const std::vector<float> x{0.25, 1.25, 2.25};
   std::vector<float> out{9, 9, 9, 9};
