@@ -12,6 +12,9 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(despina_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN despina ${sources})
+# Every launch runs this code, so even a development build has it as fast as the wheel's.
+target_compile_options(despina_python PRIVATE -O2)
+target_compile_definitions(despina_python PRIVATE NDEBUG)
 target_link_libraries(despina_python PRIVATE despina despina_options)
 
 # The build folder holds a package that can be imported: the module, beside links to the sources.

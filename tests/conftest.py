@@ -139,6 +139,7 @@ def device(request, monkeypatch):
     if gpu is not None:  # dumping also verifies the IR after each pass
         dump = request.getfixturevalue("tmp_path") / "dump"
         monkeypatch.setenv("DESPINA_DUMP", str(dump))
+        monkeypatch.setenv("TRITON_PTXAS_PATH", "false")  # the simulator has no use for a cubin
     ptxas = gpu is not None and not request.config.getoption("no_ptxas") and request.getfixturevalue("ptxas")
     _native.redirect(device.name == "eval", 80 if device.name == "cuda80" else 0, gpu, device.register)
     yield device

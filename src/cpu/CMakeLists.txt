@@ -33,4 +33,4 @@ find_package(Threads REQUIRED)
 
 target_include_directories(despina_cpu SYSTEM PRIVATE ${llvm_headers})
 target_link_libraries(despina_cpu PUBLIC ${llvm_libraries} ${DESPINA_ZLIB} ${DESPINA_ZSTD} Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(despina_cpu PUBLIC LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+target_link_options(despina_cpu PUBLIC LINKER:--gc-sections)

@@ -90,15 +90,22 @@ std::string assembleByLinker(const gpu::Program& program) {
   return {cubin, size};
 }
 
+/// The `ptxas` that was found may be newer than the driver.
+bool canLoad(const std::string& cubin) {
+  cuda::Handle module = nullptr;
+  return cuda::driver().loadModule(&module, cubin.c_str()) == 0 && cuda::driver().unloadModule(module) == 0;
+}
+
 }  // namespace
 
 std::string assemble(const gpu::Program& program, int architecture) {
   if (program.ptx.find("setmaxnreg") == std::string::npos) return assembleByLinker(program);
   try {
-    return assembleAhead(program, architecture);
+    if (std::string cubin = assembleAhead(program, architecture); canLoad(cubin)) return cubin;
   } catch (const Error&) {
-    return program.ptx;  // if the fault is the PTX's own, the loader reports it
+    // If the fault is the PTX's own, the loader reports it.
   }
+  return program.ptx;
 }
 
 std::string assembleAhead(const gpu::Program& program, int architecture) {

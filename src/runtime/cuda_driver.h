@@ -46,6 +46,7 @@ inline constexpr int kPromoteTo128Bytes = 2;
   X(completeLink, cuLinkComplete, Handle, const char**, size_t*)                                                    \
   X(destroyLink, cuLinkDestroy, Handle)                                                                             \
   X(loadModule, cuModuleLoadData, Handle*, const void*)                                                             \
+  X(unloadModule, cuModuleUnload, Handle)                                                                           \
   X(getFunction, cuModuleGetFunction, Handle*, Handle, const char*)                                                 \
   X(getGlobal, cuModuleGetGlobal_v2, uint64_t*, size_t*, Handle, const char*)                                       \
   X(getFunctionAttribute, cuFuncGetAttribute, int*, int, Handle)                                                    \
