@@ -10,9 +10,11 @@ from ._decorators import builtin, must_use_result
 from ._decorators import builtin as extern
 from ._types import dtype, str_to_ty, void
 
+CONSTEXPR_0 = constexpr(0)
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 
 __all__ = [
+    "CONSTEXPR_0",
     "TRITON_MAX_TENSOR_NUMEL",
     "_aggregate",
     "_unwrap_if_constexpr",

@@ -86,6 +86,8 @@ class Autotuner(KernelInterface[Any]):
         self.keys = key
         self.reset_to_zero = list(reset_to_zero or ())
         self.restore_value = list(restore_value or ())
+        self.user_defined_pre_hook = pre_hook is not None
+        self.user_defined_post_hook = post_hook is not None
         self.pre_hook = pre_hook or self._prepare_arguments
         self.post_hook = post_hook or self._restore_arguments
         pruning = prune_configs_by or {}
