@@ -90,6 +90,9 @@ class Driver:
 class DriverChoice:
     active = default = Driver()
 
+    def get_active_gpus(self) -> list[str]:
+        return ["nvidia"] if _native.cuda_device_count() > 0 else []
+
     def set_active_to_cpu(self) -> None:
         global _prefers_cpu
         _prefers_cpu = True
