@@ -9,6 +9,7 @@
 
 #include "arguments.h"
 #include "despina/error.h"
+#include "interpreter.h"
 #include "invocation.h"
 #include "python_host.h"
 
@@ -37,20 +38,6 @@ constexpr std::pair<const char*, Option> kOptions[] = {
     {"ptx_version", Option::Ignored},
     {"sanitize_overflow", Option::Ignored},
     {"waves_per_eu", Option::Ignored},
-};
-
-class Interpreter final : public Caller {
- public:
-  void block(const std::function<void()>& work) override {
-    const nb::gil_scoped_release release;
-    work();
-  }
-
-  /// Leaves the signal's exception set, for raiseCurrentException to find.
-  bool isInterrupted() noexcept override {
-    const nb::gil_scoped_acquire acquire;
-    return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
-  }
 };
 
 /// From a despina.runtime.jit.KernelParam.
@@ -91,8 +78,7 @@ class Launcher {
   }
 
   nb::object launch(nb::handle function, Invocation& invocation) {
-    static Interpreter interpreter;
-    LaunchOptions options{.compile = options_, .caller = &interpreter};
+    LaunchOptions options{.compile = options_, .caller = &interpreter()};
     std::pmr::vector<nb::handle> objects(names_.size(), &invocation.arena);
     match(invocation, objects, options.compile);
     const Grid grid = invocation.onlyCompiles ? Grid{0} : readGrid(invocation, objects);

@@ -6,6 +6,7 @@
 #include "arguments.h"
 #include "despina/cache.h"
 #include "despina/error.h"
+#include "interpreter.h"
 #include "invocation.h"
 #include "python_host.h"
 
@@ -88,6 +89,8 @@ NB_MODULE(_native, module) {
   // Compiled kernels live as long as the process, and keep their Python functions with them.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translateError);
+
+  watchInterpreter();
 
   bindLanguage(module);
   bindInvocation(module);

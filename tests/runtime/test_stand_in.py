@@ -91,6 +91,24 @@ def test_settings_are_read_when_a_kernel_is_defined(project):
     assert "TRITON_OVERRIDE_ARCH is 'fast'" in project.script(script, status=1, TRITON_OVERRIDE_ARCH="fast").stderr
 
 
+@pytest.mark.parametrize("delay", [0.005, 0.3], ids=["compiling", "running"])
+def test_a_program_can_exit_while_daemon_threads_launch(project, delay):
+    script = f"""
+        import threading, time, numpy
+        from kernels import add
+
+        def work(programs):
+            x = numpy.zeros(1024)
+            while True:
+                add[(programs,)](x, x, x, 1024, 1024)
+
+        for programs in (1, 64, 2**31 - 1):
+            threading.Thread(target=work, args=[programs], daemon=True).start()
+        time.sleep({delay})
+    """
+    assert project.script(script).stderr == ""
+
+
 def test_pytorch_still_works(project, tmp_path):
     script = """
         import torch

@@ -1,0 +1,77 @@
+#include "interpreter.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <optional>
+#include <thread>
+
+namespace despina::python {
+namespace {
+
+/// A daemon thread that asked for the GIL during finalisation would be unwound by force, through frames that cannot
+/// bear it. So at exit such threads are brought to a stop between launches. The GIL guards the members.
+class Interpreter final : public Caller {
+ public:
+  void block(const std::function<void()>& work) override {
+    const Presence presence(*this);
+    const nb::gil_scoped_release release;
+    work();
+  }
+
+  /// Leaves a signal's exception set, for raiseCurrentException to find.
+  bool isInterrupted() noexcept override {
+    const nb::gil_scoped_acquire acquire;
+    return mustStop() || PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+  }
+
+  void close() {
+    constexpr int kPatienceMilliseconds = 10'000;
+    closer_ = std::this_thread::get_id();
+    for (int waited = 0; busy_ > 0 && waited < kPatienceMilliseconds; ++waited) {
+      const nb::gil_scoped_release release;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+
+  void forgetOtherThreads() { busy_ = 0; }
+
+ private:
+  struct Presence {
+    explicit Presence(Interpreter& interpreter) : owner(interpreter) {
+      owner.stopIfClosed();
+      ++owner.busy_;
+    }
+    ~Presence() {
+      --owner.busy_;
+      owner.stopIfClosed();
+    }
+
+    Interpreter& owner;
+  };
+
+  bool mustStop() const { return closer_ && closer_ != std::this_thread::get_id(); }
+
+  void stopIfClosed() const {
+    if (!mustStop()) return;
+    PyEval_SaveThread();
+    while (true) pause();
+  }
+
+  int busy_ = 0;
+  std::optional<std::thread::id> closer_;
+};
+
+Interpreter instance;
+
+}  // namespace
+
+Caller& interpreter() { return instance; }
+
+void watchInterpreter() {
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] { instance.close(); }));
+  pthread_atfork(nullptr, nullptr, [] { instance.forgetOtherThreads(); });
+}
+
+}  // namespace despina::python
