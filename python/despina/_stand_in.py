@@ -48,6 +48,9 @@ class _Importer:
         if module.__name__ != "triton":
             sys.modules[module.__name__] = own
             return
+        # Importing an alias would also bind it in its package, where the name may stand for something else.
+        loaded = {name: found for name, found in list(sys.modules.items()) if name.startswith("despina.")}
+        sys.modules.update({"triton" + name.removeprefix("despina"): found for name, found in loaded.items()})
         public = {name: value for name, value in vars(own).items() if not name.startswith("__")}
         vars(module).update(public, __all__=own.__all__, __doc__=own.__doc__, __version__=TRITON_VERSION)
 

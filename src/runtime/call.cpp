@@ -237,7 +237,7 @@ void Call::groupOverlaps() {
   uint8_t groups = 0;
   for (size_t i = 0; i < pointers_.size() && groups < UINT8_MAX; ++i) {
     const std::span<const std::byte> reach = pointers_[i].pointer->reach;
-    if (reach.data() == nullptr && pointers_[i].pointer->address != nullptr) continue;
+    if (reach.empty() && pointers_[i].pointer->address != nullptr) continue;
     uint8_t& group = facts_[pointers_[i].position].overlapGroup;
     for (size_t j = 0; j < i; ++j) {
       const uint8_t other = facts_[pointers_[j].position].overlapGroup;

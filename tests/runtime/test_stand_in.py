@@ -37,9 +37,11 @@ def test_triton_is_despina_module_for_module(project):
     project.script(f"""
         import importlib.metadata, importlib.util
         import despina, triton, triton.language.extra.cuda.libdevice
+        from triton.runtime.driver import driver
         from triton.runtime.jit import JITFunction
         from triton.tools.tensor_descriptor import TensorDescriptor
         assert JITFunction is triton.JITFunction is despina.JITFunction and triton.language is despina.language
+        assert triton.runtime.driver is driver
         assert triton.__version__ == importlib.metadata.version("triton") == "3.6.0"
         assert despina.__version__ == {despina.__version__!r} and despina.language.__name__ == "despina.language"
         try:

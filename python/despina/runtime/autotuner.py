@@ -103,6 +103,7 @@ class Autotuner(KernelInterface[Any]):
         self.nargs: Arguments | None = None
         self.restore_copies: Arguments = {}
         self._lock = threading.RLock()
+        self._timer: _search.Timer | None = None
 
         self._jit = fn
         while not isinstance(self._jit, JITFunction):
@@ -156,7 +157,7 @@ class Autotuner(KernelInterface[Any]):
                     self.cache[key] = self._recall_or_tune(key, args, kwargs)
                     self.pre_hook(self.nargs | kwargs | self.cache[key].all_kwargs(), reset_only=True)
                 finally:
-                    self.nargs = None
+                    self.nargs = self._timer = None
             return self.cache[key]
 
     def _recall_or_tune(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments) -> Config:
@@ -187,12 +188,12 @@ class Autotuner(KernelInterface[Any]):
         """Milliseconds for each configuration that the device can run."""
         progress = _search.Progress(self._jit.__name__, len(configs), sys.stderr)
         self._compile_ahead(configs, args, kwargs, progress)
-        timer = _search.Timer(gpu, self.num_reps, self.use_cuda_graph, self._jit._settings.interprets)
+        self._timer = _search.Timer(gpu, self.num_reps, self.use_cuda_graph, self._jit._settings.interprets)
         timings, failures = {}, []
         for index, config in enumerate(configs):
             progress.show("timing", index)
             try:
-                timings[config] = self._bench(*args, config=config, _timer=timer, **kwargs)
+                timings[config] = self._bench(*args, config=config, **kwargs)
             except (OutOfResources, CompileTimeAssertionFailure, PTXASError) as failure:
                 failures.append(failure)
         progress.erase()
@@ -218,7 +219,7 @@ class Autotuner(KernelInterface[Any]):
             progress.show("compiling", done)
             job.exception()
 
-    def _bench(self, *args: Any, config: Config, _timer: _search.Timer | None = None, **meta: Any) -> Any:
+    def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
         """The median, the 20th and the 80th percentile of one configuration's time."""
         keywords = config.all_kwargs() | meta | {"warmup": False}
         arguments = dict(zip(self.arg_names, args, strict=False)) | keywords
@@ -236,7 +237,7 @@ class Autotuner(KernelInterface[Any]):
 
         if self.do_bench:
             return self.do_bench(launch, quantiles=_search.QUANTILES)
-        return (_timer or _search.Timer(_search.device_of(arguments.values()))).time(launch)
+        return (self._timer or _search.Timer(_search.device_of(arguments.values()))).time(launch)
 
 
 def autotune(
