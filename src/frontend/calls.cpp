@@ -124,6 +124,7 @@ Value Interpreter::callHost(const HostPointer& host, Arguments arguments) {
   for (const Value& value : arguments.positional) positional.push_back(exported(value));
   for (const auto& [keyword, value] : arguments.keywords) keywords.emplace_back(keyword, exported(value));
   if (const std::optional<Constant> result = allKnown ? host->call(positional, keywords) : std::nullopt) {
+    if (function) watchGlobals(*function);
     return resolve(fromConstant(*result));
   }
   if (function) return inlineCall(*function, std::move(arguments));

@@ -133,7 +133,10 @@ class Interpreter {
 
   Value lookUp(std::string_view name);
   std::optional<Value> findGlobal(std::string_view name);
+  const Read* findRead(const Host& owner, std::string_view name, bool isAttribute) const;
   std::optional<Value> read(const HostPointer& owner, std::string_view name, bool isAttribute);
+  /// Records the constants that a function run by the host may have read, as far as its text shows them.
+  void watchGlobals(const Function& function);
   std::optional<Value> classAttribute(const Value& type, std::string_view name);
   std::optional<Value> instanceAttribute(const Value& object, const Value& type, std::string_view name);
   std::optional<Value> tensorAttribute(const Value& object, std::string_view name);

@@ -52,13 +52,28 @@ Value Interpreter::resolve(const Value& value) {
   return evaluateIn(entry->function(), *entry->statement().items[0]);
 }
 
-std::optional<Value> Interpreter::read(const HostPointer& owner, std::string_view name, bool isAttribute) {
-  const auto isSame = [&](const Read& earlier) {
-    return earlier.name == name && earlier.isAttribute == isAttribute && earlier.owner->identity() == owner->identity();
-  };
-  if (const auto earlier = std::find_if(reads.begin(), reads.end(), isSame); earlier != reads.end()) {
-    return resolve(fromConstant(earlier->value));
+const Read* Interpreter::findRead(const Host& owner, std::string_view name, bool isAttribute) const {
+  const auto found = std::find_if(reads.begin(), reads.end(), [&](const Read& earlier) {
+    return earlier.name == name && earlier.isAttribute == isAttribute && earlier.owner->identity() == owner.identity();
+  });
+  return found == reads.end() ? nullptr : &*found;
+}
+
+void Interpreter::watchGlobals(const Function& function) {
+  for (const Expr& expr : function.module->expressions) {
+    if (expr.kind != syntax::ExprKind::Name || findRead(*function.host, expr.text, false)) continue;
+    // What cannot be watched is mutable, and likely a cache of the function's own rather than a setting.
+    std::function<bool()> isUntouched = function.host->watch(expr.text, false);
+    const std::optional<Constant> found = isUntouched ? function.host->lookUp(expr.text) : std::nullopt;
+    if (!found || isFixed(*found)) continue;
+    reads.push_back({function.host, expr.text, false, *found, std::move(isUntouched)});
+    const auto* callee = std::get_if<HostPointer>(&found->value);
+    if (const Function* inner = callee ? functionOf(*callee) : nullptr) watchGlobals(*inner);
   }
+}
+
+std::optional<Value> Interpreter::read(const HostPointer& owner, std::string_view name, bool isAttribute) {
+  if (const Read* earlier = findRead(*owner, name, isAttribute)) return resolve(fromConstant(earlier->value));
   // Watching first means that a change in between is noticed.
   std::function<bool()> isUntouched = owner->isFixed() ? nullptr : owner->watch(name, isAttribute);
   const std::optional<Constant> found = isAttribute ? owner->attribute(name) : owner->lookUp(name);

@@ -32,6 +32,12 @@ def test_batches(device, batch):
     check(device, "a @ b", (a @ b).float(), a=a.half(), b=b.half())
 
 
+def test_eight_bit_floats_summed_in_full(device):
+    a, b = integers(64, 64, low=-4, high=5), integers(64, 16, low=-4, high=5)
+    inputs = {"a": a.to(torch.float8_e5m2), "b": b.to(torch.float8_e4m3fn), "c": torch.full((64, 16), 2.0**22)}
+    check(device, "tl.dot(a, b, c, max_num_imprecise_acc=0)", a @ b + inputs["c"], **inputs)
+
+
 def test_accumulating_in_float16(device):
     a, b = integers(16, 16, low=-4, high=5), integers(16, 16, low=-4, high=5)
     check(device, "tl.dot(a, b, out_dtype=tl.float16)", (a @ b).half(), a=a.half(), b=b.half())

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import inspect
+import math
 import types
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ pytestmark = pytest.mark.devices("eval")
     ],
 )
 def test_compile_time_expressions_agree_with_python(device, code):
-    check(device, code, i32(eval(code, {"math": __import__("math")})))
+    check(device, code, i32(eval(code, {"math": math})))
 
 
 def test_dtypes(device):
@@ -148,6 +149,26 @@ def test_a_changed_outside_value_recompiles(device, monkeypatch):
     assert run()[1] == 1212
     holder.extra = tl.constexpr(2000)
     assert run()[1] == 2212
+
+
+def scale():
+    return SCALE
+
+
+def test_a_constant_read_by_python_recompiles_too(device, monkeypatch):
+    @despina.constexpr_function
+    def doubled():
+        return 2 * scale()
+
+    @despina.jit
+    def kernel(Out):
+        tl.store(Out, doubled())
+
+    out = torch.zeros(1)
+    assert kernel[(1,)](out) is kernel[(1,)](out)
+    monkeypatch.setitem(globals(), "SCALE", 5)
+    kernel[(1,)](out)
+    assert out.item() == 10
 
 
 def test_an_exception_from_python_is_shown_at_its_call(device):

@@ -123,8 +123,8 @@ DType productType(Call& call, DType operands) {
 Value dot(Call& call) {
   Emitter& emit = call.emit;
   emit.requireWholeTiles("`tl.dot`");
-  const Tensor a = call.tensor("input");
-  const Tensor b = call.tensor("other");
+  Tensor a = call.tensor("input");
+  Tensor b = call.tensor("other");
   const Shape shape = productShape(a, b);
   if (a.dtype() != b.dtype() && !(isFloat8(a.dtype()) && isFloat8(b.dtype()))) {
     fail(
@@ -133,6 +133,11 @@ Value dot(Call& call) {
         "convert one of them with `.to()`");
   }
   if (!isFloat(a.dtype()) && bitWidth(a.dtype()) != 8) call.refuse("input", "a tile of floats or of 8-bit integers", a);
+  // Tensor cores sum products of 8-bit floats in fewer bits than float32 has. Those of float16 are summed in full.
+  if (isFloat8(a.dtype()) && !call["max_num_imprecise_acc"].isNone() && emit.options.isGpu()) {
+    a = emit.cast(a, DType::F16);
+    b = emit.cast(b, DType::F16);
+  }
   const DType result = productType(call, a.dtype());
   if (isFloat(a.dtype()) && !isFloat(result)) fail("invalid-argument", "tl.dot of floats accumulates in a float type");
   const bool inHalves = result == DType::F16 && a.dtype() == DType::F16;

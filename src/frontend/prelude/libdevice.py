@@ -1,4 +1,6 @@
-"""libdevice: `tl.extra.libdevice`. Float operands meet as float64 if one of them is, and otherwise as float32."""
+"""libdevice: `tl.extra.libdevice`. Float operands meet as float64 if one of them is, and otherwise as float32. The
+functions that `tl` has too are the same code, except that `exp` and `sqrt` never approximate, and the `fast_` ones are
+a GPU's own instructions. The rest are NVIDIA's on a GPU; on a CPU they are computed in float64 and rounded once."""
 
 import despina.language as tl
 

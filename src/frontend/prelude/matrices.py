@@ -16,7 +16,7 @@ def dot(
     float32, unless they are float64, or float16 and float16 is asked for; 8-bit integers in int32.
 
     `input_precision` is the least that float32 operands may be given: "tf32" (the default on a GPU), "tf32x3" or "ieee"
-    (the default on a CPU)."""
+    (the default on a CPU). With any `max_num_imprecise_acc`, products of 8-bit floats are summed in full float32."""
 
 
 def _unpack_e2m1(packed, axis):
