@@ -43,6 +43,16 @@ std::optional<Namespace> languageModule(std::string_view name) {
   return space;
 }
 
+bool holdsHost(const Constant& constant) {
+  const auto anyOf = [](const std::vector<Constant>& items) {
+    return std::any_of(items.begin(), items.end(), holdsHost);
+  };
+  if (const auto* sequence = std::get_if<Sequence>(&constant.value)) return sequence->type || anyOf(sequence->items);
+  if (const auto* mapping = std::get_if<Mapping>(&constant.value))
+    return anyOf(mapping->keys) || anyOf(mapping->values);
+  return std::holds_alternative<HostPointer>(constant.value);
+}
+
 /// The files that one kernel file has led to. Every Host made from them shares the ownership of all, so that files may
 /// import each other.
 struct Project : std::enable_shared_from_this<Project> {
@@ -91,7 +101,8 @@ class FileModule : public Host {
   std::vector<Binding> bindings_;
   /// While a statement is evaluated, it sees only the bindings before it.
   mutable size_t visible_ = SIZE_MAX;
-  mutable std::map<const Binding*, Constant> numbers_;
+  /// Only those with no Host inside are kept, as a Host owns this module in turn.
+  mutable std::map<const Binding*, Constant> plainValues_;
 };
 
 namespace {
@@ -228,10 +239,10 @@ std::optional<Constant> FileModule::find(std::string_view name) const {
                   syntax->source->excerpt(binding.guard->range).line),
            "a kernel file is read without being run; define it at the top level, or pass it as a `tl.constexpr`");
     }
-    if (const auto cached = numbers_.find(&binding); cached != numbers_.end()) return cached->second;
+    if (const auto cached = plainValues_.find(&binding); cached != plainValues_.end()) return cached->second;
     const Override earlier(visible_, i);
     std::optional<Constant> value = valueOf(binding);
-    if (value && fromConstant(*value).isNumber()) numbers_[&binding] = *value;
+    if (value && !holdsHost(*value)) plainValues_[&binding] = *value;
     return value;
   }
   return std::nullopt;

@@ -19,8 +19,8 @@ constexpr std::array kFiles = {
 };
 
 /// A file with one of these names is that module; all others are parts of "language".
-constexpr std::array kNamespaces = {"language"sv,    "builtins"sv,    "libdevice"sv, "cuda"sv,
-                                    "target_info"sv, "python_math"sv, "package"sv,   "extra"sv};
+constexpr std::array kNamespaces = {"language"sv,    "builtins"sv, "libdevice"sv, "cuda"sv, "target_info"sv,
+                                    "python_math"sv, "package"sv,  "extra"sv,     "ptx"sv};
 
 struct Submodule {
   std::string_view parent;

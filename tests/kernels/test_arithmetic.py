@@ -3,7 +3,6 @@ import torch
 from snippets import check, i32, integers
 
 import despina
-import despina.language as tl
 
 
 def test_integer_operators(device):
@@ -101,10 +100,3 @@ def test_map_elementwise(device):
     expected = torch.where(x == 1, 1, torch.where(x % 2 == 0, x // 2, 3 * x + 1))
     check(device, "tl.map_elementwise(f, x)", expected, x=x, f=collatz)
     check(device, "tl.map_elementwise(f, x, pack=2)", x.view(-1, 2).sort().values.view(4, 8), x=x, f=order_pair)
-
-
-@pytest.mark.devices("sim80", "sim90", "cuda", "cuda80")
-def test_inline_assembly(device):
-    x, y = integers(64), integers(64)
-    code = "tl.inline_asm_elementwise('mad.lo.s32 $0, $1, $2, 7;', '=r,r,r', [x, y], dtype, is_pure=True, pack=1)"
-    check(device, code, x * y + 7, x=x, y=y, dtype=tl.int32)

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "frontend/inline_ptx.h"
 #include "frontend/intrinsics/intrinsics.h"
 #include "ir/math_call.h"
 
@@ -69,28 +70,35 @@ Value hint(Call& call, std::vector<int> ir::Attributes::* promise) {
   return call.emit.emit(OpKind::Hint, {input.id}, input.type, std::move(attributes));
 }
 
-Value inlineAssembly(Call& call) {
-  call.emit.requireWholeTiles("inline assembly");
-  const Values arguments = call.several("args");
-  const Shape shape = commonShape(arguments);
+Values emitAssembly(Call& call, const std::vector<Tensor>& arguments, const std::vector<KernelType>& types, int pack) {
   ir::Values operands;
-  for (const Value& argument : arguments) operands.push_back(call.emit.broadcast(call.emit.tensor(argument), shape).id);
-  std::vector<KernelType> types;
   std::vector<ir::Type> lowered;
-  for (const Value& dtype : call.several("dtype")) {
-    types.push_back(withShape(call.dtype("dtype", dtype), shape));
-    lowered.push_back(lower(types.back()));
-  }
+  std::transform(arguments.begin(), arguments.end(), std::back_inserter(operands), std::mem_fn(&Tensor::id));
+  std::transform(types.begin(), types.end(), std::back_inserter(lowered), lower);
+  const ir::Attributes attributes{.pack = pack,
+                                  .text = call.text("asm"),
+                                  .constraints = call.text("constraints"),
+                                  .isVolatile = !call.flag("is_pure")};
+  const ir::OpId id = call.emit.builder.create(OpKind::InlineAsm, std::move(operands), lowered, attributes);
+  Values results;
+  for (size_t i = 0; i < types.size(); ++i) results.emplace_back(Tensor{call.emit.fn().op(id).results[i], types[i]});
+  return results;
+}
+
+Value inlineAssembly(Call& call) {
+  // A function on single elements may run for elements that its branches would have skipped.
+  if (!call.flag("is_pure")) call.emit.requireWholeTiles("inline assembly with effects");
+  const Values given = call.several("args");
+  const Shape shape = commonShape(given);
+  std::vector<Tensor> arguments;
+  std::vector<KernelType> types;
+  for (const Value& argument : given) arguments.push_back(call.emit.broadcast(call.emit.tensor(argument), shape));
+  for (const Value& dtype : call.several("dtype")) types.push_back(withShape(call.dtype("dtype", dtype), shape));
   constexpr int64_t kMostPacked = 64;
   const int64_t pack = call.integer("pack");
   if (pack < 1 || pack > kMostPacked) call.refuse("pack", format("between 1 and {}", kMostPacked), pack);
-  const ir::OpId id = call.emit.builder.create(OpKind::InlineAsm, std::move(operands), lowered,
-                                               {.pack = static_cast<int>(pack),
-                                                .text = call.text("asm"),
-                                                .constraints = call.text("constraints"),
-                                                .isVolatile = !call.flag("is_pure")});
-  Values results;
-  for (size_t i = 0; i < types.size(); ++i) results.emplace_back(Tensor{call.emit.fn().op(id).results[i], types[i]});
+  Values results = call.emit.options.isGpu() ? emitAssembly(call, arguments, types, static_cast<int>(pack))
+                                             : translatePtx(call.interpreter, call.text("asm"), arguments, types, pack);
   return call["dtype"].items() ? tuple(std::move(results)) : results.front();
 }
 

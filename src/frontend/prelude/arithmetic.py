@@ -195,7 +195,8 @@ def _collect(lanes):
 
 
 def inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack):
-    """Applies PTX to `pack` elements of each argument at a time. `dtype` is the result's, or a tuple for several."""
+    """Applies PTX to `pack` elements of each argument at a time. `dtype` is the result's, or a tuple for several.
+    On a CPU, straight-line arithmetic, bit operations and conversions on registers work too."""
 
 
 def extern_elementwise(lib_name, lib_path, args, arg_type_symbol_dict, is_pure):
