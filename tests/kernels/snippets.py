@@ -22,6 +22,15 @@ def _offsets(shape):
     return " + ".join(terms)
 
 
+def define(text, name, /, **names):
+    """The kernel `name` that `text` defines, with `names` as its globals."""
+    path = f"<snippet {hash(text)}>"
+    linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+    scope = {"tl": tl, "libdevice": libdevice, "math": math, **names}
+    exec(compile(text, path, "exec"), scope)
+    return despina.jit(scope[name])
+
+
 def compute(device, code, like, **inputs):
     """The value of the last line of `code`, which must have the shape and dtype of `like`.
 
@@ -39,12 +48,8 @@ def compute(device, code, like, **inputs):
     ]
     text = f"def snippet(out{''.join(f', {name}_ptr' for name in tensors)}):\n"
     text += textwrap.indent("\n".join(body), "    ") + "\n"
-    path = f"<snippet {hash(text)}>"
-    linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
-    scope = {"tl": tl, "libdevice": libdevice, "math": math, **inputs}
-    exec(compile(text, path, "exec"), scope)
     out = torch.empty(like.shape, dtype=like.dtype, device=device)
-    despina.jit(scope["snippet"])[(1,)](out, *tensors.values())
+    define(text, "snippet", **inputs)[(1,)](out, *tensors.values())
     return out.cpu()
 
 

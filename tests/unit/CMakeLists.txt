@@ -13,7 +13,13 @@ foreach(stage IN LISTS folders)
   endif()
 endforeach()
 
-target_link_libraries(cpu_test PRIVATE despina_eval despina_passes)  # an oracle, and to shrink failures
+# Both back ends against the evaluator.
+file(GLOB sources CONFIGURE_DEPENDS backends/*.cpp)
+add_executable(backends_test ${sources})
+target_link_libraries(backends_test PRIVATE despina_cpu despina_gpu despina_eval despina_passes despina_analysis
+                      despina_simulator GTest::gtest_main)
+target_compile_options(backends_test PRIVATE -O0)
+add_test(NAME backends COMMAND backends_test)
 
 # The runtime's tests again, with the runtime, where all the locking is, under ThreadSanitizer.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")

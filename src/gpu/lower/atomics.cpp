@@ -134,26 +134,25 @@ class AtomicLowering {
                            {old, value});
   }
 
-  /// What has no instruction retries a compare-and-swap on the word that holds the element.
+  /// What has no instruction retries a compare-and-swap on the element, or for a byte on the word that holds it.
   Operands useLoop(const Addresses::Address& address, Operand live, Operand value, Operand expected) {
     const Operand result = code_.variable(constant(code_, dtype_, 0));
     const auto update = [&] {
-      const bool isWide = bitWidth(dtype_) == 64;
-      const Kind kind = isWide ? Kind::B64 : Kind::B32;
+      const Kind kind = bitWidth(dtype_) == 64 ? Kind::B64 : bitWidth(dtype_) == 16 ? Kind::B16 : Kind::B32;
+      const bool isByte = bitWidth(dtype_) == 8;
       const Operand exact = code_.add(address.base, imm64(address.offset));
-      const Operand aligned = code_.bitAnd(exact, imm64(-4));
+      const Operand aligned = isByte ? code_.bitAnd(exact, imm64(-4)) : exact;
       const Operand shift = code_.shift(code_.bitAnd(code_.narrow(exact), imm(3)), 3);
+      const DType wordType = kind == Kind::B16 ? DType::F16 : dtype_;
       const Operand word = code_.variable(immediate(kind, 0));
       code_.emit("ld.volatile.global.{} {}, [{}]", toString(kind), word, aligned);
       code_.repeat(
           [&] {
-            const Operand field = isWide ? word : code_.compute(kind, "shr.u32", {word, shift});
-            code_.assign(result, isWide ? word : unpack(code_, dtype_, {&field, 1}, 1)[0]);
+            code_.assign(result, isByte ? wrap(code_, dtype_, code_.compute(kind, "shr.u32", {word, shift}))
+                                        : bitcast(code_, wordType, dtype_, word));
             Operand next = combine(result, value, expected);
-            if (bitWidth(dtype_) < 32) {
-              next = code_.compute(kind, "bfi.b32",
-                                   {pack(code_, dtype_, {&next, 1})[0], word, shift, imm(bitWidth(dtype_))});
-            }
+            next = isByte ? code_.compute(kind, "bfi.b32", {next, word, shift, imm(8)})
+                          : bitcast(code_, dtype_, wordType, next);
             const Operand seen = code_.fresh(kind);
             code_.emit("atom.relaxed.{}.global.cas.{} {}, [{}], {}, {}", scope(), toString(kind), seen, aligned, word,
                        next);

@@ -125,7 +125,9 @@ void Buffers::acquire(int buffer) {
     signals_[buffer] = {barrierAddress(acquired.ring, head.slot, true), code_.variable(head.phase)};
     waitUntilFull(buffer);
     advance(head, plan_.rings[acquired.ring].slots);
-    if (acquired.feed == Feed::Producer) publishToTensorCores();
+    const bool isOperand =
+        std::any_of(plan_.dots.begin(), plan_.dots.end(), [&](const auto& each) { return each.second.reads(buffer); });
+    if (acquired.feed == Feed::Producer && isOperand) publishToTensorCores();
   }
   if (acquired.isRead)
     role_.bind(acquired.value, readShared(role_.threads, tile(buffer), role_.layouts.of(acquired.value)));

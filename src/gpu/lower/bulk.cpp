@@ -25,18 +25,20 @@ class Coordinates {
       isLive = code_.bitAnd(isLive, code_.less(clampedBound(role, access.box[axis].begin, 1),
                                                clampedBound(role, access.box[axis].end, 1)));
     }
+    Operand skipped = imm64(0);
     for (const int i : {0, 1}) {
       const BulkBox::Axis& axis = box.axes[i];
+      if (axis.axis < 0) continue;
       const Access::Axis& bounds = access.box[axis.axis];
       const Operand end = clampedBound(role, bounds.end, axis.size);
       start_[i] = code_.sub(imm(axis.size), end);
-      if (!axis.extent) continue;
-      const Operand overlaps = code_.less(clampedBound(role, bounds.begin, axis.size), end);
-      start_[i] = code_.select(overlaps, code_.sub(imm(0), code_.narrow(role.scalar(bounds.begin))), imm(0));
-      isLive = code_.bitAnd(isLive, overlaps);
+      if (axis.extent) {
+        const Operand overlaps = code_.less(clampedBound(role, bounds.begin, axis.size), end);
+        start_[i] = code_.select(overlaps, code_.sub(imm(0), code_.narrow(role.scalar(bounds.begin))), imm(0));
+        isLive = code_.bitAnd(isLive, overlaps);
+      }
+      skipped = code_.add(skipped, code_.mul(code_.widen(start_[i]), role.scalar(bounds.stride)));
     }
-    const Operand skipped = code_.add(
-        code_.widen(start_[0]), code_.mul(code_.widen(start_[1]), role.scalar(access.box[box.axes[1].axis].stride)));
     const Operand address = code_.sub(
         code_.sub(role.scalar(access.pointer), role.threads.invariant([&] { return role.threads.module.anchor(); })),
         code_.mul(skipped, imm64(box.elementBytes)));
@@ -105,7 +107,7 @@ std::optional<BulkStores::Store> BulkStores::analyze(OpId id) const {
   }
   const std::optional<BulkBox> box = BulkBox::of(kernel, id, role_.patternOf(id));
   const Layout& layout = role_.layouts.of(op.operands[2]);
-  if (!box || layout.hasCopies()) return {};
+  if (!box || box->axes[1].axis < 0 || layout.hasCopies()) return {};
 
   const auto withinWarp = [&](const BulkBox::Axis& axis, int most) {
     Bits bits = axisBits(role_.fn.shape(op.operands[2]), axis.axis);

@@ -27,15 +27,18 @@ struct RegisterShares {
     int needed = 64;
     for (const auto& [id, dot] : plan.dots)
       needed += dot.accumulator.registerCount() * (dot.left.buffer < 0 ? 3 : 2) / 2;
-    const int blocksByShared = options.sharedMemoryLimit / (sharedBytes + 1024);
-    int blocks = std::clamp(blocksByShared, 1, 3);
-    while (divide(plan, blocks), blocks > 1 && consumer < needed) --blocks;
+    const bool copiesItself = producerCopiesItself(plan);
+    for (int blocks = std::clamp(options.sharedMemoryLimit / (sharedBytes + 1024), 1, 3); blocks > 0; --blocks) {
+      divide(plan, blocks, copiesItself ? 88 : 40);
+      if (consumer >= needed) return;
+    }
+    if (plan.dots.size() > 2) divide(plan, 1, copiesItself ? 56 : 24);
   }
 
-  void divide(const Plan& plan, int blocks) {
+  void divide(const Plan& plan, int blocks, int producerShare) {
     const int consumers = plan.warps * kWarpSize;
     atLaunch = std::min(kRegistersPerMultiprocessor / blocks / (consumers + kGroupThreads) / 8 * 8, kMostRegisters);
-    producer = std::min(producerCopiesItself(plan) ? 88 : 40, atLaunch);
+    producer = std::min(producerShare, atLaunch);
     consumer =
         std::min((atLaunch * (consumers + kGroupThreads) - producer * kGroupThreads) / consumers, kMostRegisters) / 8 *
         8;

@@ -99,6 +99,10 @@ void lowerLoad(Role& role, OpId id) {
   const Op& op = role.fn.op(id);
   const Layout& layout = role.layouts.accesses.at(id);
   if (op.attributes.isVolatile && role.fn.type(op.result()).isScalar()) return lowerAtomic(role, id);
+  // Converting an operand may take a barrier, which must not count as coming after this load.
+  for (const ValueId operand : op.operands) {
+    role.get(operand, layout.through(IndexMap::ofBroadcast(role.fn.shape(op.result()), role.fn.shape(operand))));
+  }
   orderAccess(role, id, layout);
   role.bind(op.result(), load(role, id, layout));
 }

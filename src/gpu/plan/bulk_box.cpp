@@ -41,14 +41,16 @@ std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const Acce
     if (box.axes[1].axis >= 0) return {};
     box.axes[1].axis = axis;
   }
-  if (box.axes[1].axis < 0) return {};
-
-  const analysis::Polynomial stride = integers.exact(operands.box[box.axes[1].axis].stride);
-  const std::optional<LaunchExpression> strideBytes = atLaunch(fn, stride * box.elementBytes);
-  if (!strideBytes || !integers.range(stride).isNonNegative()) return {};
-  box.rowStrideBytes = *strideBytes;
+  box.rowStrideBytes = fixed(kVectorBytes);
+  if (box.axes[1].axis >= 0) {
+    const analysis::Polynomial stride = integers.exact(operands.box[box.axes[1].axis].stride);
+    const std::optional<LaunchExpression> strideBytes = atLaunch(fn, stride * box.elementBytes);
+    if (!strideBytes || !integers.range(stride).isNonNegative()) return {};
+    box.rowStrideBytes = *strideBytes;
+  }
 
   for (Axis& each : box.axes) {
+    if (each.axis < 0) continue;
     const Access::Axis& bounds = operands.box[each.axis];
     each.size = shape[each.axis];
     const bool hasBegin = isLoad && fn.constantBits(bounds.begin) != 0;

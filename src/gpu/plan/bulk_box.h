@@ -20,8 +20,8 @@ namespace despina::gpu {
 /// the map then has that extent.
 struct BulkBox {
   struct Axis {
-    int axis = 0;
-    int64_t size = 0;
+    int axis = 0;  ///< -1 for the outer axis of a single row
+    int64_t size = 1;
     std::optional<LaunchExpression> extent;  ///< if bounded on both sides
   };
 

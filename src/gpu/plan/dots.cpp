@@ -136,6 +136,13 @@ class DotPlanner {
   Layout wgmmaAccumulator(const DotPlan& dot) const {
     Bits rows = axisBits(shape_, dot.left.ownAxis);
     Bits columns = axisBits(shape_, dot.right.ownAxis);
+    if (bytes_ == 4 && dot.left.buffer >= 0 && !isReadable(dot.left)) {
+      // Rows read into registers may come in any order. In this one each thread reads pairs, and no banks conflict.
+      const Bits low{rows[1], rows[4], rows[2], rows[0]};
+      const bool hasSpare = rows.size() > 6 + log2(plan_.warps / kWarpsPerGroup);
+      rows = hasSpare ? low + slice(rows, 5, 2) + Bits{rows[3]} + slice(rows, 7, rows.size() - 7)
+                      : low + Bits{rows[3]} + slice(rows, 5, rows.size() - 5);
+    }
     Bits warps = slice(rows, 4, 2);
     rows.erase(rows.begin() + 4, rows.begin() + 6);
     while (warps.size() < log2(plan_.warps)) warps.push_back(rows.size() > 4 ? takeTop(rows, 4) : takeTop(columns, 4));
@@ -168,13 +175,13 @@ class DotPlanner {
     Layout layout = dot.accumulator.through(resultToSide(shape_, shape, side));
     if (dot.unit == Unit::Fma) return {depth + layout.registers, layout.lanes, layout.warps};
 
-    const Bits own = axisBits(shape, side.ownAxis);
+    const bool isLeft = &side == &dot.left;
     const size_t packed = log2(4 / bytes_);
-    const Bits ownInFragment = &side == &dot.left ? Bits{own[3]} : Bits();
-    layout.registers = slice(depth, 0, packed) + ownInFragment + slice(depth, packed + 2, 1) +
-                       layout.without(span(slice(own, 0, 3)) | span(ownInFragment)).registers +
+    const Bits own = isLeft ? slice(layout.lanes, 2, 3) : slice(axisBits(shape, side.ownAxis), 0, 3);
+    layout.registers = slice(depth, 0, packed) + slice(layout.registers, 0, isLeft ? 1 : 0) +
+                       slice(depth, packed + 2, 1) + slice(layout.registers, 1, layout.registers.size() - 1) +
                        slice(depth, packed + 3, depth.size() - packed - 3);
-    layout.lanes = slice(depth, packed, 2) + slice(own, 0, 3);
+    layout.lanes = slice(depth, packed, 2) + own;
     return layout;
   }
 

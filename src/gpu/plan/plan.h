@@ -68,6 +68,8 @@ struct DotPlan {
   Side right;
   /// How deep one instruction, or one round of reads, goes.
   int depthStep = 1;
+
+  bool reads(int buffer) const { return left.buffer == buffer || right.buffer == buffer; }
 };
 
 /// What the planner is asked for. The compiler lowers these until the kernel fits in shared memory.

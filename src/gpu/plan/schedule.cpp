@@ -109,9 +109,7 @@ class BlockScheduler {
 
   int positionOf(OpId op) const { return positions_.at(kernel_.ancestorIn(block_, op)); }
 
-  bool reads(OpId dot, int buffer) const {
-    return plan_.dots.at(dot).left.buffer == buffer || plan_.dots.at(dot).right.buffer == buffer;
-  }
+  bool reads(OpId dot, int buffer) const { return plan_.dots.at(dot).reads(buffer); }
 
   int firstUse(ValueId value) const {
     int first = static_cast<int>(ops_.size());

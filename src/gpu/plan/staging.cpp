@@ -107,10 +107,13 @@ class Stager {
 
   bool isWorthStaging(OpId id) const {
     const Op& op = fn_.op(id);
-    if (op.kind != OpKind::Load || fn_.type(op.result()).rank() < 2) return false;
+    if (op.kind != OpKind::Load || fn_.type(op.result()).isScalar()) return false;
     if (!feedsDot(op.result()) && !isBesideDot(id)) return false;
     const Panels panels = panelsOf(id);
-    return panels.rowBytes() >= 32 && panels.rowCount() >= 8;
+    if (panels.rowBytes() < 32) return false;
+    // A row of scales is not worth any threads' time, but as a box it costs next to nothing.
+    return panels.rowCount() >= 8 || (isBesideDot(id) && panels.bytes() <= Panels::kAlignment &&
+                                      BulkBox::of(kernel_, id, AccessPattern::of(kernel_, id)));
   }
 
   /// Whether the load can be run for a later iteration, given only that iteration's number.

@@ -36,7 +36,7 @@ class Converter {
     if (isInteger(to)) return toInteger(from, to, value);
     if (to == DType::F64) return code_.compute(Kind::B64, "cvt.f64.f32", {value});
     if (to == DType::F32) return cvt(modeOf(rounding_), to, from, value);
-    if (from == DType::F64) value = roundToOdd(value);
+    if (from == DType::F64) value = roundToOdd(from, value);
     if (isFp8(to)) return toFp8(to, value);
     return cvt(modeOf(rounding_), to, DType::F32, value);
   }
@@ -58,9 +58,7 @@ class Converter {
 
   Operand fromInteger(DType from, DType to, Operand value) {
     if (bitWidth(to) >= 32 || to == DType::F16) return cvt(modeOf(rounding_), to, from, value);
-    // Through a type that holds the integer exactly, where there is one, so that it is rounded only once.
-    const DType exact = bitWidth(from) <= 16 ? DType::F32 : DType::F64;
-    return convert(exact, to, cvt("rn", exact, from, value));
+    return convert(DType::F32, to, bitWidth(from) <= 16 ? cvt("rn", DType::F32, from, value) : roundToOdd(from, value));
   }
 
   Operand toInteger(DType from, DType to, Operand value) {
@@ -97,11 +95,13 @@ class Converter {
     return code_.select(code_.equal(magnitude, imm(0x7F)), float32(NAN), scaled);
   }
 
-  /// fp64 to fp32, keeping in the last bit whether anything was lost, so that a second rounding is still right.
-  Operand roundToOdd(Operand value) {
-    const Operand cut = cvt("rz", DType::F32, DType::F64, value);
-    const Operand back = code_.compute(Kind::B64, "cvt.f64.f32", {cut});
-    return code_.select(code_.compute(Kind::Pred, "setp.ne.f64", {back, value}), code_.bitOr(cut, imm(1)), cut);
+  /// To fp32, keeping in the last bit whether anything was lost, so that a second rounding is still right.
+  Operand roundToOdd(DType from, Operand value) {
+    const Operand cut = cvt("rz", DType::F32, from, value);
+    const Operand back =
+        isFloat(from) ? code_.compute(Kind::B64, "cvt.f64.f32", {cut}) : cvt("rzi", from, DType::F32, cut);
+    const Operand isInexact = code_.compute(Kind::Pred, format("setp.ne.{}", suffixOf(from)), {back, value});
+    return code_.select(isInexact, code_.bitOr(cut, imm(1)), cut);
   }
 
   Operand toFp8(DType to, Operand value) {
@@ -144,8 +144,10 @@ Operands castPair(Code& code, int architecture, DType from, DType to, Operands p
     const Operand word = code.compute(Kind::B32, format("cvt.rn.f16x2.{}x2", suffixOf(from)), {half});
     return cast(code, architecture, DType::F16, to, unpack(code, DType::F16, {&word, 1}, 2), rounding);
   }
-  // These are exact in fp32, from where the first rule applies.
-  if (from != DType::F32 && bitWidth(from) <= 16 && from != DType::I1 && kindOf(to) == Kind::B16) {
+  // These are exact in fp32, or else too large for fp16 either way. From there the first rule applies.
+  const bool isExact =
+      bitWidth(from) <= 16 || (isInteger(from) && to == DType::F16 && rounding == Rounding::NearestEven);
+  if (isExact && from != DType::I1 && kindOf(to) == Kind::B16) {
     return cast(code, architecture, DType::F32, to, cast(code, architecture, from, DType::F32, pair), rounding);
   }
   return {};

@@ -6,13 +6,13 @@
 #include <map>
 #include <random>
 
-#include "harness.h"
 #include "ir/builder.h"
 #include "ir/compute.h"
 #include "ir/element.h"
 #include "support/format.h"
+#include "targets.h"
 
-namespace despina::cpu {
+namespace despina::tests {
 namespace {
 
 using namespace ir;
@@ -81,11 +81,17 @@ class Trial {
     out_.yield();
   }
 
-  void check(const Options& target) {
+  void check(const Target& target) {
+    std::vector<uint64_t> memory;
+    for (const auto& array : arrays_) memory.insert(memory.end(), array.begin(), array.end());
     std::vector<uint64_t> arguments;
-    for (const auto& array : arrays_) arguments.push_back(addressOf(array.data()));
-    build(fn_, target).run(arguments, {});
-    auto array = arrays_.begin();
+    std::vector<const uint64_t*> arrays;
+    for (size_t first = 0; first < memory.size(); first += kCount) {
+      arrays.push_back(&memory[first]);
+      arguments.push_back(addressOf(arrays.back()));
+    }
+    target.run(fn_, arguments, memory);
+    auto array = arrays.begin();
     for (size_t c = 0; c < cases_.size(); array += static_cast<int>(cases_[c++].operands.size()) + 1) {
       const Case& test = cases_[c];
       for (size_t i = 0; i < kCount; ++i) {
@@ -94,11 +100,10 @@ class Trial {
         const uint64_t expected = computeElement(fn_, *fn_.definer(results_[c]), operands).value_or(0);
         const uint64_t found = array[static_cast<int>(operands.size())][i];
         if (agree(test, operands, found, expected)) continue;
-        ADD_FAILURE() << format("{} {} to {}, rounding {}, on '{}': of {} gave {:#x}, not {:#x}",
-                                info(test.kind).spelling, toString(test.operands[0]), toString(test.result),
-                                static_cast<int>(test.attributes.rounding), target.processor,
-                                join(operands, ", ", [](uint64_t bits) { return format("{:#x}", bits); }), found,
-                                expected);
+        ADD_FAILURE() << format(
+            "{} {} to {}, rounding {}, on '{}': of {} gave {:#x}, not {:#x}", info(test.kind).spelling,
+            toString(test.operands[0]), toString(test.result), static_cast<int>(test.attributes.rounding), target.name,
+            join(operands, ", ", [](uint64_t bits) { return format("{:#x}", bits); }), found, expected);
         break;
       }
     }
@@ -125,8 +130,12 @@ class Trial {
 };
 
 void check(const std::vector<Case>& cases) {
-  Trial trial(cases);
-  for (const Options& target : runnableTargets()) trial.check(target);
+  // The simulator has no libdevice.
+  std::vector<Case> withoutMath = cases;
+  std::erase_if(withoutMath, [](const Case& test) { return test.kind == OpKind::Math; });
+  Trial native(cases);
+  Trial simulated(withoutMath);
+  for (const Target& target : allTargets()) (target.isGpu ? simulated : native).check(target);
 }
 
 TEST(Elements, IntegerArithmetic) {
@@ -172,4 +181,4 @@ TEST(Elements, Casts) {
 }
 
 }  // namespace
-}  // namespace despina::cpu
+}  // namespace despina::tests

@@ -10,13 +10,13 @@
 #include <random>
 
 #include "eval/eval.h"
-#include "harness.h"
 #include "ir/builder.h"
 #include "ir/printer.h"
 #include "ir/reader.h"
 #include "passes/dead_code.h"
+#include "targets.h"
 
-namespace despina::cpu {
+namespace despina::tests {
 namespace {
 
 using namespace ir;
@@ -31,7 +31,7 @@ class Generator {
   explicit Generator(int seed) : random_(seed), dtype_(pick({DType::I32, DType::I32, DType::I16, DType::I64})) {
     for (int i = 0; i < kArrays; ++i) {
       arrays_.push_back(fn.addParameter("", DType::Pointer));
-      fn.parameters.back().facts.overlapGroup = i + 1;
+      fn.parameters.back().facts = {.divisor = 16, .overlapGroup = static_cast<uint8_t>(i + 1)};
     }
     zero_ = fn.addParameter("zero", DType::I64);
     for (int statements = 1 + below(3); statements > 0; --statements) write(tile(randomShape(), 4));
@@ -248,17 +248,27 @@ std::vector<uint64_t> argumentsFor(std::vector<uint64_t>& memory) {
   return arguments;
 }
 
-bool agrees(const Function& fn, const Options& target) {
+std::string lastFault;
+
+bool agrees(const Function& fn, const Target& target) {
   std::vector<uint64_t> found(kArrays * kArraySize);
   std::generate(found.begin(), found.end(), std::mt19937_64(found.size()));
   std::vector<uint64_t> expected = found;
-  build(fn, target).run(argumentsFor(found), {});
+  try {
+    target.run(fn, argumentsFor(found), found);
+  } catch (const Error& error) {
+    if (error.diagnostic().name != "out-of-resources") throw;
+    return true;
+  } catch (const std::exception& fault) {
+    lastFault = fault.what();
+    return false;
+  }
   eval::run(fn, argumentsFor(expected), {});
   return found == expected;
 }
 
 /// Drops each store, and turns each tile into a constant, wherever the program then still fails.
-Function shrink(Function fn, const Options& target) {
+Function shrink(Function fn, const Target& target) {
   std::vector<OpId> ops;
   fn.walk(Function::body(), [&](OpId id) { ops.push_back(id); });
   for (auto id = ops.rbegin(); id != ops.rend(); ++id) {
@@ -280,13 +290,13 @@ long setting(const char* name, long fallback) {
 }
 
 TEST(RandomPrograms, AgreeWithTheEvaluator) {
-  const std::vector<Options> targets = runnableTargets();
+  const std::vector<Target> targets = allTargets();
   for (long seed = setting("DESPINA_TEST_FIRST_SEED", 0), left = setting("DESPINA_TEST_SEEDS", 100); left > 0;
        ++seed, --left) {
     const Function fn = Generator(static_cast<int>(seed)).fn;
-    const Options& target = targets[seed % targets.size()];
-    ASSERT_TRUE(agrees(fn, target)) << "seed " << seed << " on '" << target.processor << "'\n"
-                                    << print(shrink(fn, target));
+    const Target& target = targets[seed % targets.size()];
+    ASSERT_TRUE(agrees(fn, target)) << "seed " << seed << " on '" << target.name << "'\n"
+                                    << print(shrink(fn, target)) << lastFault;
   }
 }
 
@@ -301,8 +311,8 @@ TEST(RandomPrograms, ABoxThatStartsWithinAPanelIsPackedRightly) {
     %y = dot %ones, %x, %ones : i32[128, 128]
     store %c, %yes, %y, %n128, %zero, %n128, %n1, %zero, %n128
   })"),
-                     {}));
+                     allTargets()[3]));
 }
 
 }  // namespace
-}  // namespace despina::cpu
+}  // namespace despina::tests

@@ -1,0 +1,76 @@
+#include "targets.h"
+
+#include <stdexcept>
+
+#include "../cpu/harness.h"
+#include "gpu/gpu.h"
+#include "passes/passes.h"
+#include "support/format.h"
+
+// The simulator's side of the driver's interface.
+extern "C" {
+int simulatorRegisterMemory(const void* base, size_t size);
+int simulatorForgetMemory(const void* base);
+int cuGetErrorString(int status, const char** text);
+int cuDevicePrimaryCtxRetain(void** context, int device);
+int cuCtxSetCurrent(void* context);
+int cuModuleLoadData(void** module, const void* image);
+int cuModuleUnload(void* module);
+int cuModuleGetFunction(void** kernel, void* module, const char* name);
+int cuFuncSetAttribute(void* kernel, int attribute, int value);
+int cuLaunchKernel(void* kernel, unsigned, unsigned, unsigned, unsigned threads, unsigned, unsigned,
+                   unsigned sharedBytes, void* stream, const void** arguments, void**);
+}
+
+namespace despina::tests {
+namespace {
+
+constexpr int kMaxDynamicSharedBytes = 8;
+
+void check(int status) {
+  const char* text = nullptr;
+  if (status != 0 && cuGetErrorString(status, &text) == 0) throw std::runtime_error(text);
+}
+
+void simulate(const gpu::Program& program, int device, std::span<const uint64_t> arguments,
+              std::span<uint64_t> memory) {
+  void* context = nullptr;
+  void* module = nullptr;
+  void* kernel = nullptr;
+  check(cuDevicePrimaryCtxRetain(&context, device));
+  check(cuCtxSetCurrent(context));
+  check(simulatorRegisterMemory(memory.data(), memory.size_bytes()));
+  check(cuModuleLoadData(&module, program.ptx.c_str()));
+  check(cuModuleGetFunction(&kernel, module, program.entry.c_str()));
+  check(cuFuncSetAttribute(kernel, kMaxDynamicSharedBytes, program.sharedBytes));
+  std::vector<const void*> parameters;
+  for (const uint64_t& argument : arguments) parameters.push_back(&argument);
+  check(
+      cuLaunchKernel(kernel, 1, 1, 1, program.threads, 1, 1, program.sharedBytes, nullptr, parameters.data(), nullptr));
+  check(cuModuleUnload(module));
+  check(simulatorForgetMemory(memory.data()));
+}
+
+Target simulated(int architecture, int warps) {
+  const gpu::Options options{.architecture = architecture, .sharedMemoryLimit = 160 * 1024, .warps = warps};
+  return {format("sm_{} with {} warps", architecture, warps), true,
+          [options](ir::Function fn, std::span<const uint64_t> arguments, std::span<uint64_t> memory) {
+            passes::optimize(fn, [](std::string_view, const ir::Function& result) { ir::verify(result); });
+            simulate(gpu::compile(fn, options), options.architecture == 90 ? 1 : 0, arguments, memory);
+          }};
+}
+
+}  // namespace
+
+std::vector<Target> allTargets() {
+  std::vector<Target> targets{simulated(90, 4), simulated(80, 8), simulated(90, 2)};
+  for (const cpu::Options& options : cpu::runnableTargets()) {
+    targets.push_back({"cpu " + options.processor, false,
+                       [options](const ir::Function& fn, std::span<const uint64_t> arguments, std::span<uint64_t>) {
+                         cpu::build(fn, options).run(arguments, {});
+                       }});
+  }
+  return targets;
+}
+
+}  // namespace despina::tests
