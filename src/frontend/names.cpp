@@ -132,7 +132,7 @@ std::optional<Value> Interpreter::instanceAttribute(const Value& object, const V
 
 std::optional<Value> Interpreter::tensorAttribute(const Value& object, std::string_view name) {
   if (name == "dtype") return elementOf(typeOf(object));
-  if (name == "type") return typeOf(object);
+  if (name == "type") return object.isNumber() ? callBuiltin("constexpr_type", {object}) : typeOf(object);
   if (name == "shape") return tupleOf(typeOf(object).shape);
   if (name == "numel") return ir::elementCount(typeOf(object).shape);
   if (name == "to") return method(prelude::find("language.cast"), object);

@@ -21,6 +21,7 @@ def test_exp_stays_accurate_far_from_zero(device):
 def test_operands_meet_in_the_wider_type(device):
     x, y = torch.rand(16), torch.rand(16, dtype=torch.float64)
     check(device, "libdevice.atan2(x, y)", torch.atan2(x.double(), y), 1e-14, x=x, y=y)
+    check(device, "libdevice.rsqrt_rn(y)", y.rsqrt(), 1e-14, y=y)
 
 
 def test_fast_forms(device):

@@ -38,6 +38,7 @@ def test_dtypes(device):
     code = """
         tl.static_assert(x.dtype.is_fp16() and x.dtype in (tl.bfloat16, tl.float16) and x.dtype != tl.float8e4b15)
         tl.static_assert(x_ptr.type.element_ty is x.type.scalar and str(x.dtype) == 'fp16' and x.numel == 4)
+        tl.static_assert(isinstance(x.numel.type, tl.constexpr_type) and x[tl.slice(1, 3, None)].shape == (2,))
         x.dtype.primitive_bitwidth + x.dtype.fp_mantissa_width + tl.int8.get_int_max_value()
     """
     check(device, code, i32(16 + 10 + 127), x=torch.ones(4).half())

@@ -67,6 +67,7 @@ Value replaceFields(Call& call) {
 constexpr auto kTable = std::to_array<NamedIntrinsic>({
     {"constexpr", [](Call& call) { return call.emit.known(call["value"]); }},
     {"tuple", [](Call& call) { return tuple(call.interpreter.itemsOf(call["args"])); }},
+    {"slice", makeSlice},
     {"dtype", dtypeNamed},
     {"pointer_type", pointerType},
     {"block_type", [](Call& call) -> Value { return withShape(call.dtype("element_ty"), call.shape("shape")); }},

@@ -88,13 +88,15 @@ constexpr auto kTable = std::to_array<NamedIntrinsic>({
     {"str", [](Call& call) -> Value { return show(call.emit.known(call["value"])); }},
     {"tuple", toTuple},
     {"list", toTuple},
-    {"slice", [](Call& call) -> Value { return Composite{Kind::Slice, {call["start"], call["stop"], call["step"]}}; }},
+    {"slice", makeSlice},
     {"range", [](Call& call) { return makeRange(call, Kind::Range, 0); }},
 });
 
 }  // namespace
 
 IntrinsicTable pythonIntrinsics() { return kTable; }
+
+Value makeSlice(Call& call) { return Composite{Kind::Slice, {call["start"], call["stop"], call["step"]}}; }
 
 Value makeRange(Call& call, Kind kind, int64_t stages) {
   for (const std::string_view name : {"arg1", "arg2", "step"}) {

@@ -113,6 +113,11 @@ def saturatef(arg0):
     return tl.clamp(tl._floating(arg0), 0.0, 1.0)
 
 
+def rsqrt_rn(arg0):
+    x = tl._floating(arg0)
+    return tl.rsqrt(x) if x.dtype == tl.float64 else tl._math("rsqrt_rn", x)
+
+
 def mulhi(arg0, arg1):
     if not (arg0.dtype.is_int() and arg1.dtype.is_int()):
         raise ValueError(f"libdevice.mulhi takes integers, not {arg0.dtype} and {arg1.dtype}")
@@ -223,7 +228,6 @@ remainder = _real("remainder")
 rhypot = _real("rhypot")
 rnorm3d = _real("rnorm3d")
 rnorm4d = _real("rnorm4d")
-rsqrt_rn = _real("rsqrt_rn")
 sinh = _real("sinh")
 sinpi = _real("sinpi")
 tan = _real("tan")

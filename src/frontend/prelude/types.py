@@ -18,6 +18,16 @@ def constexpr(value):
     """As an annotation, marks a parameter or a variable whose value is known at compile time."""
 
 
+class constexpr_type:
+    """What `x.type` is for a compile-time number."""
+
+    value: constexpr
+
+
+def slice(start, stop, step):
+    """A slice, as `start:stop:step` makes."""
+
+
 def tuple(args, type=None):
     """A tuple of the items."""
 
