@@ -24,6 +24,7 @@ constexpr std::string_view kCpuTemplate = R"(#include <math.h>
 struct frame {
   const uint64_t* arguments;
   int32_t program[3], grid[3];
+  int64_t cache_share;
   int64_t (*poll)(struct frame*);
   void (*fail)(struct frame*, int64_t site);
   void (*print)(void);
@@ -59,7 +60,7 @@ static void despina_math(struct frame* frame, int64_t site, int64_t lanes, uint6
 #pragma omp parallel if (despina_count > 1)
 #endif
   {
-    struct frame frame = {despina_arguments, {0}, {grid_x, grid_y, grid_z}, despina_poll, despina_fail, 0,
+    struct frame frame = {despina_arguments, {0}, {grid_x, grid_y, grid_z}, INT64_MAX, despina_poll, despina_fail, 0,
                           despina_math, &despina_status};
     void* arena = aligned_alloc(64, @arena@);
     if (!arena) despina_status = -3;
@@ -282,7 +283,7 @@ std::string CLauncher::source() const {
 }
 
 std::string CLauncher::cpuSource() const {
-  static_assert(sizeof(cpu::Frame) == 64, "kCpuTemplate repeats this structure");
+  static_assert(sizeof(cpu::Frame) == 72, "kCpuTemplate repeats this structure");
   std::string assembly;
   const auto keepAssembly = [&](std::string_view form, const std::string& text) {
     if (form == "asm") assembly = text;

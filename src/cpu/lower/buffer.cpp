@@ -1,7 +1,6 @@
 #include "cpu/lower/buffer.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "cpu/run/frame.h"
 
@@ -14,18 +13,16 @@ constexpr int64_t kWidestAccess = 16 * kCacheLine;
 
 Reg Buffer::address(Code& code, const Regs& index) const {
   Reg pointer = base;
-  const auto advance = [&](const Reg& count, int64_t stride) {
-    if (stride != 0) pointer = code.advance(pointer, count, stride * byteSize(dtype));
-  };
   for (size_t axis = 0; axis < index.size(); ++axis) {
-    if (panelWidth != 0 && axis + 1 == index.size()) {
-      advance(code.binary("lshr", index[axis], std::countr_zero(static_cast<uint64_t>(panelWidth))), panelStride);
-      advance(code.binary("and", index[axis], panelWidth - 1), 1);
-    } else {
-      advance(index[axis], strides[axis]);
-    }
+    if (strides[axis] != 0) pointer = code.advance(pointer, index[axis], strides[axis] * byteSize(dtype));
   }
   return pointer;
+}
+
+Buffer Buffer::startingAt(Code& code, const Regs& index) const {
+  Regs back;
+  for (const Reg& each : index) back.push_back(code.subtract(0, each));
+  return {address(code, back), dtype, strides};
 }
 
 std::vector<int64_t> denseStrides(const ir::Shape& shape, int innermost) {

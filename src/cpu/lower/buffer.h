@@ -12,11 +12,10 @@ struct Buffer {
   Reg base;
   DType dtype{};
   std::vector<int64_t> strides;  ///< in elements
-  /// Unless 0, the last axis is cut into panels this wide, which lie `panelStride` elements apart.
-  int64_t panelWidth = 0;
-  int64_t panelStride = 0;
 
   Reg address(Code& code, const Regs& index) const;
+  /// The same room, holding the part of a larger tile that starts at `index`.
+  Buffer startingAt(Code& code, const Regs& index) const;
 };
 
 /// Row-major, except that `innermost`, if it is an axis, is moved last.

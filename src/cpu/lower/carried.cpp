@@ -21,6 +21,8 @@ Carried::Carried(Context& context, OpId control) : context_(context), code_(cont
     slot.now = slot.next = context.allocate(slot.type, lastUse);
     if (op.kind == OpKind::If) continue;
     if (op.kind == OpKind::For) slot.lodgers = chainInPlace(op, i);
+    slot.startsUnwritten = slot.lodgers.size() > 1 && context.fn.definer(slot.lodgers[1], OpKind::Dot) &&
+                           context.fn.constantBits(op.operands[i + 1]) == 0;
     if (!slot.lodgers.empty()) continue;
     slot.current = code_.variable(slot.now.base);
     slot.spare = code_.variable(context.allocate(slot.type, lastUse).base);
@@ -47,12 +49,13 @@ Values Carried::chainInPlace(const Op& loop, size_t slot) const {
   return {};
 }
 
-void Carried::assign(std::span<const ValueId> sources) {
+void Carried::assign(std::span<const ValueId> sources, const Reg& isIdle) {
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (slots_[i].type.isScalar()) {
       code_.set(slots_[i].current, context_.scalar(sources[i]));
     } else {
-      fill(context_, slots_[i].next, sources[i], context_.extents(sources[i]));
+      code_.when(slots_[i].startsUnwritten ? isIdle : Reg::boolean(true),
+                 [&] { fill(context_, slots_[i].next, sources[i], context_.extents(sources[i])); });
     }
   }
 }
@@ -74,6 +77,8 @@ void Carried::beginStep(BlockId body) {
   for (Slot& slot : slots_) {
     if (slot.spare) slot.next.base = code_.get(*slot.spare);
     for (const ValueId lodger : slot.lodgers) context_.setHome(lodger, slot.next);
+    if (slot.startsUnwritten)
+      context_.setZeroUnwritten(slot.lodgers[0], code_.equal(context_.scalar(context_.fn.block(body).arguments[0]), 0));
   }
 }
 

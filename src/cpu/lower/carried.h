@@ -13,8 +13,8 @@ class Carried {
  public:
   Carried(Context& context, ir::OpId control);
 
-  /// Sets the values on the way in, or at the end of a branch.
-  void assign(std::span<const ir::ValueId> sources);
+  /// Sets the values on the way into a loop, or at the end of a branch. `isIdle` says that a `for` will not run.
+  void assign(std::span<const ir::ValueId> sources, const Reg& isIdle = Reg::boolean(true));
   /// Lets `targets` stand for the current values.
   void bind(std::span<const ir::ValueId> targets);
   /// To be called at the start and the end of a loop's body.
@@ -30,6 +30,8 @@ class Carried {
     Buffer next;
     /// Tiles to compute straight into `next`.
     ir::Values lodgers;
+    /// A sum of products that starts at zero, which the first product overwrites rather than reads.
+    bool startsUnwritten = false;
   };
 
   ir::Values chainInPlace(const ir::Op& loop, size_t slot) const;

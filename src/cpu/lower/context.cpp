@@ -20,6 +20,7 @@ Context::Context(const Function& fn, Module& module)
       order(fn, structure),
       demand(fn, structure, order),
       fusion(fn, structure, order),
+      prefetchPlan(planPrefetching(fn, order, fusion)),
       target(module.target),
       code(module),
       frame(code.parameter(Kind::Pointer)),
@@ -67,6 +68,16 @@ Reg Context::compute(const Op& op, const Regs& operands) {
   }
 }
 
+Reg Context::nextProgramId(int axis) {
+  Reg carries = Reg::boolean(true);
+  Reg next;
+  for (int each = 0; each <= axis; ++each) {
+    next = code.add(programId_[each], code.resize(carries, Kind::I32, false));
+    carries = code.equal(next, gridSize_[each]);
+  }
+  return code.select(carries, 0, next);
+}
+
 Reg Context::callMath(const Op& op, const Regs& operands) {
   if (!MathCall::of(fn, op)) {
     throw Error(
@@ -94,6 +105,11 @@ const Buffer* Context::buffer(ValueId tile) const {
 Buffer Context::homeOf(ValueId result) {
   const std::optional<Buffer>& home = homes_[result];
   return home ? *home : allocate(fn.type(result), fusion.lastRead(result));
+}
+
+Reg Context::isZeroUnwritten(ValueId tile) const {
+  const auto found = unwritten_.find(tile);
+  return found != unwritten_.end() ? found->second : Reg::boolean(fn.constantBits(tile) == 0);
 }
 
 Reg Context::allocate(int64_t bytes, int lastUse) {

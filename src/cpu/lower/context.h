@@ -5,7 +5,7 @@
 
 #include "cpu/lower/buffer.h"
 #include "cpu/plan/demand.h"
-#include "cpu/plan/fusion.h"
+#include "cpu/plan/prefetch.h"
 #include "cpu/run/manifest.h"
 
 namespace despina::cpu {
@@ -20,6 +20,7 @@ class Context {
   const Order order;
   const Demand demand;
   const Fusion fusion;
+  const PrefetchPlan prefetchPlan;
   const Target& target;
 
   Code code;
@@ -42,6 +43,9 @@ class Context {
   /// A `Source` operation other than `iota`, or an element-wise one.
   Reg compute(const ir::Op& op, const Regs& operands);
 
+  /// The place in the grid of the program after this one.
+  Reg nextProgramId(int axis);
+
   // ---- Tiles
 
   /// Null for a tile that is fused, or not computed yet.
@@ -51,6 +55,9 @@ class Context {
   void setHome(ir::ValueId tile, Buffer buffer) { homes_[tile] = std::move(buffer); }
   /// The row-major buffer in which to compute a result.
   Buffer homeOf(ir::ValueId result);
+  /// True if the tile is all zeros, whatever its buffer holds. Only a `dot` is given such a carried tile.
+  Reg isZeroUnwritten(ir::ValueId tile) const;
+  void setZeroUnwritten(ir::ValueId tile, Reg condition) { unwritten_[tile] = std::move(condition); }
   /// Room that lasts until the position `lastUse`, and at least through the current operation.
   Reg allocate(int64_t bytes, int lastUse = 0);
   Buffer allocate(const ir::Type& type, int lastUse = 0);
@@ -72,6 +79,7 @@ class Context {
   IdMap<ir::ValueId, std::optional<Reg>> scalars_;
   IdMap<ir::ValueId, std::optional<Buffer>> buffers_;
   IdMap<ir::ValueId, std::optional<Buffer>> homes_;
+  Scalars unwritten_;
   /// Read on entry, where LLVM can see that they never change.
   Regs programId_;
   Regs gridSize_;

@@ -23,8 +23,8 @@ DType workingType(DType operands, DType result) {
 
 int64_t roundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
-/// Lowers c + a @ b. B is packed into panels as wide as the micro-kernel, and A is read where it lies if it can be.
-/// A few rows of A then meet every panel in turn.
+/// Lowers c + a @ b. B is taken in panels as wide as the micro-kernel. Each is packed into a buffer that stays in the
+/// first-level cache while all the rows of A pass by, a few at a time. A is read where it lies if it can be.
 class Product {
  public:
   Product(Context& context, OpId id)
@@ -50,13 +50,9 @@ class Product {
     padded.back() = paddedColumns_;
     const Buffer sums = sumsAtHome ? home : context_.allocate(Type{type_, padded});
     kernel_.pitchOfC = paddedColumns_;
-    kernel_.startsAtZero = fn_.constantBits(op_.operands[2]) == 0;
-    if (!kernel_.startsAtZero) {
-      fill(context_, sums, op_.operands[2], extents_);
-      clearSpareColumns(sums, extents_);
-    }
-    const Buffer b = packB();
-    multiply(placeA(), b, sums);
+    startsAtZero_ = context_.isZeroUnwritten(op_.operands[2]);
+    code_.when(code_.negation(startsAtZero_), [&] { fill(context_, sums, op_.operands[2], extents_); });
+    multiply(placeA(), sums);
     if (!sumsAtHome) copyBack(sums, home);
     context_.bind(result, home);
   }
@@ -94,32 +90,37 @@ class Product {
 
   /// The micro-kernel works through the whole of the last panel, and subnormal rubbish there would slow it a
   /// hundredfold.
-  void clearSpareColumns(const Buffer& buffer, Regs rows) {
-    const Reg columns = std::exchange(rows.back(), 1);
-    const Reg end = code_.roundUp(columns, kernel_.width());
-    code_.when(code_.less(columns, end), [&] {
-      forEachIndex(code_, Regs(rows.size()), rows, [&](Regs index) {
-        code_.loop(code_.roundDown(columns, kernel_.lanes), end, kernel_.lanes, [&](const Reg& column) {
-          index.back() = column;
-          const Reg kept = code_.resize(code_.subtract(columns, column), Kind::I32, true);
-          code_.storeWhere(code_.atMost(kept, Reg::laneNumbers(Kind::I32, kernel_.lanes)),
-                           Reg::zero(kernel_.kind, kernel_.lanes), buffer.address(code_, index));
-        });
+  void clearSpareColumns(const Buffer& buffer, const Reg& batch, const Reg& rows, const Reg& panelEnd) {
+    const Reg& columns = extents_.back();
+    code_.loop(code_.roundDown(columns, kernel_.lanes), panelEnd, kernel_.lanes, [&](const Reg& column) {
+      const Reg kept = code_.resize(code_.subtract(columns, column), Kind::I32, true);
+      const Reg isSpare = code_.atMost(kept, Reg::laneNumbers(Kind::I32, kernel_.lanes));
+      code_.loop(0, rows, 1, [&](const Reg& row) {
+        code_.storeWhere(isSpare, Reg::zero(kernel_.kind, kernel_.lanes),
+                         buffer.address(code_, at(batch, row, column)));
       });
     });
   }
 
-  Buffer packB() {
-    Shape padded = fn_.shape(op_.operands[1]);
-    padded.back() = paddedColumns_;
-    Buffer packed = context_.allocate(Type{type_, padded});
-    packed.strides[rowAxis_] = packed.panelWidth = kernel_.width();
-    packed.panelStride = fullDepth_ * kernel_.width();
-    Regs extents = extents_;
-    extents[rowAxis_] = depth_;
-    fill(context_, packed, op_.operands[1], extents);
-    clearSpareColumns(packed, extents);
-    return packed;
+  Regs at(const Reg& batch, const Reg& row, const Reg& column) const {
+    return rowAxis_ == 0 ? Regs{row, column} : Regs{batch, row, column};
+  }
+
+  /// Gives the address of the panel that starts at `column`.
+  Reg packPanel(const Reg& batch, const Reg& column, const Buffer& sums) {
+    const int64_t width = kernel_.width();
+    Buffer room{context_.allocate(fullDepth_ * width * byteSize(type_)), type_, {width, 1}};
+    if (rowAxis_ == 1) room.strides.insert(room.strides.begin(), 0);
+    const Buffer panel = room.startingAt(code_, at(0, 0, column));
+    const Reg end = code_.add(column, width);
+    const bool isWhole = extents_.back().known && *extents_.back().known % width == 0;
+    fillPart(context_, panel, op_.operands[1], at(batch, 0, column),
+             at(code_.add(batch, 1), depth_, isWhole ? end : code_.min(end, extents_.back())), width);
+    if (!isWhole) {
+      clearSpareColumns(panel, batch, depth_, end);
+      if (!startsAtZero_.is(1)) clearSpareColumns(sums, batch, extents_[rowAxis_], end);
+    }
+    return room.base;
   }
 
   Rows rowsOf(const Buffer& buffer) const {
@@ -154,34 +155,34 @@ class Product {
            fn_.type(load.operands[0]).isScalar() && fn_.type(load.operands[1]).isScalar();
   }
 
-  void multiply(const Rows& a, const Buffer& b, const Buffer& sums) {
+  /// Takes the rows in blocks, and what the micro-kernel's own height leaves over in smaller ones.
+  void forEachBlock(const std::function<void(const Reg& row, int height)>& body) {
+    Reg done = 0;
+    for (const int height : {kernel_.rows, 2, 1}) {
+      done = code_.loop(done, code_.subtract(extents_[rowAxis_], height - 1), height,
+                        [&](const Reg& row) { body(row, height); });
+    }
+  }
+
+  void multiply(const Rows& a, const Buffer& sums) {
     const int64_t looksPerCall = fullDepth_ / MicroKernel::kUnrolling;
     const int64_t calls = elementCount(shape_) / shape_.back() / kernel_.rows * (paddedColumns_ / kernel_.width());
     Lookahead lookahead(context_, id_, calls * looksPerCall, looksPerCall);
     const Reg looks = code_.binary("udiv", depth_, MicroKernel::kUnrolling);
     code_.loop(0, rowAxis_ == 0 ? Reg(1) : extents_[0], 1, [&](const Reg& batch) {
-      const auto at = [&](const Reg& row, const Reg& column) {
-        return rowAxis_ == 0 ? Regs{row, column} : Regs{batch, row, column};
-      };
       const Reg matrix = code_.advance(a.start, batch, a.batchStride);
-      Reg done = 0;
-      for (const int rows : {kernel_.rows, 2, 1}) {  // the smaller blocks finish what the larger cannot
-        MicroKernel kernel = kernel_;
-        kernel.rows = rows;
-        kernel.prefetches = rows == kernel_.rows ? lookahead.rate() : 0;
-        const Reg end = code_.subtract(extents_[rowAxis_], rows - 1);
-        const Reg begin = done;
-        done = code_.loop(begin, end, rows, [&](const Reg& row) {
-          code_.loop(0, extents_.back(), kernel.width(), [&](const Reg& column) {
-            const Reg addresses = kernel.prefetches > 0 ? lookahead.take(looks) : context_.arenaBase;
-            code_.call(kernel.define(code_.module),
-                       {code_.advance(matrix, code_.multiply(row, a.pitch)), a.pitch, b.address(code_, at(0, column)),
-                        sums.address(code_, at(row, column)), depth_, addresses});
-          });
+      code_.loop(0, extents_.back(), kernel_.width(), [&](const Reg& column) {
+        const Reg panel = packPanel(batch, column, sums);
+        forEachBlock([&](const Reg& row, int height) {
+          MicroKernel kernel = kernel_;
+          kernel.rows = height;
+          kernel.prefetches = height == kernel_.rows ? lookahead.rate() : 0;
+          const Reg addresses = kernel.prefetches > 0 ? lookahead.take(looks) : context_.arenaBase;
+          code_.call(kernel.define(code_.module),
+                     {code_.advance(matrix, code_.multiply(row, a.pitch)), a.pitch, panel,
+                      sums.address(code_, at(batch, row, column)), startsAtZero_, depth_, addresses});
         });
-        if (begin.known && end.known)
-          done = *begin.known + roundUp(std::max<int64_t>(*end.known - *begin.known, 0), rows);
-      }
+      });
     });
   }
 
@@ -204,6 +205,7 @@ class Product {
   const int64_t paddedColumns_;
   const Regs extents_;
   const Reg depth_;
+  Reg startsAtZero_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "cpu/lower/operations.h"
-#include "cpu/lower/sweep.h"
+#include "cpu/lower/streaming.h"
 #include "cpu/machine/convert.h"
 #include "cpu/run/frame.h"
 
@@ -21,7 +21,10 @@ int neighbourAxis(const Buffer& buffer, const Shape& shape) {
 }
 
 void copyInto(Context& context, const Buffer& buffer, ValueId tile, const Nest& nest) {
+  std::optional<NextTiles> nextTiles;
+  if (context.fn.definerId(tile) == context.order.ops()[context.position]) nextTiles.emplace(context, nest.shape);
   sweep(context, nest, [&](Step& step) {
+    if (nextTiles) nextTiles->prefetch(step);
     step.write(buffer, step.point, cast(context.code, step.element(tile), context.fn.dtype(tile), buffer.dtype));
   });
 }
@@ -41,8 +44,8 @@ void transpose(Code& code, Regs& rows) {
 }
 
 /// Computes strips of `block` rows along `from`, and writes each out along `to`, a square at a time.
-void fillAcross(Context& context, const Buffer& buffer, ValueId tile, const Regs& extents, int from, int to,
-                int block) {
+void fillAcross(Context& context, const Buffer& buffer, ValueId tile, const Regs& begins, const Regs& extents, int from,
+                int to, int block) {
   Code& code = context.code;
   const Shape& shape = context.fn.shape(tile);
   const int size = byteSize(buffer.dtype);
@@ -53,11 +56,13 @@ void fillAcross(Context& context, const Buffer& buffer, ValueId tile, const Regs
   strip.strides[to] = pitch;
 
   Regs planes = extents;
-  planes[from] = planes[to] = 1;
-  forEachIndex(code, Regs(shape.size()), planes, [&](Regs index) {
-    code.loop(0, extents[to], block, [&](const Reg& top) {
+  for (const int axis : {from, to}) planes[axis] = 1;
+  Regs firstPlane = begins;
+  for (const int axis : {from, to}) firstPlane[axis] = 0;
+  forEachIndex(code, firstPlane, planes, [&](Regs index) {
+    code.loop(begins[to], extents[to], block, [&](const Reg& top) {
       index[to] = top;
-      index[from] = 0;
+      index[from] = begins[from];
       Nest nest(context, shape, extents, from, {tile});
       nest.begins = index;
       for (int axis = 0; axis < shape.size(); ++axis) {
@@ -66,7 +71,7 @@ void fillAcross(Context& context, const Buffer& buffer, ValueId tile, const Regs
       strip.base = code.advance(room, code.subtract(0, top), pitch * size);
       copyInto(context, strip, tile, nest);
 
-      code.loop(0, extents[from], block, [&](const Reg& left) {
+      code.loop(begins[from], extents[from], block, [&](const Reg& left) {
         index[from] = left;
         const Reg source = strip.address(code, index);
         const Reg target = buffer.address(code, index);
@@ -85,19 +90,26 @@ void fillAcross(Context& context, const Buffer& buffer, ValueId tile, const Regs
 void fill(Context& context, const Buffer& buffer, ValueId tile, const Regs& extents) {
   const Buffer* source = context.buffer(tile);
   if (source && source->base.name == buffer.base.name) return;
+  fillPart(context, buffer, tile, Regs(extents.size()), extents, INT32_MAX);
+}
+
+void fillPart(Context& context, const Buffer& buffer, ValueId tile, const Regs& begins, const Regs& ends,
+              int64_t longestRow) {
+  const Buffer* source = context.buffer(tile);
   const Shape& shape = context.fn.shape(tile);
   const int to = neighbourAxis(buffer, shape);
   const int from = source ? innermostAxis(shape) : context.fusion.grain(tile);
-  const int64_t widest = buffer.panelWidth != 0 ? buffer.panelWidth : INT32_MAX;
+
   if (from != kNoAxis && to != kNoAxis && from != to) {
     const int64_t sizes = shape[from] | shape[to];
     const int64_t perRegister = context.target.vectorBytes / std::max(byteSize(buffer.dtype), 4);
-    const auto block = static_cast<int>(std::min({sizes & -sizes, perRegister, widest}));
-    if (block >= kSmallestBlock) return fillAcross(context, buffer, tile, extents, from, to, block);
+    const auto block = static_cast<int>(std::min({sizes & -sizes, perRegister, longestRow}));
+    if (block >= kSmallestBlock) return fillAcross(context, buffer, tile, begins, ends, from, to, block);
   }
-  Nest nest(context, shape, extents, chooseAxis(shape, to), {tile});
-  nest.lanes = static_cast<int>(std::min<int64_t>(nest.lanes, widest));
-  nest.interiorLanes = static_cast<int>(std::min<int64_t>(nest.interiorLanes, widest));
+  Nest nest(context, shape, ends, chooseAxis(shape, to), {tile});
+  nest.begins = begins;
+  nest.lanes = static_cast<int>(std::min<int64_t>(nest.lanes, longestRow));
+  nest.interiorLanes = static_cast<int>(std::min<int64_t>(nest.interiorLanes, longestRow));
   copyInto(context, buffer, tile, nest);
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/lower/sweep.h"
+#include "cpu/lower/streaming.h"
 #include "cpu/machine/micro_kernel.h"
 #include "cpu/run/frame.h"
 
@@ -24,13 +24,11 @@ Lookahead::Lookahead(Context& context, OpId dot, int64_t looks, int64_t looksPer
     : context_(context), code_(context.code) {
   std::vector<Guess> guesses = guess(dot);
   int64_t lines = 0;
-  int64_t likelyLines = 0;
-  for (const Guess& each : guesses) {
-    lines += mostLines(each.accesses);
-    likelyLines = std::max(likelyLines, mostLines(each.accesses));
-  }
+  for (const Guess& each : guesses) lines += mostLines(each.accesses);
   if (lines == 0 || looks == 0) return;
-  rate_ = static_cast<int>(std::min<int64_t>((likelyLines + looks - 1) / looks, MicroKernel::kUnrolling));
+  // The next step and the next program are never both listed.
+  const int64_t atOnce = lines - (guesses.size() > 3 ? mostLines(guesses[3].accesses) : 0);
+  rate_ = static_cast<int>(std::min<int64_t>((atOnce + looks - 1) / looks, MicroKernel::kUnrolling));
   const int64_t padding = looksPerCall * rate_;
   const Reg start = context.allocate((lines + padding + kBatch) * kAddressBytes);
   next_ = code_.variable(start);
@@ -56,7 +54,7 @@ Reg Lookahead::take(const Reg& looks) {
 }
 
 /// What follows in the same block, up to the next product. At the end of a loop that is the start of its next step, or
-/// else what follows the loop.
+/// else what follows the loop, and the first step of the next program.
 std::vector<Lookahead::Guess> Lookahead::guess(OpId dot) {
   const BlockId block = context_.structure.blockOf(dot);
   std::vector<Guess> guesses{{.condition = Reg::boolean(true)}};
@@ -71,8 +69,14 @@ std::vector<Lookahead::Guess> Lookahead::guess(OpId dot) {
   Guess again{.condition = continues, .assumed = {{counter, nextStep}}};
   collect(block, -1, dot, again.accesses);
   Guess afterwards{.condition = code_.negation(continues)};
-  collect(context_.structure.blockOf(loop), context_.order.end(loop), dot, afterwards.accesses);
+  const bool meetsProduct =
+      collect(context_.structure.blockOf(loop), context_.order.end(loop), dot, afterwards.accesses);
   guesses.insert(guesses.end(), {again, afterwards});
+  if (!meetsProduct && context_.structure.parentOf(loop) == kNoOp) {
+    Guess nextProgram{again.accesses, afterwards.condition, assumeNextProgram(context_)};
+    nextProgram.assumed[counter] = Reg::integer(nextStep.kind, 0);
+    guesses.push_back(nextProgram);
+  }
   return guesses;
 }
 

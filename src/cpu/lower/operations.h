@@ -9,8 +9,11 @@ namespace despina::cpu {
 /// Computes or copies `tile`, as far as `extents`, into a buffer, converting to the buffer's type. Where the two run
 /// along different axes, square blocks are turned round in registers.
 void fill(Context& context, const Buffer& buffer, ir::ValueId tile, const Regs& extents);
+/// The same for a part. The buffer's rows must be a whole number of vectors long, and each part start on such a number.
+void fillPart(Context& context, const Buffer& buffer, ir::ValueId tile, const Regs& begins, const Regs& ends,
+              int64_t longestRow);
 
-void lowerStore(Context& context, const ir::Op& op);
+void lowerStore(Context& context, ir::OpId id);
 /// `atomic` and `compare_swap`.
 void lowerAtomic(Context& context, const ir::Op& op);
 void lowerReduce(Context& context, const ir::Op& op);

@@ -44,7 +44,7 @@ class ProgramWriter {
     if (seesOtherPrograms && whileDepth_ > 0) context_.manifest.mayWait = true;
     if (op.attributes.isVolatile) code_.emit(R"(fence syncscope("singlethread") seq_cst)");
     switch (op.kind) {
-      case OpKind::Store: return lowerStore(context_, op);
+      case OpKind::Store: return lowerStore(context_, id);
       case OpKind::Atomic:
       case OpKind::CompareSwap: return lowerAtomic(context_, op);
       case OpKind::Reduce: return lowerReduce(context_, op);
@@ -92,8 +92,8 @@ class ProgramWriter {
   void lowerFor(OpId id) {
     const Op& op = fn_.op(id);
     Carried carried(context_, id);
-    carried.assign(std::span(op.operands).subspan(1));
     const Reg count = context_.scalar(op.operands[0]);
+    carried.assign(std::span(op.operands).subspan(1), code_.atMost(count, 0));
     code_.loop(0, code_.resize(count, Kind::I64, true), 1, [&](const Reg& k) {
       context_.bind(fn_.block(op.regions[0]).arguments[0], code_.resize(k, count.kind, true));
       lowerStep(carried, op.regions[0]);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <set>
 
 #include "cpu/machine/convert.h"
 #include "support/check.h"
@@ -16,7 +15,7 @@ using namespace ir;
 struct Row {
   Code::BlockIndex setUp;  ///< runs before the row's loops
   Step uniform;            ///< writes there
-  Reg end;
+  Reg end;                 ///< of what the step being written may touch
   int64_t size;
   /// The part of the row in which every access met so far is live.
   Reg interiorBegin;
@@ -25,29 +24,21 @@ struct Row {
 
 namespace {
 
-/// Roughly how many instructions computing the values takes.
-int weigh(const Context& context, Values pending) {
-  std::set<ValueId> seen;
-  int weight = 0;
-  while (!pending.empty()) {
-    const ValueId value = pending.back();
-    pending.pop_back();
-    const Op* op = context.fn.definer(value);
-    if (!op || context.fn.type(value).isScalar() || context.buffer(value) || !seen.insert(value).second) continue;
-    const bool gathers =
-        op->kind == OpKind::Gather || (op->kind == OpKind::Load && contiguousAxis(context.fn, *op) == kNoAxis);
-    weight += gathers ? 100 : op->kind == OpKind::Constant || op->kind == OpKind::View ? 0 : 1;
-    pending.insert(pending.end(), op->operands.begin(), op->operands.end());
-  }
-  return weight;
+/// What a kept tile takes to compute is counted while it has no buffer yet.
+int weigh(const Context& context, Values values) {
+  if (values.size() == 1 && !context.buffer(values[0]) && context.fn.definer(values[0]))
+    values = context.fn.definer(values[0])->operands;
+  return context.fusion.weigh(values);
 }
 
 void sweepRow(Context& context, const Nest& nest, Point point, const std::function<void(Step&)>& body) {
   Code& code = context.code;
   const Reg begin = code.roundDown(nest.begins[nest.axis], nest.lanes);
   const Reg& end = nest.ends[nest.axis];
+  point.index[nest.axis] = begin;
+  const Reg leadEnd = nest.lead ? code.add(begin, nest.lead(point)) : begin;
   const Variable next = code.variable(begin);
-  Row row{code.currentBlock(), Step(context), end, nest.shape[nest.axis], begin, end};
+  Row row{code.currentBlock(), Step(context), end, nest.shape[nest.axis], leadEnd, end};
   const auto step = [&](const Reg& index, int lanes, bool isInterior) {
     point.index[nest.axis] = index;
     Step each(context, &row, point, lanes, isInterior);
@@ -75,12 +66,12 @@ void sweepRow(Context& context, const Nest& nest, Point point, const std::functi
       [&] {
         if (isAllInterior()) return;
         const Reg index = code.get(next);
+        if (nest.lead) row.end = code.select(code.less(index, leadEnd), code.min(leadEnd, end), end);
         step(index, nest.lanes, false);
-        code.set(next, code.add(index, nest.lanes));
+        code.set(next, nest.lead ? code.min(code.add(index, nest.lanes), row.end) : code.add(index, nest.lanes));
       });
   code.within(row.setUp, [&] {
-    // Aligned, so that no vector straddles two panels of a buffer.
-    code.define(interiorBegin, code.roundUp(code.min(row.interiorBegin, end), nest.interiorLanes));
+    code.define(interiorBegin, row.interiorBegin);
     code.define(lastInteriorStart, code.subtract(code.max(row.interiorEnd, 0), nest.interiorLanes - 1));
   });
 }
@@ -275,7 +266,6 @@ bool Step::variesAlongLanes(ValueId operand, const Point& at) const {
   return at.axis != kNoAxis && !shape.empty() && shape[at.axis] > 1;
 }
 
-/// The share of every axis but the lanes', and of a pointer and a mask that are the same all along the row.
 Step::Reach Step::reachOfRow(const Access& access, const Point& at) {
   Reach part{variesAlongLanes(access.pointer, at) ? Reg() : element(access.pointer, at),
              variesAlongLanes(access.mask, at) ? Reg::boolean(true) : element(access.mask, at)};

@@ -33,6 +33,9 @@ struct Nest {
   int interiorLanes = 1;
   /// An axis other than `axis` to go through backwards.
   int reversedAxis = kNoAxis;
+  /// Gives how many elements after the row's start the interior should begin, if it is not to begin at a multiple of
+  /// the lanes. Such a nest must write to no buffer.
+  std::function<Reg(const Point&)> lead;
   /// Called around each row, with the index of its start.
   std::function<void(const Regs&)> beforeRow;
   std::function<void(const Regs&)> afterRow;
@@ -71,12 +74,13 @@ class Step {
     Reg mask;
   };
   Reach reach(const ir::Access& access, const Point& at);
+  /// The share of every axis but the lanes', and of a pointer and a mask that are the same all along the row.
+  Reach reachOfRow(const ir::Access& access, const Point& at);
 
  private:
   Reg computeShape(const ir::Op& op, ir::ValueId value, const Point& at);
   Reg gather(const ir::Op& op, const Point& at);
   Reg load(const ir::Op& op, const Point& at);
-  Reach reachOfRow(const ir::Access& access, const Point& at);
   Reg isBelow(const Reg& start, const Reg& bound);
   bool variesAlongLanes(ir::ValueId operand, const Point& at) const;
 

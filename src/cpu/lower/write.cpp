@@ -1,9 +1,10 @@
 #include <array>
 
 #include "cpu/lower/operations.h"
-#include "cpu/lower/sweep.h"
+#include "cpu/lower/streaming.h"
 #include "cpu/machine/arithmetic.h"
 #include "cpu/machine/convert.h"
+#include "cpu/run/frame.h"
 #include "support/format.h"
 
 namespace despina::cpu {
@@ -69,7 +70,8 @@ void storeElements(Code& code, const Step::Reach& reach, const Reg& value) {
 
 }  // namespace
 
-void lowerStore(Context& context, const Op& op) {
+void lowerStore(Context& context, OpId id) {
+  const Op& op = context.fn.op(id);
   Code& code = context.code;
   const Access access = Access::of(op);
   const Type& type = context.fn.type(access.value);
@@ -92,9 +94,28 @@ void lowerStore(Context& context, const Op& op) {
   Nest nest(context, type.shape, ends, axis, turned ? Values{} : op.operands);
   nest.begins = begins;
   if (axis != contiguous) nest.interiorLanes = nest.lanes;
+  const int size = byteSize(type.dtype);
+  const Reg wantsBypass = axis == contiguous && nest.interiorLanes * size >= kCacheLine
+                              ? shouldBypassCaches(context, id, ends)
+                              : Reg::boolean(false);
+
+  if (!wantsBypass.is(0)) {
+    nest.lead = [&](const Point& start) {
+      const Reg first = code.advance(Step(context).reachOfRow(access, start).address, start.index[axis], size);
+      const Reg bytes = code.binary("and", code.subtract(0, code.bitcast(first, Kind::I64)), kCacheLine - 1);
+      return code.select(wantsBypass, code.binary("udiv", bytes, size), 0);
+    };
+  }
+  NextTiles nextTiles(context, type.shape);
   sweep(context, nest, [&](Step& step) {
-    const Reg value = turned ? step.read(*turned, step.point) : step.element(access.value);
-    storeElements(code, step.reach(access, step.point), code.spread(value, step.lanes));
+    nextTiles.prefetch(step);
+    const Reg value = code.spread(turned ? step.read(*turned, step.point) : step.element(access.value), step.lanes);
+    const Step::Reach reach = step.reach(access, step.point);
+    if (!step.isInterior || !reach.mask.is(1) || wantsBypass.is(0)) return storeElements(code, reach, value);
+    const Reg isAligned = code.equal(code.binary("and", code.bitcast(reach.address, Kind::I64), kCacheLine - 1), 0);
+    code.when(
+        code.both(wantsBypass, isAligned), [&] { code.storeBypassingCaches(value, reach.address); },
+        [&] { code.store(value, reach.address); });
   });
 }
 

@@ -234,6 +234,10 @@ Reg Code::both(const Reg& a, const Reg& b) {
   return b.is(0) || a.is(1) ? b : binary("and", a, b);
 }
 
+Reg Code::negation(const Reg& condition) {
+  return condition.known ? Reg::boolean(condition.is(0)) : binary("xor", condition, Reg::boolean(true));
+}
+
 Reg Code::spread(const Reg& value, int lanes) {
   if (value.lanes == lanes) return value;
   DESPINA_CHECK(value.lanes == 1);
@@ -302,7 +306,13 @@ void Code::storeWhere(const Reg& mask, const Reg& value, const Reg& pointer) {
   call(name, {value, pointer, i32(bitWidth(value.kind) / 8), spread(mask, value.lanes)});
 }
 
-void Code::prefetch(const Reg& pointer) { call("llvm.prefetch.p0", {pointer, i32(0), i32(2), i32(1)}); }
+void Code::storeBypassingCaches(const Reg& value, const Reg& pointer) {
+  emit(format("store {}, {}, align 64, !nontemporal !{{i32 1}}", value.typed(), pointer.typed()));
+}
+
+void Code::prefetch(const Reg& pointer, int level) {
+  call("llvm.prefetch.p0", {pointer, i32(0), i32(4 - level), i32(1)});
+}
 
 Reg Code::stackSpace(int bytes) {
   Reg slot = reserve(Kind::Pointer);
@@ -379,6 +389,8 @@ Reg Code::loop(const Reg& begin, const Reg& end, int64_t step, const std::functi
     branch(less(next, end), top, after);
     current_ = after;
   });
+  if (const auto bounds = constants(begin, end))
+    return bounds->second + (step - (bounds->second - bounds->first) % step) % step;
   return get(counter);
 }
 

@@ -119,7 +119,7 @@ class Code {
   Reg atMost(const Reg& a, const Reg& b);
   Reg equal(const Reg& a, const Reg& b) { return compare("icmp eq", a, b); }
   Reg both(const Reg& a, const Reg& b);
-  Reg negation(const Reg& condition) { return binary("xor", condition, Reg::boolean(true)); }
+  Reg negation(const Reg& condition);
 
   // ---- Lanes
 
@@ -139,8 +139,10 @@ class Code {
   /// These take vectors only.
   Reg loadWhere(const Reg& mask, const Reg& pointer, const Reg& other);
   void storeWhere(const Reg& mask, const Reg& value, const Reg& pointer);
-  /// Asks for the line to be brought into the second-level cache.
-  void prefetch(const Reg& pointer);
+  /// The pointer is aligned to a cache line. Other threads may see the value late, until the next full fence.
+  void storeBypassingCaches(const Reg& value, const Reg& pointer);
+  /// Asks for the line to be brought into the cache of that level.
+  void prefetch(const Reg& pointer, int level = 2);
 
   Reg stackSpace(int bytes);
   Variable variable(const Reg& initial);

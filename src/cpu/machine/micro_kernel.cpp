@@ -1,6 +1,7 @@
 #include "cpu/machine/micro_kernel.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "support/format.h"
 
@@ -15,14 +16,14 @@ MicroKernel MicroKernel::choose(const Target& target, Kind kind, int64_t columns
 }
 
 std::string MicroKernel::define(Module& module) const {
-  std::string name = format("multiply.{}.{}x{}.{}.{}{}", Reg::zero(kind).type(), rows, width(), pitchOfC, prefetches,
-                            startsAtZero ? ".fresh" : "");
+  std::string name = format("multiply.{}.{}x{}.{}.{}", Reg::zero(kind).type(), rows, width(), pitchOfC, prefetches);
   if (!module.claim(name)) return name;
   Code code(module);
   const Reg a = code.parameter(Kind::Pointer);
   const Reg pitchOfA = code.parameter(Kind::I64);
   const Reg b = code.parameter(Kind::Pointer);
   const Reg c = code.parameter(Kind::Pointer);
+  const Reg startsAtZero = code.parameter(Kind::I1);
   const Reg depth = code.parameter(Kind::I64);
   const Variable addresses = code.variable(code.parameter(Kind::Pointer));
   const int size = bitWidth(kind) / 8;
@@ -31,9 +32,10 @@ std::string MicroKernel::define(Module& module) const {
     return code.advance(c, n / vectors * pitchOfC + int64_t{n % vectors} * lanes, size);
   };
   std::vector<Variable> sums;
-  for (int n = 0; n < rows * vectors; ++n) {
-    sums.push_back(code.variable(startsAtZero ? Reg::zero(kind, lanes) : code.load(kind, lanes, placeOfSum(n))));
-  }
+  for (int n = 0; n < rows * vectors; ++n) sums.push_back(code.variable(Reg::zero(kind, lanes)));
+  code.when(code.negation(startsAtZero), [&] {
+    for (int n = 0; n < rows * vectors; ++n) code.set(sums[n], code.load(kind, lanes, placeOfSum(n)));
+  });
   Regs rowsOfA;
   for (int row = 0; row < rows; ++row) rowsOfA.push_back(code.advance(a, code.multiply(pitchOfA, row)));
 
@@ -52,6 +54,10 @@ std::string MicroKernel::define(Module& module) const {
     }
   };
   const Reg done = code.loop(0, code.roundDown(depth, kUnrolling), kUnrolling, [&](const Reg& k) {
+    // The block of C below this one comes next.
+    const Reg n = code.binary("and", code.binary("udiv", k, kUnrolling), std::bit_ceil(sums.size()) - 1);
+    const Reg row = code.advance(c, code.add(code.binary("udiv", n, vectors), rows), pitchOfC * size);
+    if (!getenv("NOC")) code.prefetch(code.advance(row, code.binary("urem", n, vectors), int64_t{lanes} * size), 1);
     for (int i = 0; i < kUnrolling; ++i) {
       step(code.add(k, i));
       if (i < prefetches)

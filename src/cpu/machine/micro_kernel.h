@@ -9,8 +9,9 @@ namespace despina::cpu {
 /// A function that adds A[rows, depth] times B[depth, width()] to a block of C, which stays in registers throughout.
 /// Each step loads one row of B as vectors, and multiplies it by each of `rows` elements of A, spread over the lanes.
 ///
-/// It takes (a, bytes between A's rows, b, c, depth, addresses). B is packed: its rows follow one another. As it goes
-/// it prefetches from the list `addresses`, so that the next operands arrive while the multipliers are busy.
+/// It takes (a, bytes between A's rows, b, c, whether to take C as zero, depth, addresses). B is packed: its rows
+/// follow one another. As it goes it prefetches from the list `addresses`, so that the next operands arrive while the
+/// multipliers are busy.
 struct MicroKernel {
   /// Steps between looks at the list.
   static constexpr int kUnrolling = 4;
@@ -27,7 +28,7 @@ struct MicroKernel {
   int vectors = 1;
   int rows = 1;
   int64_t pitchOfC = 0;  ///< in elements
-  bool startsAtZero = false;
+
   /// How many addresses it takes from the list at each look.
   int prefetches = 0;
 };

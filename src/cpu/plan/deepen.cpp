@@ -16,8 +16,9 @@ using analysis::Polynomial;
 
 namespace {
 
-/// Deep enough to hide the loading and storing of sums, yet both operands of two steps fit a second-level cache.
-constexpr int64_t kWantedDepth = 256;
+/// Deep enough to hide the loading and storing of sums, yet a panel of B fits the first-level cache, and the operands
+/// of two steps the second.
+constexpr int64_t kWantedDepth = 128;
 constexpr int64_t kMaxOperandElements = int64_t{96} * 1024;
 
 class Deepener {

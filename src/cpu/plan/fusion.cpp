@@ -1,6 +1,7 @@
 #include "cpu/plan/fusion.h"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/overlap.h"
 #include "ir/access.h"
@@ -90,6 +91,21 @@ int Fusion::grainAsOperand(ValueId value) const {
   return isKept(value) ? innermostAxis(fn_.shape(value)) : grain(value);
 }
 
+int Fusion::weigh(Values tiles) const {
+  std::set<ValueId> seen;
+  int weight = 0;
+  while (!tiles.empty()) {
+    const ValueId tile = tiles.back();
+    tiles.pop_back();
+    if (isKept(tile) || !seen.insert(tile).second) continue;
+    const Op& op = *fn_.definer(tile);
+    const bool gathers = op.kind == OpKind::Gather || (op.kind == OpKind::Load && contiguousAxis(fn_, op) == kNoAxis);
+    weight += gathers ? 100 : std::min(ownCost(fn_, op), 1);
+    tiles.insert(tiles.end(), op.operands.begin(), op.operands.end());
+  }
+  return weight;
+}
+
 void Fusion::estimate(const Op& op) {
   for (const BlockId region : op.regions) {
     for (const ValueId argument : fn_.block(region).arguments) plans_[argument].isKept = true;
@@ -156,7 +172,7 @@ void Fusion::decide(OpId id) {
   if (op.kind == OpKind::Assume) return;
   const int position = order_.position(id);
   const auto ownLoop = [&](size_t part) {
-    return Readers{int64_t{position} << 32 | static_cast<int64_t>(part), position};
+    return Readers{int64_t{position} << 32 | static_cast<int64_t>(part), position, position};
   };
   if (!isFusible(op)) {
     const bool isOneLoop =
@@ -189,6 +205,7 @@ void Fusion::addReaders(ValueId value, OpId user, Readers readers) {
   }
   Readers& all = plans_[value].readers;
   all.loop = all.loop == kNoLoop || all.loop == readers.loop ? readers.loop : kManyLoops;
+  all.first = std::min(all.first, readers.first);
   all.last = std::max(all.last, readers.last);
   all.depth = std::max(all.depth, readers.depth);
   all.isBroadcast |= readers.isBroadcast || broadcasts(fn_, fn_.op(user), value);

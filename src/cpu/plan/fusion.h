@@ -23,12 +23,15 @@ class Fusion {
 
   /// Scalars always are.
   bool isKept(ir::ValueId value) const { return plans_[value].isKept; }
-  /// The position of the last operation that reads it, directly or through fused tiles.
+  /// The positions of the first and the last operation to read it, directly or through fused tiles.
+  int firstRead(ir::ValueId value) const { return plans_[value].readers.first; }
   int lastRead(ir::ValueId value) const { return plans_[value].readers.last; }
   /// The axis along which computing the tile reads consecutive memory, or kNoAxis if it makes no difference.
   int grain(ir::ValueId value) const { return plans_[value].grain; }
   /// The same for a loop that uses the tile, and so reads its buffer if it is kept.
   int grainAsOperand(ir::ValueId value) const;
+  /// Roughly how many instructions it takes to have an element of each of the tiles.
+  int weigh(ir::Values tiles) const;
 
  private:
   static constexpr int64_t kNoLoop = -1;
@@ -36,6 +39,7 @@ class Fusion {
 
   struct Readers {
     int64_t loop = kNoLoop;  ///< names the one loop nest that reads the value
+    int first = INT32_MAX;
     int last = -1;
     int depth = 0;             ///< of the fused operations in between
     bool isBroadcast = false;  ///< elements are read many times by one nest

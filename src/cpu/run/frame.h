@@ -11,6 +11,8 @@ struct Frame {
   const uint64_t* arguments;
   std::array<int32_t, 3> program;
   std::array<int32_t, 3> grid;
+  /// How many bytes each program may store before the launch as a whole outgrows the caches.
+  int64_t cacheShare;
 
   /// Called now and then in loops. Unless it gives 0, the program returns.
   int64_t (*poll)(Frame*);

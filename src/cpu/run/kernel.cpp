@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <bit>
@@ -31,6 +33,16 @@ constexpr nanoseconds kWorthSharing = std::chrono::microseconds(20);
 /// A thread takes consecutive programs for about this long, so that it streams through memory.
 constexpr nanoseconds kShareTime = std::chrono::microseconds(500);
 constexpr nanoseconds kPollInterval = std::chrono::milliseconds(50);
+
+/// An output larger than a quarter of the last-level cache, which it shares with inputs and other cores, will not be
+/// there when it is next read.
+int64_t cacheableBytes() {
+  static const int64_t kBytes = [] {
+    const int64_t size = getenv("LLC") ? atol(getenv("LLC")) : sysconf(_SC_LEVEL3_CACHE_SIZE);
+    return size > 0 ? size / 4 : std::numeric_limits<int64_t>::max();
+  }();
+  return kBytes;
+}
 
 /// A kernel's machine code and what it refers to.
 struct Executable {
@@ -109,11 +121,17 @@ class Launch {
   /// Runs programs until none are left or the time is up.
   void work(bool isCaller, nanoseconds limit) noexcept {
     try {
-      Worker worker{{arguments_, {}, {grid_.x, grid_.y, grid_.z}, poll, fail, print, math}, *this, isCaller};
+      Worker worker{{arguments_, {}, {grid_.x, grid_.y, grid_.z}, cacheableBytes() / count_, poll, fail, print, math},
+                    *this,
+                    isCaller};
       const Arena arena(kernel_.manifest.arenaBytes);
-      if (count_ > 1) return takeShares(worker, arena, limit);
-      next_.store(1, std::memory_order_relaxed);
-      kernel_.entry(&worker, arena.data());
+      if (count_ > 1) {
+        takeShares(worker, arena, limit);
+      } else {
+        next_.store(1, std::memory_order_relaxed);
+        kernel_.entry(&worker, arena.data());
+      }
+      std::atomic_thread_fence(std::memory_order_seq_cst);  // for stores that went round the caches
     } catch (...) {
       stop(std::current_exception(), -1);
     }

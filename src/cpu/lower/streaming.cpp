@@ -1,0 +1,121 @@
+#include "cpu/lower/streaming.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <set>
+
+#include "analysis/overlap.h"
+#include "cpu/run/frame.h"
+
+namespace despina::cpu {
+
+using namespace ir;
+
+namespace {
+
+/// Shorter rows would be mostly partial lines.
+constexpr int64_t kShortestBypassingRow = 2 * kCacheLine;
+
+bool dependsOn(const Context& context, ValueId scalar, const Context::Scalars& changed) {
+  Values pending{scalar};
+  std::set<ValueId> seen;
+  while (!pending.empty()) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (changed.contains(value)) return true;
+    const Op* op = context.fn.definer(value);
+    if (op && isScalarArithmetic(context.fn, *op) && seen.insert(value).second) {
+      pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Reg shouldBypassCaches(Context& context, OpId store, const Regs& extents) {
+  const Function& fn = context.fn;
+  const Op& op = fn.op(store);
+  const Type& type = fn.type(op.operands[2]);
+  const int axis = contiguousAxis(fn, op);
+  // Such stores are not ordered with atomics. A product is not short of bandwidth, and a line that is read is cached
+  // anyway.
+  const auto forbids = [&](OpId id) {
+    const Op& other = fn.op(id);
+    return other.kind == OpKind::Atomic || other.kind == OpKind::CompareSwap || other.kind == OpKind::Dot ||
+           other.attributes.isVolatile ||
+           (other.kind == OpKind::Load &&
+            analysis::mayOverlap(fn, context.structure, other.operands[0], op.operands[0]));
+  };
+  if (axis == kNoAxis || type.shape[axis] * byteSize(type.dtype) < kShortestBypassingRow ||
+      std::any_of(context.order.ops().begin(), context.order.ops().end(), forbids)) {
+    return Reg::boolean(false);
+  }
+  Code& code = context.code;
+  Reg bytes = byteSize(type.dtype);
+  for (const Reg& extent : extents) bytes = code.multiply(bytes, extent);
+  for (OpId loop = context.structure.parentOf(store); loop != kNoOp; loop = context.structure.parentOf(loop)) {
+    if (fn.op(loop).kind != OpKind::For || !context.structure.isWithin(op.operands[0], loop)) continue;
+    bytes = code.multiply(bytes, code.resize(context.scalar(fn.op(loop).operands[0]), Kind::I64, true));
+  }
+  return code.less(context.frameMember(Kind::I64, offsetof(Frame, cacheShare)), bytes);
+}
+
+Context::Scalars assumeNextProgram(Context& context) {
+  Context::Scalars assumed;
+  for (const OpId id : context.order.ops()) {
+    const Op& op = context.fn.op(id);
+    if (op.kind == OpKind::ProgramId) assumed[op.result()] = context.nextProgramId(op.attributes.axis);
+  }
+  return assumed;
+}
+
+NextTiles::NextTiles(Context& context, const Shape& shape) : code_(context.code), shape_(shape) {
+  const Function& fn = context.fn;
+  const OpId host = context.order.ops()[context.position];
+  const BlockId block = context.structure.blockOf(host);
+  const OpId loop = context.structure.ownerOf(block);
+
+  const auto loads = context.prefetchPlan.find(host);
+  if (loads == context.prefetchPlan.end()) return;
+  Context::Scalars assumed;
+  if (loop != kNoOp && fn.op(loop).kind == OpKind::For) {
+    const ValueId counter = fn.block(block).arguments[0];
+    assumed[counter] = code_.add(context.scalar(counter), 1);
+  } else {
+    assumed = assumeNextProgram(context);
+  }
+  for (const OpId id : loads->second) {
+    const Access access = Access::of(fn.op(id));
+    if (!dependsOn(context, access.pointer, assumed)) continue;
+    Context::Scalars scalars = assumed;
+    Box box{fn.type(access.value), contiguousAxis(fn, fn.op(id)), context.scalarAssuming(access.pointer, scalars)};
+    for (const Access::Axis& axis : access.box) box.strides.push_back(context.scalar(axis.stride));
+    boxes_.push_back(std::move(box));
+  }
+}
+
+void NextTiles::prefetch(const Step& step) {
+  if (boxes_.empty() || step.point.axis == kNoAxis) return;
+  const std::vector<int64_t> ownStrides = denseStrides(shape_, step.point.axis);
+  Reg place = 0;
+  for (size_t axis = 0; axis < shape_.size(); ++axis)
+    place = code_.add(place, code_.multiply(step.point.index[axis], ownStrides[axis]));
+  for (const Box& box : boxes_) {
+    const int size = byteSize(box.type.dtype);
+    const std::vector<int64_t> strides = denseStrides(box.type.shape, box.along);
+    for (int64_t lane = 0; lane < step.lanes; lane += kCacheLine / size) {
+      Reg address = box.origin;
+      for (int axis = 0; axis < box.type.rank(); ++axis) {
+        Reg index = code_.add(place, lane);
+        if (strides[axis] > 1) index = code_.binary("udiv", index, strides[axis]);
+        if (strides[axis] * box.type.shape[axis] < box.type.elementCount())
+          index = code_.binary("urem", index, box.type.shape[axis]);
+        address = code_.advance(address, code_.multiply(index, box.strides[axis]), size);
+      }
+      code_.prefetch(address);
+    }
+  }
+}
+
+}  // namespace despina::cpu
