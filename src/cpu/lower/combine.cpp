@@ -1,5 +1,5 @@
 #include "cpu/lower/operations.h"
-#include "cpu/lower/sweep.h"
+#include "cpu/lower/streaming.h"
 #include "cpu/machine/convert.h"
 #include "ir/combiner.h"
 
@@ -18,7 +18,8 @@ class Combination {
         op_(op),
         axis_(op.attributes.axis),
         shape_(context.fn.shape(op.operands[0])),
-        nest_(context, shape_, context.extents(shape_, context.demand.ofCombination(op)), chooseLanes(), op.operands) {
+        nest_(context, shape_, context.extents(shape_, context.demand.ofCombination(op)), chooseLanes(), op.operands),
+        nextTiles_(context, shape_) {
     for (const ValueId result : op.results) results_.push_back(context.homeOf(result));
   }
 
@@ -76,6 +77,7 @@ class Combination {
   }
 
   Tuple operandsAt(Step& step, const Point& at) {
+    nextTiles_.prefetch(step);
     return each([&](size_t i) { return code_.spread(step.element(op_.operands[i], at), step.lanes); });
   }
 
@@ -228,6 +230,7 @@ class Combination {
   const int axis_;
   const Shape& shape_;
   Nest nest_;
+  NextTiles nextTiles_;
   std::vector<Buffer> results_;
 };
 

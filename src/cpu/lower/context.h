@@ -20,7 +20,7 @@ class Context {
   const Order order;
   const Demand demand;
   const Fusion fusion;
-  const PrefetchPlan prefetchPlan;
+  PrefetchPlan prefetchPlan;
   const Target& target;
 
   Code code;

@@ -40,7 +40,15 @@ class Product {
         kernel_(MicroKernel::choose(context.target, registerKind(type_), shape_.back())),
         paddedColumns_(roundUp(shape_.back(), kernel_.width())),
         extents_(context.extents(op_.result())),
-        depth_(liveDepth()) {}
+        depth_(liveDepth()),
+        operandType_(type_) {
+    const DType given = fn_.dtype(op_.operands[0]);
+    kernel_.takesPairs = type_ == DType::I32 && (bitWidth(given) == 8 || given == DType::I16) && fullDepth_ % 2 == 0 &&
+                         !context.target.pairProductIntrinsic.empty();
+    if (!kernel_.takesPairs) return;
+    operandType_ = DType::I16;
+    depth_ = code_.roundUp(depth_, 2);
+  }
 
   void lower() {
     const ValueId result = op_.result();
@@ -106,17 +114,30 @@ class Product {
     return rowAxis_ == 0 ? Regs{row, column} : Regs{batch, row, column};
   }
 
+  /// Puts each two rows of a panel of i16 side by side, element by element.
+  void interleaveRows(const Reg& panel) {
+    const int width = kernel_.width();
+    code_.loop(0, depth_, 2, [&](const Reg& k) {
+      const Reg row = code_.advance(panel, k, int64_t{width} * 2);
+      const auto widened = [&](int n) {
+        return code_.resize(code_.load(Kind::I16, width, code_.advance(row, n, int64_t{width} * 2)), Kind::I32, false);
+      };
+      code_.store(code_.binary("or", widened(0), code_.binary("shl", widened(1), 16)), row);
+    });
+  }
+
   /// Gives the address of the panel that starts at `column`.
   Reg packPanel(const Reg& batch, const Reg& column, const Buffer& sums) {
     const int64_t width = kernel_.width();
-    Buffer room{context_.allocate(fullDepth_ * width * byteSize(type_)), type_, {width, 1}};
+    Buffer room{context_.allocate(fullDepth_ * width * byteSize(operandType_)), operandType_, {width, 1}};
     if (rowAxis_ == 1) room.strides.insert(room.strides.begin(), 0);
     const Buffer panel = room.startingAt(code_, at(0, 0, column));
     const Reg end = code_.add(column, width);
     const bool isWhole = extents_.back().known && *extents_.back().known % width == 0;
     fillPart(context_, panel, op_.operands[1], at(batch, 0, column),
              at(code_.add(batch, 1), depth_, isWhole ? end : code_.min(end, extents_.back())), width);
-    if (!isWhole) {
+    if (kernel_.takesPairs) interleaveRows(room.base);
+    if (!isWhole && isFloat(type_)) {
       clearSpareColumns(panel, batch, depth_, end);
       if (!startsAtZero_.is(1)) clearSpareColumns(sums, batch, extents_[rowAxis_], end);
     }
@@ -124,13 +145,13 @@ class Product {
   }
 
   Rows rowsOf(const Buffer& buffer) const {
-    return {buffer.base, buffer.strides[rowAxis_] * byteSize(type_), buffer.strides[0] * byteSize(type_)};
+    return {buffer.base, buffer.strides[rowAxis_] * byteSize(buffer.dtype), buffer.strides[0] * byteSize(buffer.dtype)};
   }
 
   Rows placeA() {
     const ValueId a = op_.operands[0];
-    if (const Buffer* kept = context_.buffer(a); kept && kept->dtype == type_) return rowsOf(*kept);
-    const Buffer copy = context_.allocate(fn_.type(a).with(type_));
+    if (const Buffer* kept = context_.buffer(a); kept && kept->dtype == operandType_) return rowsOf(*kept);
+    const Buffer copy = context_.allocate(fn_.type(a).with(operandType_));
     Regs extents = extents_;
     extents.back() = depth_;
     const Op* load = fn_.definer(a, OpKind::Load);
@@ -146,12 +167,12 @@ class Product {
     }
     if (!isLive.is(1)) code_.when(code_.negation(isLive), [&] { fill(context_, copy, a, extents); });
     return {code_.select(isLive, context_.scalar(access.pointer), copy.base),
-            code_.select(isLive, code_.multiply(context_.scalar(access.box[0].stride), byteSize(type_)),
+            code_.select(isLive, code_.multiply(context_.scalar(access.box[0].stride), byteSize(operandType_)),
                          rowsOf(copy).pitch)};
   }
 
   bool isPlainMatrix(const Op& load) const {
-    return rowAxis_ == 0 && fn_.dtype(load.result()) == type_ && contiguousAxis(fn_, load) == 1 &&
+    return rowAxis_ == 0 && fn_.dtype(load.result()) == operandType_ && contiguousAxis(fn_, load) == 1 &&
            fn_.type(load.operands[0]).isScalar() && fn_.type(load.operands[1]).isScalar();
   }
 
@@ -165,22 +186,27 @@ class Product {
   }
 
   void multiply(const Rows& a, const Buffer& sums) {
-    const int64_t looksPerCall = fullDepth_ / MicroKernel::kUnrolling;
-    const int64_t calls = elementCount(shape_) / shape_.back() / kernel_.rows * (paddedColumns_ / kernel_.width());
-    Lookahead lookahead(context_, id_, calls * looksPerCall, looksPerCall);
-    const Reg looks = code_.binary("udiv", depth_, MicroKernel::kUnrolling);
-    code_.loop(0, rowAxis_ == 0 ? Reg(1) : extents_[0], 1, [&](const Reg& batch) {
+    const Reg steps = kernel_.takesPairs ? code_.binary("udiv", depth_, 2) : depth_;
+    const Reg looks =
+        code_.multiply(code_.binary("udiv", steps, MicroKernel::kUnrolling), MicroKernel::kLooksPerUnrolling);
+    const Reg batches = rowAxis_ == 0 ? Reg(1) : extents_[0];
+    const Reg panels = code_.binary("udiv", code_.roundUp(extents_.back(), kernel_.width()), kernel_.width());
+    const Reg calls =
+        code_.multiply(code_.multiply(batches, panels), code_.binary("udiv", extents_[rowAxis_], kernel_.rows));
+    Lookahead lookahead(context_, id_, code_.multiply(calls, looks));
+    code_.loop(0, batches, 1, [&](const Reg& batch) {
       const Reg matrix = code_.advance(a.start, batch, a.batchStride);
       code_.loop(0, extents_.back(), kernel_.width(), [&](const Reg& column) {
         const Reg panel = packPanel(batch, column, sums);
+
         forEachBlock([&](const Reg& row, int height) {
           MicroKernel kernel = kernel_;
           kernel.rows = height;
-          kernel.prefetches = height == kernel_.rows ? lookahead.rate() : 0;
-          const Reg addresses = kernel.prefetches > 0 ? lookahead.take(looks) : context_.arenaBase;
-          code_.call(kernel.define(code_.module),
-                     {code_.advance(matrix, code_.multiply(row, a.pitch)), a.pitch, panel,
-                      sums.address(code_, at(batch, row, column)), startsAtZero_, depth_, addresses});
+          kernel.prefetches = height == kernel_.rows && !lookahead.isEmpty();
+          Regs arguments{code_.advance(matrix, code_.multiply(row, a.pitch)), a.pitch,       panel,
+                         sums.address(code_, at(batch, row, column)),         startsAtZero_, steps};
+          for (const Reg& more : lookahead.take(kernel.prefetches ? looks : Reg(0))) arguments.push_back(more);
+          code_.call(kernel.define(code_.module), arguments);
         });
       });
     });
@@ -204,7 +230,8 @@ class Product {
   MicroKernel kernel_;
   const int64_t paddedColumns_;
   const Regs extents_;
-  const Reg depth_;
+  Reg depth_;
+  DType operandType_;
   Reg startsAtZero_;
 };
 

@@ -21,10 +21,9 @@ int neighbourAxis(const Buffer& buffer, const Shape& shape) {
 }
 
 void copyInto(Context& context, const Buffer& buffer, ValueId tile, const Nest& nest) {
-  std::optional<NextTiles> nextTiles;
-  if (context.fn.definerId(tile) == context.order.ops()[context.position]) nextTiles.emplace(context, nest.shape);
+  NextTiles nextTiles(context, nest.shape);
   sweep(context, nest, [&](Step& step) {
-    if (nextTiles) nextTiles->prefetch(step);
+    nextTiles.prefetch(step);
     step.write(buffer, step.point, cast(context.code, step.element(tile), context.fn.dtype(tile), buffer.dtype));
   });
 }

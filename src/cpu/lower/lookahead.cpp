@@ -20,37 +20,33 @@ constexpr int64_t kMaxLines = 8192;
 
 }  // namespace
 
-Lookahead::Lookahead(Context& context, OpId dot, int64_t looks, int64_t looksPerCall)
-    : context_(context), code_(context.code) {
+Lookahead::Lookahead(Context& context, OpId dot, const Reg& looks) : context_(context), code_(context.code) {
   std::vector<Guess> guesses = guess(dot);
   int64_t lines = 0;
   for (const Guess& each : guesses) lines += mostLines(each.accesses);
-  if (lines == 0 || looks == 0) return;
-  // The next step and the next program are never both listed.
-  const int64_t atOnce = lines - (guesses.size() > 3 ? mostLines(guesses[3].accesses) : 0);
-  rate_ = static_cast<int>(std::min<int64_t>((atOnce + looks - 1) / looks, MicroKernel::kUnrolling));
-  const int64_t padding = looksPerCall * rate_;
-  const Reg start = context.allocate((lines + padding + kBatch) * kAddressBytes);
-  next_ = code_.variable(start);
-  end_ = code_.variable(start);
+  if (lines == 0) return;
+  start_ = context.allocate((lines + kBatch) * kAddressBytes);
+  end_ = code_.variable(start_);
   for (Guess& each : guesses) {
     code_.when(each.condition, [&] {
       for (const OpId access : each.accesses) list(context.fn.op(access), each.assumed);
     });
   }
-  // Calls that come after the list is used up get these.
-  const Reg harmless = code_.spread(context.arenaBase, kBatch);
-  code_.loop(0, padding, kBatch,
-             [&](const Reg& i) { code_.store(harmless, code_.advance(code_.get(end_), i, kAddressBytes)); });
+  code_.store(context.arenaBase, code_.get(end_));  // for when the list has turned out empty
+
+  // Evenly, since each prefetch holds one of a dozen buffers until its line arrives, and the product's own loads need
+  // them too.
+  const Reg bytes = code_.subtract(code_.bitcast(code_.get(end_), Kind::I64), code_.bitcast(start_, Kind::I64));
+  const Reg length = code_.multiply(bytes, MicroKernel::kWholeAddress / kAddressBytes);
+  pace_ = code_.min(code_.binary("udiv", length, code_.max(looks, 1)), MicroKernel::kWholeAddress);
+  position_ = code_.variable(0);
 }
 
-Reg Lookahead::take(const Reg& looks) {
-  if (rate_ == 0) return context_.arenaBase;
-  Reg part = code_.get(next_);
-  const Reg after = code_.advance(part, looks, int64_t{rate_} * kAddressBytes);
-  const Reg end = code_.get(end_);
-  code_.set(next_, code_.select(code_.compare("icmp ult", after, end), after, end));
-  return part;
+Regs Lookahead::take(const Reg& looks) {
+  if (!position_) return {context_.arenaBase, 0, 0};
+  const Reg position = code_.get(*position_);
+  code_.set(*position_, code_.add(position, code_.multiply(looks, pace_)));
+  return {start_, position, pace_};
 }
 
 /// What follows in the same block, up to the next product. At the end of a loop that is the start of its next step, or
@@ -137,6 +133,7 @@ void Lookahead::list(const Op& access, Context::Scalars& assumed) {
     const Reg skew = code_.binary("and", code_.bitcast(row, Kind::I64), kCacheLine - 1);
     const Reg lines = code_.binary("udiv", code_.add(code_.add(bytes, skew), kCacheLine - 1), kCacheLine);
     const Reg end = code_.get(end_);
+
     code_.loop(0, lines, kBatch, [&](const Reg& line) {
       const Reg addresses =
           code_.advance(code_.advance(row, line, kCacheLine), Reg::laneNumbers(Kind::I64, kBatch), kCacheLine);

@@ -9,14 +9,12 @@ namespace despina::cpu {
 /// nothing but time.
 class Lookahead {
  public:
-  /// Writes the code that makes the list. `looks` is how many times the whole product looks at it, and `looksPerCall`
-  /// the most that one call of the micro-kernel does.
-  Lookahead(Context& context, ir::OpId dot, int64_t looks, int64_t looksPerCall);
+  /// Writes the code that makes the list. The whole product looks at it `looks` times.
+  Lookahead(Context& context, ir::OpId dot, const Reg& looks);
 
-  /// How many addresses to take at each look.
-  int rate() const { return rate_; }
-  /// The part of the list for a call that looks `looks` times.
-  Reg take(const Reg& looks);
+  bool isEmpty() const { return !position_; }
+  /// The micro-kernel's last three arguments, for a call that looks `looks` times.
+  Regs take(const Reg& looks);
 
  private:
   /// Accesses that are expected when `condition` holds, with the scalars that will have changed by then.
@@ -34,9 +32,10 @@ class Lookahead {
 
   Context& context_;
   Code& code_;
-  int rate_ = 0;
-  Variable next_;
+  Reg start_;
   Variable end_;
+  Reg pace_;
+  std::optional<Variable> position_;
 };
 
 }  // namespace despina::cpu

@@ -78,6 +78,8 @@ NextTiles::NextTiles(Context& context, const Shape& shape) : code_(context.code)
 
   const auto loads = context.prefetchPlan.find(host);
   if (loads == context.prefetchPlan.end()) return;
+  const std::vector<OpId> claimed =
+      std::move(context.prefetchPlan.extract(loads).mapped());  // by the first of its nests
   Context::Scalars assumed;
   if (loop != kNoOp && fn.op(loop).kind == OpKind::For) {
     const ValueId counter = fn.block(block).arguments[0];
@@ -85,9 +87,10 @@ NextTiles::NextTiles(Context& context, const Shape& shape) : code_(context.code)
   } else {
     assumed = assumeNextProgram(context);
   }
-  for (const OpId id : loads->second) {
+  for (const OpId id : claimed) {
     const Access access = Access::of(fn.op(id));
-    if (!dependsOn(context, access.pointer, assumed)) continue;
+    if (fn.type(access.value).elementCount() != elementCount(shape) || !dependsOn(context, access.pointer, assumed))
+      continue;
     Context::Scalars scalars = assumed;
     Box box{fn.type(access.value), contiguousAxis(fn, fn.op(id)), context.scalarAssuming(access.pointer, scalars)};
     for (const Access::Axis& axis : access.box) box.strides.push_back(context.scalar(axis.stride));

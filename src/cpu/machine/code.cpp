@@ -310,9 +310,7 @@ void Code::storeBypassingCaches(const Reg& value, const Reg& pointer) {
   emit(format("store {}, {}, align 64, !nontemporal !{{i32 1}}", value.typed(), pointer.typed()));
 }
 
-void Code::prefetch(const Reg& pointer, int level) {
-  call("llvm.prefetch.p0", {pointer, i32(0), i32(4 - level), i32(1)});
-}
+void Code::prefetch(const Reg& pointer) { call("llvm.prefetch.p0", {pointer, i32(0), i32(2), i32(1)}); }
 
 Reg Code::stackSpace(int bytes) {
   Reg slot = reserve(Kind::Pointer);

@@ -141,8 +141,8 @@ class Code {
   void storeWhere(const Reg& mask, const Reg& value, const Reg& pointer);
   /// The pointer is aligned to a cache line. Other threads may see the value late, until the next full fence.
   void storeBypassingCaches(const Reg& value, const Reg& pointer);
-  /// Asks for the line to be brought into the cache of that level.
-  void prefetch(const Reg& pointer, int level = 2);
+  /// Asks for the line to be brought into the second-level cache.
+  void prefetch(const Reg& pointer);
 
   Reg stackSpace(int bytes);
   Variable variable(const Reg& initial);

@@ -1,22 +1,36 @@
 #include "cpu/machine/micro_kernel.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "support/format.h"
 
 namespace despina::cpu {
+namespace {
+
+Reg multiplyAdd(Code& code, const Reg& a, const Reg& b, const Reg& sum, bool takesPairs) {
+  if (isFloat(a.kind)) return code.intrinsic("fmuladd", {a, b, sum});
+  if (!takesPairs) return code.add(code.multiply(a, b), sum);
+  const auto halves = [&](const Reg& pairs) {
+    return code.emit(Kind::I16, 2 * pairs.lanes, format("bitcast {} to <{} x i16>", pairs.typed(), 2 * pairs.lanes));
+  };
+  // LLVM makes one instruction of the two where the processor has it.
+  return code.add(code.call(code.module.target.pairProductIntrinsic, Kind::I32, a.lanes, {halves(a), halves(b)}), sum);
+}
+
+}  // namespace
 
 MicroKernel MicroKernel::choose(const Target& target, Kind kind, int64_t columns) {
   MicroKernel kernel{kind, 8 * target.vectorBytes / bitWidth(kind), target.vectorRegisters / 8};
   while (kernel.vectors > 1 && kernel.width() / 2 >= columns) kernel.vectors /= 2;
+
   // Three quarters of the registers hold sums. More than eight rows would run out of registers for their addresses.
   kernel.rows = std::min(target.vectorRegisters * 3 / 4 / kernel.vectors, 8);
   return kernel;
 }
 
 std::string MicroKernel::define(Module& module) const {
-  std::string name = format("multiply.{}.{}x{}.{}.{}", Reg::zero(kind).type(), rows, width(), pitchOfC, prefetches);
+  std::string name = format("multiply.{}.{}x{}.{}.{}", takesPairs ? "pairs" : Reg::zero(kind).type(), rows, width(),
+                            pitchOfC, prefetches);
   if (!module.claim(name)) return name;
   Code code(module);
   const Reg a = code.parameter(Kind::Pointer);
@@ -25,7 +39,9 @@ std::string MicroKernel::define(Module& module) const {
   const Reg c = code.parameter(Kind::Pointer);
   const Reg startsAtZero = code.parameter(Kind::I1);
   const Reg depth = code.parameter(Kind::I64);
-  const Variable addresses = code.variable(code.parameter(Kind::Pointer));
+  const Reg addresses = code.parameter(Kind::Pointer);
+  const Variable position = code.variable(code.parameter(Kind::I64));
+  const Reg pace = code.parameter(Kind::I64);
   const int size = bitWidth(kind) / 8;
 
   const auto placeOfSum = [&](int n) {
@@ -48,22 +64,20 @@ std::string MicroKernel::define(Module& module) const {
       const Reg factor = code.spread(code.load(kind, 1, code.advance(rowsOfA[row], k, size)), lanes);
       for (int v = 0; v < vectors; ++v) {
         const Variable& sum = sums[row * vectors + v];
-        code.set(sum, isFloat(kind) ? code.intrinsic("fmuladd", {factor, rowOfB[v], code.get(sum)})
-                                    : code.add(code.multiply(factor, rowOfB[v]), code.get(sum)));
+        code.set(sum, multiplyAdd(code, factor, rowOfB[v], code.get(sum), takesPairs));
       }
     }
   };
+  const auto look = [&] {
+    const Reg index = code.binary("udiv", code.get(position), kWholeAddress);
+    code.prefetch(code.load(Kind::Pointer, 1, code.advance(addresses, index, sizeof(void*))));
+    code.set(position, code.add(code.get(position), pace));
+  };
   const Reg done = code.loop(0, code.roundDown(depth, kUnrolling), kUnrolling, [&](const Reg& k) {
-    // The block of C below this one comes next.
-    const Reg n = code.binary("and", code.binary("udiv", k, kUnrolling), std::bit_ceil(sums.size()) - 1);
-    const Reg row = code.advance(c, code.add(code.binary("udiv", n, vectors), rows), pitchOfC * size);
-    if (!getenv("NOC")) code.prefetch(code.advance(row, code.binary("urem", n, vectors), int64_t{lanes} * size), 1);
     for (int i = 0; i < kUnrolling; ++i) {
       step(code.add(k, i));
-      if (i < prefetches)
-        code.prefetch(code.load(Kind::Pointer, 1, code.advance(code.get(addresses), i, sizeof(void*))));
+      if (prefetches && i % (kUnrolling / kLooksPerUnrolling) == 0) look();
     }
-    code.set(addresses, code.advance(code.get(addresses), prefetches, sizeof(void*)));
   });
   code.loop(done, depth, 1, step);
 

@@ -28,11 +28,15 @@ Target describe(std::string_view processor, std::string_view features) {
     target.vectorRegisters = 32;
     target.convertsHalves = true;
   }
-  if (has("avx2")) target.vectorBytes = 32;
+  if (has("avx2")) {
+    target.vectorBytes = 32;
+    target.pairProductIntrinsic = "llvm.x86.avx2.pmadd.wd";
+  }
   if (has("f16c")) target.convertsHalves = true;
   if (has("avx512bw") && has("avx512vl")) {
     target.vectorBytes = 64;
     target.vectorRegisters = 32;
+    target.pairProductIntrinsic = "llvm.x86.avx512.pmaddw.d.512";
     target.scaleIntrinsic = "llvm.x86.avx512.mask.scalef.ps.512";
   }
   return target;

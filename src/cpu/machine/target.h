@@ -17,6 +17,9 @@ struct Target {
   /// An intrinsic for x * 2^n on a whole fp32 vector, taking (x, n, fallback, mask, rounding); or empty.
   std::string scaleIntrinsic;
 
+  /// One that multiplies two whole vectors of i16 and adds neighbouring products as i32; or empty.
+  std::string pairProductIntrinsic;
+
   /// Loops step by this many elements whatever their types, so a 32-bit value fills one register.
   int lanes() const { return vectorBytes / 4; }
 

@@ -8,7 +8,7 @@ using namespace ir;
 
 namespace {
 
-/// A nest with fewer operations than this is over before memory can deliver, unless it waits for stores itself.
+/// A store takes at least as long as this many instructions.
 constexpr int kBusy = 10;
 
 struct Host {
@@ -20,11 +20,12 @@ struct Host {
 std::optional<Host> asHost(const Function& fn, const Fusion& fusion, OpId id) {
   const Op& op = fn.op(id);
   if (op.kind == OpKind::Store)
-    return Host{id, fn.type(op.operands[2]).elementCount(),
-                getenv("ST") ? 1000 : std::max(fusion.weigh(op.operands), kBusy)};
+    return Host{id, fn.type(op.operands[2]).elementCount(), std::max(fusion.weigh(op.operands), kBusy)};
+  if (op.kind == OpKind::Reduce) return Host{id, fn.type(op.operands[0]).elementCount(), fusion.weigh(op.operands)};
+  if (op.kind == OpKind::Yield && !op.operands.empty())
+    return Host{id, fn.type(op.operands[0]).elementCount(), fusion.weigh(op.operands)};
   if (!isElementwise(op.kind) || !fusion.isKept(op.result())) return std::nullopt;
-  const int weight = fusion.weigh(op.operands);
-  return weight < kBusy ? std::nullopt : std::optional(Host{id, fn.type(op.result()).elementCount(), weight});
+  return Host{id, fn.type(op.result()).elementCount(), fusion.weigh(op.operands)};
 }
 
 void planBlock(const Function& fn, const Order& order, const Fusion& fusion, BlockId block, PrefetchPlan& plan) {
@@ -45,7 +46,8 @@ void planBlock(const Function& fn, const Order& order, const Fusion& fusion, Blo
         (fusion.isKept(load.result()) ? order.position(id) : fusion.firstRead(load.result())) + (isOneRow ? 1 : 0);
     const Host* best = nullptr;
     for (const Host& host : hosts) {
-      if (order.position(host.op) >= earliest && host.elements == type.elementCount() &&
+      const bool isLongEnough = !isOneRow || host.weight >= kBusy;
+      if (isLongEnough && order.position(host.op) >= earliest && host.elements == type.elementCount() &&
           (!best || host.weight > best->weight))
         best = &host;
     }
@@ -57,7 +59,7 @@ void planBlock(const Function& fn, const Order& order, const Fusion& fusion, Blo
 
 PrefetchPlan planPrefetching(const Function& fn, const Order& order, const Fusion& fusion) {
   PrefetchPlan plan;
-  if (getenv("NONEXT")) return plan;
+
   planBlock(fn, order, fusion, Function::body(), plan);
   for (const OpId id : order.ops()) {
     if (info(fn.op(id).kind).family != Family::Control) continue;

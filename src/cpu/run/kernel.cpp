@@ -38,7 +38,7 @@ constexpr nanoseconds kPollInterval = std::chrono::milliseconds(50);
 /// there when it is next read.
 int64_t cacheableBytes() {
   static const int64_t kBytes = [] {
-    const int64_t size = getenv("LLC") ? atol(getenv("LLC")) : sysconf(_SC_LEVEL3_CACHE_SIZE);
+    const int64_t size = sysconf(_SC_LEVEL3_CACHE_SIZE);
     return size > 0 ? size / 4 : std::numeric_limits<int64_t>::max();
   }();
   return kBytes;

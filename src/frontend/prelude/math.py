@@ -1,7 +1,7 @@
-"""Math functions. Float64 calls the platform's library. Everything else is computed in float32, inline, and converted back.
+"""Math functions. Float64 calls the platform's library. All else is computed inline in float32, and converted back.
 
-The polynomials are minimax fits, lowest power first, whose own error is below half a unit in the last place (ulp). Errors
-stated here hold for the whole range, subnormal numbers included, except where a GPU's own instruction is used.
+The polynomials are minimax fits, lowest power first, whose own error is about half a unit in the last place (ulp) or
+less. Errors stated here hold for the whole range, subnormal numbers included, unless a GPU's own instruction is used.
 """
 
 import despina.language as tl
@@ -19,8 +19,8 @@ _LOG2_ERFC = (-0.0003542653, -1.6265008, -0.920098, -0.1490278, 0.031529844, -0.
 _TANH = (-0.33333284, 0.13331486, -0.053743172, 0.020649709, -0.005716203)
 _SIN = (-0.1666666, 0.008333069, -0.00019809778, 2.6061032e-06)
 
-# Turns per radian, as the sum of two doubles. From each size on, floats are such coarse multiples of a power of two that
-# the leading bits would only add whole turns, so those bits give way to later ones.
+# Turns per radian, as the sum of two doubles. From each size on, floats are such coarse multiples of a power of two
+# that the leading bits would only add whole turns, so those bits give way to later ones.
 _TURNS = (0.15915494309189535, -9.839338337591243e-18)
 _TURNS_FROM = (
     (2.0**52, 8.32702869033044e-10, -3.2457026124465296e-26),
