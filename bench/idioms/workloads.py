@@ -12,47 +12,86 @@ from workloads import Workload, cdiv, tolerance
 def rms_norm(rows: int, width: int, device: str) -> Workload:
     x, out, gain = *torch.randn(2, rows, width, device=device), torch.randn(width, device=device)
     return Workload(
-        "rms_norm_in_steps", "memory", 2 * x.nbytes, out, [dict(BLOCK=256), dict(BLOCK=1024)],
+        "rms_norm_in_steps",
+        "memory",
+        2 * x.nbytes,
+        out,
+        [dict(BLOCK=256), dict(BLOCK=1024)],
         lambda k, c: k.rms_norm_in_steps[(rows,)](x, gain, out, width, **c),
-        lambda: F.rms_norm(x, (width,), gain, 1e-6), 1e-5)
+        lambda: F.rms_norm(x, (width,), gain, 1e-6),
+        1e-5,
+    )
 
 
 def matvec(rows: int, cols: int, device: str) -> Workload:
     a, x, out = (torch.randn(shape, device=device) for shape in ((rows, cols), (cols,), (rows,)))
     return Workload(
-        "matvec", "memory", a.nbytes, out, [dict(BR=8, BC=512), dict(BR=64, BC=64)],
-        lambda k, c: k.matvec[(cdiv(rows, c["BR"]),)](a, x, out, rows, cols, **c), lambda: a @ x, 1e-5)
+        "matvec",
+        "memory",
+        a.nbytes,
+        out,
+        [dict(BR=8, BC=512), dict(BR=64, BC=64)],
+        lambda k, c: k.matvec[(cdiv(rows, c["BR"]),)](a, x, out, rows, cols, **c),
+        lambda: a @ x,
+        1e-5,
+    )
 
 
 def column_sums(rows: int, cols: int, device: str) -> Workload:
     x, out = torch.randn(rows, cols, device=device), torch.empty(cols, device=device)
     return Workload(
-        "column_sums", "memory", x.nbytes, out, [dict(BR=32, BC=128), dict(BR=64, BC=32)],
-        lambda k, c: k.column_sums[(cdiv(cols, c["BC"]),)](x, out, rows, cols, **c), lambda: x.sum(0), 1e-5)
+        "column_sums",
+        "memory",
+        x.nbytes,
+        out,
+        [dict(BR=32, BC=128), dict(BR=64, BC=32)],
+        lambda k, c: k.column_sums[(cdiv(cols, c["BC"]),)](x, out, rows, cols, **c),
+        lambda: x.sum(0),
+        1e-5,
+    )
 
 
 def gather_rows(count: int, d: int, device: str) -> Workload:
     table, out, spare = torch.randn(3, count, d, device=device)
     index = torch.randint(count, (count,), device=device)
     return Workload(
-        "gather_rows", "memory", 2 * out.nbytes, out, [dict(BR=4), dict(BR=32)],
+        "gather_rows",
+        "memory",
+        2 * out.nbytes,
+        out,
+        [dict(BR=4), dict(BR=32)],
         lambda k, c: k.gather_rows[(cdiv(count, c["BR"]),)](table, index, out, count, D=d, **c),
-        lambda: torch.index_select(table, 0, index, out=spare), 0.0)
+        lambda: torch.index_select(table, 0, index, out=spare),
+        0.0,
+    )
 
 
 def row_argmax(rows: int, width: int, device: str) -> Workload:
     x, out = torch.randn(rows, width, device=device), torch.empty(rows, device=device)
     return Workload(
-        "row_argmax", "memory", x.nbytes, out, [dict(BLOCK=1 << (width - 1).bit_length())],
-        lambda k, c: k.row_argmax[(rows,)](x, out, width, **c), lambda: x.argmax(1), 0.0)
+        "row_argmax",
+        "memory",
+        x.nbytes,
+        out,
+        [dict(BLOCK=1 << (width - 1).bit_length())],
+        lambda k, c: k.row_argmax[(rows,)](x, out, width, **c),
+        lambda: x.argmax(1),
+        0.0,
+    )
 
 
 def gated_silu(n: int, dtype: torch.dtype, device: str) -> Workload:
     gate, up, out = torch.randn(3, n, dtype=dtype, device=device)
     return Workload(
-        "gated_silu", "memory", 3 * out.nbytes, out, [dict(BLOCK=1024)],
+        "gated_silu",
+        "memory",
+        3 * out.nbytes,
+        out,
+        [dict(BLOCK=1024)],
         lambda k, c: k.gated_silu[(cdiv(n, c["BLOCK"]),)](gate, up, out, n, **c),
-        lambda: F.silu(gate).mul_(up), tolerance(dtype))
+        lambda: F.silu(gate).mul_(up),
+        tolerance(dtype),
+    )
 
 
 def batched(name: str, shape: tuple[int, int, int, int], dtype: torch.dtype, device: str, turned: str = "") -> Workload:
@@ -66,10 +105,17 @@ def batched(name: str, shape: tuple[int, int, int, int], dtype: torch.dtype, dev
     a, b = operand("a", m, k), operand("b", k, n)
     out = torch.empty(batch, m, n, dtype=torch.float32 if dtype == torch.int8 else dtype, device=device)
     return Workload(
-        name, "matmul", 2 * batch * m * n * k, out, [dict(BM=128, BN=128, BK=32), dict(BM=64, BN=64, BK=32)],
+        name,
+        "matmul",
+        2 * batch * m * n * k,
+        out,
+        [dict(BM=128, BN=128, BK=32), dict(BM=64, BN=64, BK=32)],
         lambda mod, c: mod.batched_matmul[(cdiv(m, c["BM"]), cdiv(n, c["BN"]), batch)](
-            a, b, out, m, n, k, *a.stride()[1:], *b.stride()[1:], **c),
-        lambda: torch._int_mm(a[0], b[0])[None] if dtype == torch.int8 else torch.bmm(a, b), tolerance(out.dtype))
+            a, b, out, m, n, k, *a.stride()[1:], *b.stride()[1:], **c
+        ),
+        lambda: torch._int_mm(a[0], b[0])[None] if dtype == torch.int8 else torch.bmm(a, b),
+        tolerance(out.dtype),
+    )
 
 
 def on_device(device: str) -> Iterator[Workload]:

@@ -30,10 +30,12 @@ struct CompileOptions {
   bool debug = false;  ///< whether assertions are compiled
   bool allowsContraction = true;
   bool interprets = false;  ///< runs on the reference evaluator
+  /// Runs there too, and throws Error at an access out of bounds, a race, a false hint or a division by zero.
+  bool checks = false;
   DotPrecision dotPrecision = DotPrecision::Default;
 
-  /// The defaults, changed by TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH, TRITON_F32_DEFAULT and
-  /// TRITON_DEFAULT_FP_FUSION.
+  /// The defaults, changed by DESPINA_CHECK, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
+  /// TRITON_F32_DEFAULT and TRITON_DEFAULT_FP_FUSION.
   DESPINA_API static CompileOptions fromEnvironment();
 };
 

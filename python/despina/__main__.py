@@ -6,11 +6,12 @@ import sys
 from . import __version__, install
 
 USAGE = f"""\
-usage: python -m despina [script.py | -m module | -c code] [argument ...]
+usage: python -m despina [--check] [script.py | -m module | -c code] [argument ...]
        python -m despina --demo | --cmake-dir | --version
 
 {__doc__}
 
+  --check      run kernels on the evaluator, and stop at an access out of bounds, a race or a false hint
   --demo       run and time a softmax, a matmul and attention
   --cmake-dir  print the folder in which find_package(despina) finds the C++ library
   --version    print Despina's version"""
@@ -60,6 +61,9 @@ def main(arguments: list[str]) -> int:
     if arguments and arguments[0] in answers:
         print(answers[arguments[0]])
         return 0
+    if arguments[:1] == ["--check"]:
+        os.environ["DESPINA_CHECK"] = "1"
+        arguments = arguments[1:]
     if arguments == ["--demo"]:
         arguments = ["-m", "despina._demo"]
     if complaint := complaint_about(arguments):

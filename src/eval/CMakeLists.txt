@@ -1,1 +1,1 @@
-despina_stage(eval ir)
+despina_stage(eval analysis)

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <numeric>
 
+#include "eval/checker.h"
 #include "eval/combine.h"
 #include "eval/memory.h"
 #include "ir/element.h"
@@ -28,17 +29,25 @@ class Evaluator {
     const ir::Values& parameters = fn.block(ir::Function::body()).arguments;
     DESPINA_CHECK(parameters.size() == arguments.size());
     for (size_t i = 0; i < parameters.size(); ++i) tiles_[parameters[i]] = {arguments[i]};
+    if (!options.checks) return;
+    DESPINA_CHECK(options.storages.size() == arguments.size());
+    checker_.emplace(fn, arguments, options.storages, tiles_);
   }
 
   void runProgram(const ir::ProgramId& program) {
     program_ = program;
+    if (checker_) checker_->beginProgram(program);
     runBlock(ir::Function::body());
   }
 
  private:
   void runBlock(ir::BlockId id) {
     poll();
-    for (const ir::OpId op : fn_.block(id).ops) runOp(fn_.op(op));
+    for (const ir::OpId op : fn_.block(id).ops) {
+      if (checker_) checker_->beforeOp(fn_.op(op));
+      runOp(fn_.op(op));
+      if (checker_) checker_->afterOp(op);
+    }
   }
 
   void poll() {
@@ -55,7 +64,7 @@ class Evaluator {
       case Family::Elementwise: return computeElements(fn_, op, tiles_);
       case Family::Shape: return rearrange(fn_, op, tiles_);
       case Family::Tile: return runWholeTile(op);
-      case Family::Memory: return access(fn_, op, liveLanes(fn_, op, tiles_), tiles_);
+      case Family::Memory: return runAccess(op);
       case Family::Control: return runControl(op);
       case Family::Statement: return runStatement(op);
     }
@@ -67,6 +76,12 @@ class Evaluator {
     if (op.kind == OpKind::Iota) std::iota(tile.begin(), tile.end(), 0);
     if (op.kind == OpKind::ProgramId) tile[0] = program_[op.attributes.axis];
     if (op.kind == OpKind::NumPrograms) tile[0] = sizes_[op.attributes.axis];
+  }
+
+  void runAccess(const Op& op) {
+    const std::vector<Lane> lanes = liveLanes(fn_, op, tiles_);
+    if (checker_) checker_->beforeAccess(op, lanes);
+    access(fn_, op, lanes, tiles_);
   }
 
   void runWholeTile(const Op& op) {
@@ -148,6 +163,7 @@ class Evaluator {
   const ir::ProgramId sizes_;
   ir::ProgramId program_{};
   Tiles tiles_;
+  std::optional<Checker> checker_;
   Clock::time_point nextPoll_ = Clock::now() + kPollInterval;
 };
 

@@ -15,12 +15,6 @@ using ir::OpKind;
 
 static_assert(std::endian::native == std::endian::little, "an element is the first bytes of its bit pattern");
 
-uint64_t read(uint64_t address, DType type) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, std::bit_cast<const void*>(address), byteSize(type));
-  return bits;
-}
-
 void write(uint64_t address, DType type, uint64_t bits) {
   std::memcpy(std::bit_cast<void*>(address), &bits, byteSize(type));
 }
@@ -48,6 +42,12 @@ void clearOutside(Tile& mask, const AxisSplit& split, int64_t begin, int64_t end
 }
 
 }  // namespace
+
+uint64_t readElement(uint64_t address, DType type) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, std::bit_cast<const void*>(address), byteSize(type));
+  return bits;
+}
 
 std::vector<Lane> liveLanes(const ir::Function& fn, const ir::Op& op, const Tiles& tiles) {
   const ir::Access access = ir::Access::of(op);
@@ -78,7 +78,7 @@ void access(const ir::Function& fn, const ir::Op& op, const std::vector<Lane>& l
   }
   Tile& result = tiles[op.result()] = op.kind == OpKind::Load ? values : Tile(values.size());
   for (const auto& [position, address] : lanes) {
-    const uint64_t old = result[position] = read(address, type);
+    const uint64_t old = result[position] = readElement(address, type);
     if (op.kind == OpKind::Atomic) {
       write(address, type, update(op.attributes.atomic, type, old, values[position]));
     } else if (op.kind == OpKind::CompareSwap && old == tiles[op.operands[3]][position]) {

@@ -12,6 +12,8 @@ struct Lane {
   uint64_t address;
 };
 
+uint64_t readElement(uint64_t address, DType type);
+
 /// The live elements of a memory operation, plain or with a box, in row-major order. Nothing is touched, so a checker
 /// can look at them first.
 std::vector<Lane> liveLanes(const ir::Function& fn, const ir::Op& op, const Tiles& tiles);

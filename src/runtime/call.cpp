@@ -252,14 +252,14 @@ void Call::groupOverlaps() {
 void Call::finishKey(const CompileOptions& options) {
   for (ir::Facts& facts : facts_) {
     if (!device_.isCuda() && facts.divisor < 16) facts.divisor = 1;  // a CPU's vectors need no alignment
-    if (options.interprets) facts = {};
+    if (options.interprets || options.checks) facts = {};
     static_assert(sizeof facts <= sizeof(uint64_t) && std::has_unique_object_representations_v<ir::Facts>);
     std::memcpy(&words_.emplace_back(), &facts, sizeof facts);
   }
-  const auto& [warps, stages, registers, architecture, debug, contraction, interprets, precision] = options;
+  const auto& [warps, stages, registers, architecture, debug, contraction, interprets, checks, precision] = options;
   const auto pair = [](uint64_t high, uint32_t low) { return high << 32 | low; };
   const uint32_t flags = (debug ? 1 : 0) | (contraction ? 2 : 0) | (interprets ? 4 : 0) | (device_.isCuda() ? 8 : 0) |
-                         static_cast<uint32_t>(precision) << 4;
+                         (checks ? 16 : 0) | static_cast<uint32_t>(precision) << 5;
   words_.insert(words_.end(), {pair(warps, stages), pair(registers, architecture), pair(device_.index, flags)});
 }
 

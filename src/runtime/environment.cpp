@@ -65,6 +65,7 @@ CompileOptions CompileOptions::fromEnvironment() {
           .debug = flag("TRITON_DEBUG", false),
           .allowsContraction = flag("TRITON_DEFAULT_FP_FUSION", true),
           .interprets = flag("TRITON_INTERPRET", false),
+          .checks = flag("DESPINA_CHECK", false),
           .dotPrecision = dotPrecisionSetting()};
 }
 

@@ -44,6 +44,17 @@ std::vector<Mirror> planMirrors(const Call& call) {
   return mirrors;
 }
 
+/// What each pointer may reach, wherever `values` has moved it.
+std::vector<eval::Storage> storagesOf(const Call& call, std::span<const uint64_t> values) {
+  std::vector<eval::Storage> storages(values.size());
+  for (const auto& [pointer, parameter, position] : call.pointers()) {
+    const uint64_t begin =
+        reinterpret_cast<uint64_t>(pointer->reach.data()) + values[position] - call.values()[position];
+    storages[position] = {!pointer->reach.empty() || pointer->address == nullptr, begin, begin + pointer->reach.size()};
+  }
+  return storages;
+}
+
 class Interpreted final : public Executable {
  public:
   Interpreted(Job source, Device device) : Executable(std::move(source), device) {
@@ -52,12 +63,15 @@ class Interpreted final : public Executable {
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
     if (device().isCuda()) return runOnMirrors(call, grid, options);
-    evaluate(call.values(), grid, options);
+    evaluate(call, call.values(), grid, options);
   }
 
  private:
-  void evaluate(std::span<const uint64_t> values, Grid grid, const LaunchOptions& options) const {
-    eval::run(job().function, values, grid, {.isInterrupted = interruptionOf(options.caller)});
+  void evaluate(const Call& call, std::span<const uint64_t> values, Grid grid, const LaunchOptions& options) const {
+    const std::vector<eval::Storage> storages = storagesOf(call, values);
+    eval::run(
+        job().function, values, grid,
+        {.isInterrupted = interruptionOf(options.caller), .checks = options.compile.checks, .storages = storages});
   }
 
   void runOnMirrors(const Call& call, Grid grid, const LaunchOptions& options) const {
@@ -75,7 +89,7 @@ class Interpreted final : public Executable {
         values[bound.position] += reinterpret_cast<uint64_t>(mirror.onHost()) - mirror.begin;
       }
     }
-    evaluate(values, grid, options);
+    evaluate(call, values, grid, options);
     for (Mirror& mirror : mirrors) {
       cuda::check(cuda::driver().copyToDevice(mirror.onDevice(), mirror.onHost(), mirror.end - mirror.begin),
                   "writing a tensor");

@@ -68,7 +68,7 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
 
   auto version = std::make_unique<Version>();
   version->reads = std::move(translation.reads);
-  if (options.interprets) {
+  if (options.interprets || options.checks) {
     version->executable = makeInterpreted(std::move(job), device);
   } else {
     version->executable =
