@@ -18,13 +18,33 @@ struct Signature {
   std::vector<KernelType> types;
   std::vector<ir::Facts> facts;
 
+  /// Pointers that promise nothing share the first.
+  uint8_t overlapGroups = 1;
+
   void addItem(std::string_view item) {
+    constexpr std::string_view kRestrict = ":restrict";
+    const bool isRestricted = item.ends_with(kRestrict);
+    const size_t first = facts.size();
+    addValue(item.substr(0, item.size() - (isRestricted ? kRestrict.size() : 0)));
+    bool hasPointer = false;
+    for (size_t i = first; i < facts.size(); ++i) {
+      if (types[i].indirection == 0) continue;
+      hasPointer = true;
+      facts[i].overlapGroup = isRestricted && overlapGroups < UINT8_MAX ? ++overlapGroups : 1;
+    }
+    if (isRestricted && !hasPointer) {
+      throw Error("invalid-signature", format("'{}' in the signature: only a pointer can be :restrict", item));
+    }
+  }
+
+  void addValue(std::string_view item) {
     ir::Facts promise;
     const size_t colon = item.find_first_of("'\"") == std::string_view::npos ? item.rfind(':') : std::string_view::npos;
     if (colon != std::string_view::npos) {
       const std::string_view hint = item.substr(colon + 1);
       if (hint != "1" && hint != "4" && hint != "8" && hint != "16") {
-        throw Error("invalid-signature", format("'{}' in the signature: a promise is :1, :4, :8 or :16", item));
+        throw Error("invalid-signature",
+                    format("'{}' in the signature: a promise is :1, :4, :8 or :16, and then :restrict", item));
       }
       promise = {
           .divisor = static_cast<uint8_t>(std::stoi(std::string(hint))), .isOne = hint == "1", .isNonNegative = true};

@@ -33,6 +33,16 @@ def test_each_form(compile_kernel, options, expected):
     assert expected in compile_kernel(*options).stdout
 
 
+def test_restrict_lets_loads_run_ahead_of_stores(compile_kernel, checkout):
+    def ptx(output):
+        signature = f"*fp16:16, *fp16:16, {output}, i32:16, i32:16, i32:16, 64, 64"
+        file = checkout / "examples/cpp/kernels.py"
+        return compile_kernel("-k", "matmul", "-t", "sm_90", file=file, signature=signature).stdout
+
+    assert "cp.async.bulk.tensor" in ptx("*fp16:16:restrict")
+    assert "cp.async.bulk.tensor" not in ptx("*fp16:16")
+
+
 def test_a_cubin_comes_from_ptxas(project, compile_kernel, ptxas):
     options = ("-t", "sm_90", "-e", "cubin", "-o", "add.cubin")
     compile_kernel(*options, TRITON_PTXAS_PATH=ptxas)
@@ -46,6 +56,7 @@ def test_a_cubin_comes_from_ptxas(project, compile_kernel, ptxas):
         ([], "*fp32, i32", "the signature has 2 items, but add() takes 5: X, Y, Out, n, BLOCK"),
         ([], "*fp32, *fp32, *fp32, i32, i32", "'BLOCK' is a tl.constexpr"),
         ([], "*fp32:3, *fp32, *fp32, i32, 8", "a promise is"),
+        ([], "*fp32, *fp32, *fp32, i32:restrict, 8", "only a pointer can be :restrict"),
         ([], "*fp33, *fp32, *fp32, i32, 8", "fp33"),
         ([], "i32, *fp32, *fp32, i32, 8", "kernels.py:8:"),
         (["-k", "sub"], SIGNATURE, "sub"),
