@@ -1,0 +1,27 @@
+import contextlib
+import sys
+
+import pytest
+
+import despina
+
+
+@pytest.fixture
+def as_triton():
+    """A context in which `import triton` gives Despina. Other tests in this process need the real one."""
+
+    @contextlib.contextmanager
+    def context():
+        with pytest.MonkeyPatch.context() as patch:
+            for name in ("", ".language", ".testing"):
+                patch.setitem(sys.modules, "triton" + name, sys.modules[despina.__name__ + name])
+            yield
+
+    return context
+
+
+@pytest.fixture
+def checked_on_the_evaluator(device, monkeypatch):
+    """Kernels that are defined from here on also go through the checker, if the device is `eval`."""
+    if device.name == "eval":
+        monkeypatch.setenv("DESPINA_CHECK", "1")
