@@ -76,21 +76,22 @@ def ptxas():
     return found
 
 
-def assemble(ptxas, path):
-    """Fails on PTX that NVIDIA's assembler refuses, or in which it has to serialise wgmma."""
+def assemble(ptxas, path, is_tuned):
+    """Fails on PTX that NVIDIA's assembler refuses, in which it has to serialise wgmma, or that is tuned yet spills."""
     ptx = path.read_text()
-    passed = BUILD / "assembled" / hashlib.sha1(ptx.encode()).hexdigest()
+    passed = BUILD / "assembled" / hashlib.sha1(f"{is_tuned}{ptx}".encode()).hexdigest()
     if passed.exists():
         return
     target = re.search(r"\.target\s+(\w+)", ptx)[1]
     result = subprocess.run(
-        [ptxas, f"-arch={target}", path, "-o", path.with_suffix(".o")],
+        [ptxas, "-v", f"-arch={target}", path, "-o", path.with_suffix(".o")],
         capture_output=True,
         text=True,
         check=False,
     )
     output = result.stdout + result.stderr
     assert result.returncode == 0 and not re.search("C7510|C7514|serialized", output), f"ptxas on {path}:\n{output}"
+    assert not is_tuned or " 0 bytes spill stores" in output, f"ptxas on {path}:\n{output}"
     passed.parent.mkdir(exist_ok=True)
     passed.touch()
 
@@ -113,6 +114,7 @@ def chosen_devices(config):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "devices(*names): the only back ends on which the test runs")
+    config.addinivalue_line("markers", "tuned: the kernels must not spill on sm_90")
     cache = tempfile.TemporaryDirectory(prefix="despina-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["DESPINA_CACHE_DIR"] = cache.name
@@ -150,4 +152,4 @@ def device(request, monkeypatch):
         simulator().simulatorForgetMemory(ctypes.c_void_p(address))
     if ptxas:
         for path in dump.glob("*/*.ptx"):
-            assemble(ptxas, path)
+            assemble(ptxas, path, device.name == "sim90" and bool(request.node.get_closest_marker("tuned")))

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "gpu/lower/lower.h"
+#include "gpu/fit.h"
 #include "gpu/prepare/legalize.h"
 #include "gpu/prepare/overlap_dots.h"
 #include "gpu/prepare/pad.h"
@@ -68,20 +68,6 @@ bool prepare(Function& fn, const Wishes& wishes) {
   return isPersistent;
 }
 
-/// The next most modest wishes, or false if there are none. Depth in the rings is worth more than room for results.
-bool lowerWishes(Wishes& wishes, const Plan& plan, const Program& program, const Options& options) {
-  constexpr int kLeastStoreBytes = 16 * 1024;
-  const int excess = program.sharedBytes - options.sharedMemoryLimit;
-  if (plan.hasProducer() && wishes.storeBytes > kLeastStoreBytes && excess <= wishes.storeBytes - kLeastStoreBytes) {
-    wishes.storeBytes /= 2;
-    return true;
-  }
-  if (plan.rings.empty()) return false;
-  --wishes.stages;
-  wishes.storeBytes = Wishes().storeBytes;
-  return true;
-}
-
 }  // namespace
 
 Program compile(Function fn, const Options& options, const Observer& observe) {
@@ -92,23 +78,9 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
   const bool isPersistent = prepare(fn, wishes);
   if (observe) observe("prepared", print(fn));
 
-  const Kernel kernel(fn);
-  while (true) {
-    const Plan plan = makePlan(kernel, wishes);
-    const Layouts layouts = assignLayouts(kernel, plan);
-    const Schedule schedule = makeSchedule(kernel, plan, layouts);
-    Program program = lower(kernel, plan, layouts, schedule, options);
-    if (program.sharedBytes <= options.sharedMemoryLimit) {
-      if (observe) observe("schedule", describe(kernel, plan, schedule));
-      program.isPersistent = isPersistent;
-      return program;
-    }
-    if (!lowerWishes(wishes, plan, program, options)) {
-      throw Error("out-of-resources",
-                  format("`{}` needs {} bytes of shared memory, but the GPU has {} for one program; use smaller tiles",
-                         fn.name, program.sharedBytes, options.sharedMemoryLimit));
-    }
-  }
+  Program program = fitAndLower(Kernel(fn), wishes, options, observe);
+  program.isPersistent = isPersistent;
+  return program;
 }
 
 }  // namespace despina::gpu

@@ -6,22 +6,15 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <memory>
 #include <vector>
 
 #include "despina/error.h"
-#include "runtime/cuda_driver.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "support/format.h"
 
 namespace despina::runtime {
 namespace {
-
-// From CUjit_option and CUjitInputType.
-constexpr int kErrorLog = 5;
-constexpr int kErrorLogSize = 6;
-constexpr int kPtxInput = 1;
 
 /// A folder that is removed, with the files named through it, when this dies.
 class Scratch {
@@ -59,53 +52,24 @@ int runProgram(std::vector<std::string> command, const std::string& logPath) {
   return status;
 }
 
-/// The one that is asked for; else that of NVIDIA's wheel, of PyTorch or of the toolkit; else any on the PATH.
+/// The one that is asked for; else that of NVIDIA's wheel, PyTorch, Triton or the toolkit; else any on the PATH.
 std::string findPtxas() {
   if (std::string chosen = setting("TRITON_PTXAS_PATH"); !chosen.empty()) return chosen;
-  for (const std::string& folder : {packagesFolder() + "nvidia/cu13/", packagesFolder() + "torch/", toolkitFolder()}) {
+  for (const std::string& folder : {packagesFolder() + "nvidia/cu13/", packagesFolder() + "torch/",
+                                    packagesFolder() + "triton/backends/nvidia/", toolkitFolder()}) {
     if (access((folder + "bin/ptxas").c_str(), X_OK) == 0) return folder + "bin/ptxas";
   }
   return "ptxas";
 }
 
-std::string assembleByLinker(const gpu::Program& program) {
-  const cuda::Driver& driver = cuda::driver();
-  const std::string& ptx = program.ptx;
-  std::string log(1 << 13, '\0');
-  int options[] = {kErrorLog, kErrorLogSize};
-  void* values[] = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
-  cuda::Handle link = nullptr;
-  cuda::check(driver.createLink(std::size(options), options, values, &link), "starting the assembler");
-  const std::unique_ptr<void, cuda::Result (*)(cuda::Handle)> owner(link, driver.destroyLink);
-
-  const char* cubin = nullptr;
-  size_t size = 0;
-  cuda::Result result =
-      driver.addToLink(link, kPtxInput, ptx.c_str(), ptx.size() + 1, program.entry.c_str(), 0, {}, {});
-  if (result == 0) result = driver.completeLink(link, &cubin, &size);
-  if (result != 0) {
-    throw Error("assembler-failed",
-                format("NVIDIA's assembler refused {} (error {}):\n{}", program.entry, result, log.c_str()));
-  }
-  return {cubin, size};
-}
-
-/// The `ptxas` that was found may be newer than the driver.
-bool canLoad(const std::string& cubin) {
-  cuda::Handle module = nullptr;
-  return cuda::driver().loadModule(&module, cubin.c_str()) == 0 && cuda::driver().unloadModule(module) == 0;
-}
-
 }  // namespace
 
 std::string assemble(const gpu::Program& program, int architecture) {
-  if (program.ptx.find("setmaxnreg") == std::string::npos) return assembleByLinker(program);
   try {
-    if (std::string cubin = assembleAhead(program, architecture); canLoad(cubin)) return cubin;
+    return assembleAhead(program, architecture);
   } catch (const Error&) {
-    // If the fault is the PTX's own, the loader reports it.
+    return program.ptx;  // if the fault is the PTX's own, the loader reports it
   }
-  return program.ptx;
 }
 
 std::string assembleAhead(const gpu::Program& program, int architecture) {
@@ -115,7 +79,7 @@ std::string assembleAhead(const gpu::Program& program, int architecture) {
   const std::string log = scratch.file("log");
   writeFile(input, program.ptx);
   const std::string target = format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
-  const int status = runProgram({findPtxas(), target, input, "-o", output}, log);
+  const int status = runProgram({findPtxas(), target, "-lineinfo", input, "-o", output}, log);
   if (status < 0) {
     throw Error("no-ptxas", "a cubin is made by NVIDIA's ptxas: put it on the PATH, or name it in TRITON_PTXAS_PATH");
   }

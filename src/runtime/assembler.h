@@ -6,10 +6,11 @@
 
 namespace despina::runtime {
 
-/// Makes something that the current context's GPU can load: a cubin, or else the PTX itself.
+/// Makes something that a GPU can load: a cubin if `ptxas` can make one, or else the PTX itself, which the driver's
+/// loader assembles just as well, but only one kernel at a time.
 ///
-/// The driver's linker, unlike cuModuleLoadData, assembles in parallel. But it makes relocatable code, in which
-/// `setmaxnreg` is ignored. A kernel that needs that goes to `ptxas` if there is one, and else is left to the loader.
+/// The driver's linker works in parallel, but makes relocatable code. That ignores `setmaxnreg`, and took 167 registers
+/// for a layer norm that needs 95.
 std::string assemble(const gpu::Program& program, int architecture);
 
 /// Makes a cubin with the `ptxas` program, which needs no GPU.

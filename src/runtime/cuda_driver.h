@@ -41,12 +41,7 @@ inline constexpr int kPromoteTo128Bytes = 2;
   X(recordEvent, cuEventRecord, Handle, Handle)                                                                     \
   X(getElapsedTime, cuEventElapsedTime, float*, Handle, Handle)                                                     \
   X(destroyEvent, cuEventDestroy_v2, Handle)                                                                        \
-  X(createLink, cuLinkCreate_v2, unsigned, int*, void**, Handle*)                                                   \
-  X(addToLink, cuLinkAddData_v2, Handle, int, const void*, size_t, const char*, unsigned, int*, void**)             \
-  X(completeLink, cuLinkComplete, Handle, const char**, size_t*)                                                    \
-  X(destroyLink, cuLinkDestroy, Handle)                                                                             \
-  X(loadModule, cuModuleLoadData, Handle*, const void*)                                                             \
-  X(unloadModule, cuModuleUnload, Handle)                                                                           \
+  X(loadModule, cuModuleLoadDataEx, Handle*, const void*, unsigned, int*, void**)                                   \
   X(getFunction, cuModuleGetFunction, Handle*, Handle, const char*)                                                 \
   X(getGlobal, cuModuleGetGlobal_v2, uint64_t*, size_t*, Handle, const char*)                                       \
   X(getFunctionAttribute, cuFuncGetAttribute, int*, int, Handle)                                                    \

@@ -21,6 +21,11 @@ constexpr int kLocalBytes = 3;
 constexpr int kRegisterCount = 4;
 constexpr int kMaxDynamicSharedBytes = 8;
 
+// From CUjit_option.
+constexpr int kErrorLog = 5;
+constexpr int kErrorLogSize = 6;
+constexpr int kGenerateLineInfo = 13;
+
 constexpr int32_t kMaxOuterGridSize = 65535;
 constexpr size_t kMaxRank = 5;
 
@@ -84,14 +89,28 @@ class GpuExecutable final : public Executable {
 
  private:
   /// The module is never unloaded, since a CUDA graph may refer to it for as long as the process lives.
+  cuda::Handle loadModule(const std::string& doing) const {
+    cuda::Handle module = nullptr;
+    std::string log(1 << 13, '\0');
+    int options[] = {kErrorLog, kErrorLogSize, kGenerateLineInfo};
+    const auto tryLoading = [&](const std::string& image) {
+      void* values[] = {log.data(), reinterpret_cast<void*>(log.size() - 1), reinterpret_cast<void*>(1)};
+      return driver_.loadModule(&module, image.c_str(), std::size(options), options, values);
+    };
+    if (tryLoading(binary_.cubin) == 0) return module;
+    // A `ptxas` may be newer than the driver, which can always assemble the PTX itself.
+    const cuda::Result result = tryLoading(job().compileForGpu({}).ptx);
+    if (result != 0 && log[0] != '\0') {
+      throw Error("assembler-failed", format("NVIDIA's assembler refused {}:\n{}", job().function.name, log.c_str()));
+    }
+    cuda::check(result, doing);
+    return module;
+  }
+
   void load(const DeviceProperties& gpu) {
     const gpu::Program& program = binary_.program;
     const std::string doing = "loading " + job().function.name;
-    cuda::Handle module = nullptr;
-    if (driver_.loadModule(&module, binary_.cubin.c_str()) != 0) {
-      // A `ptxas` may be newer than the driver, which can always assemble the PTX itself.
-      cuda::check(driver_.loadModule(&module, job().compileForGpu({}).ptx.c_str()), doing);
-    }
+    const cuda::Handle module = loadModule(doing);
     cuda::check(driver_.getFunction(&function_, module, program.entry.c_str()), doing);
     if (!program.tensorMaps.empty()) {
       cuda::check(driver_.getGlobal(&anchor_, nullptr, module, gpu::kTensorMapAnchor), doing);
@@ -142,10 +161,10 @@ class GpuExecutable final : public Executable {
       extents[axis] = std::clamp<int64_t>(evaluate(recipe.extents[axis], values), 1, INT32_MAX);
       if (axis + 1 < rank) strides[axis] = evaluate(recipe.strides[axis], values);
     }
-    cuda::check(driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, anchor_, extents,
-                                        strides, box, kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes),
-                                        getenv("PROMO") ? atoi(getenv("PROMO")) : cuda::kPromoteTo128Bytes, 0),
-                "encoding a tensor map");
+    cuda::check(
+        driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, anchor_, extents, strides, box,
+                                kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes), cuda::kPromoteTo128Bytes, 0),
+        "encoding a tensor map");
   }
 
   void showForms(const Observer& observe) const override {

@@ -15,6 +15,7 @@ sys.path.append(str(BENCH))
 
 from run import load_kernels  # noqa: E402
 
+pytestmark = pytest.mark.tuned
 kernels = load_kernels("despina", BENCH / "kernels.py")
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
@@ -95,6 +96,7 @@ def tiles(m, n, warps, stages, dtype):
     [
         pytest.param((256, 256, 320), f16, (128, 256, 8, 3), "", id="tidy"),
         pytest.param((256, 256, 128), f16, (256, 128, 8, 3), "", id="tall"),
+        pytest.param((64, 256, 128), f16, (64, 256, 4, 3), "", id="wider-than-a-thread-starts-with"),
         pytest.param((272, 400, 192), f16, (64, 128, 4, 4), "", id="many-tiles"),
         pytest.param((144, 208, 336), bf16, (128, 128, 4, 4), "wrap", id="wrap"),
         pytest.param((150, 136, 200), f16, (128, 128, 4, 4), "", id="ragged"),

@@ -182,31 +182,15 @@ Status cuStreamIsCapturing(void*, int* status) {
   return guarded([&] { *status = 0; });
 }
 
-Status cuLinkCreate_v2(unsigned, int*, void**, std::string** state) {
-  return guarded([&] {
-    currentDevice();
-    *state = new std::string;
-  });
-}
-Status cuLinkAddData_v2(std::string* state, int, const char* data, size_t size, const char*, unsigned, int*, void**) {
-  return guarded([&] { state->append(data, strnlen(data, size)); });
-}
-Status cuLinkComplete(std::string* state, void** image, size_t* size) {
-  *image = state->data();
-  *size = state->size() + 1;
-  return Status::Success;
-}
-Status cuLinkDestroy(std::string* state) {
-  delete state;
-  return Status::Success;
-}
-
 Status cuModuleLoadData(Module** module, const char* image) {
   return guarded([&] {
     *module = new Module{&currentDevice(), Program(image)};
     require((*module)->program.syntax.target <= currentDevice().architecture, "the PTX is for a later architecture",
             Status::InvalidPtx);
   });
+}
+Status cuModuleLoadDataEx(Module** module, const char* image, unsigned, int*, void**) {
+  return cuModuleLoadData(module, image);
 }
 Status cuModuleUnload(Module* module) {
   return guarded([&] { delete module; });

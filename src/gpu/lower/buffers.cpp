@@ -122,8 +122,7 @@ void Buffers::acquire(int buffer) {
   if (acquired.isProduced()) {
     const Cursor& head = heads_[acquired.ring];
     addresses_[buffer] = slotAddress(rings_.places[acquired.ring].slots, acquired.ring, head.slot);
-    signals_[buffer] = {barrierAddress(acquired.ring, head.slot, true), code_.variable(head.phase)};
-    waitUntilFull(buffer);
+    wait(barrierAddress(acquired.ring, head.slot, true), head.phase);
     advance(head, plan_.rings[acquired.ring].slots);
     const bool isOperand =
         std::any_of(plan_.dots.begin(), plan_.dots.end(), [&](const auto& each) { return each.second.reads(buffer); });
@@ -132,8 +131,6 @@ void Buffers::acquire(int buffer) {
   if (acquired.isRead)
     role_.bind(acquired.value, readShared(role_.threads, tile(buffer), role_.layouts.of(acquired.value)));
 }
-
-void Buffers::waitUntilFull(int buffer) { wait(signals_.at(buffer).first, signals_.at(buffer).second); }
 
 void Buffers::stash(int buffer) {
   const Buffer& stashed = plan_.buffers[buffer];

@@ -31,9 +31,6 @@ class Buffers {
   void acquire(int buffer);
   void release(int buffer, Operand condition = truth(true));
 
-  /// For a buffer from the producer that has been acquired.
-  void waitUntilFull(int buffer);
-
   void prime(ir::OpId loop);
   void refill(ir::OpId loop);
   void drain(ir::OpId loop);
@@ -74,8 +71,6 @@ class Buffers {
   /// By buffer: its current address, and the offset of what was allocated for it.
   Operands addresses_;
   std::vector<int> offsets_;
-  /// By buffer: the barrier and the phase on which it was acquired.
-  std::map<int, std::pair<Operand, Operand>> signals_;
   std::map<ir::OpId, Pipeline> pipelines_;
 };
 

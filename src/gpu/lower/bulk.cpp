@@ -181,7 +181,8 @@ void BulkStores::copyOut(OpId id, const Store& store, const Tile& tile) {
 }
 
 void BulkStores::finish() {
-  if (!stores_.empty()) role_.code.emit("{}cp.async.bulk.wait_group 0", role_.code.guard(role_.threads.elect()));
+  // Only shared memory must outlast the copies. The launch as a whole waits for their writes.
+  if (!stores_.empty()) role_.code.emit("{}cp.async.bulk.wait_group.read 0", role_.code.guard(role_.threads.elect()));
 }
 
 }  // namespace despina::gpu

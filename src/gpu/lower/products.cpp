@@ -139,7 +139,6 @@ Tile multiply(Role& role, const Buffers& buffers, OpId dot) {
 }
 
 Tile issueWgmma(Role& role, const Buffers& buffers, OpId dot, const Tile* into) {
-  constexpr int kMostColumns = 256;
   Code& code = role.code;
   const Op& op = role.fn.op(dot);
   const DotPlan& plan = role.plan.dots.at(dot);
@@ -155,7 +154,7 @@ Tile issueWgmma(Role& role, const Buffers& buffers, OpId dot, const Tile* into) 
   }
 
   const uint32_t columnBits = span(axisBits(role.fn.shape(op.result()), plan.right.ownAxis));
-  const int columns = std::min(plan.accumulator.without(~columnBits).registerCount() * 4, kMostColumns);
+  const int columns = std::min(plan.accumulator.without(~columnBits).registerCount() * 4, role.registers.mostColumns());
   const size_t perInstruction = columns / 2;
   const std::string opcode =
       format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{}", columns, plan.depthStep,

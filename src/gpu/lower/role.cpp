@@ -42,8 +42,14 @@ uint32_t evenBits(const Kernel& kernel, const Op& op) {
 
 }  // namespace
 
-Role::Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Threads& threads)
-    : kernel(kernel), fn(kernel.fn), plan(plan), layouts(layouts), threads(threads), code(threads.code) {
+Role::Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Registers registers, Threads& threads)
+    : kernel(kernel),
+      fn(kernel.fn),
+      plan(plan),
+      layouts(layouts),
+      registers(registers),
+      threads(threads),
+      code(threads.code) {
   enter(Function::body());
   const Values& parameters = fn.block(Function::body()).arguments;
   for (int i = 0; i < parameters.size(); ++i) bind(parameters[i], threads.module.parameter(i));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gpu/lower/threads.h"
+#include "gpu/plan/registers.h"
 #include "gpu/plan/schedule.h"
 
 namespace despina::gpu {
@@ -15,12 +16,13 @@ namespace despina::gpu {
 /// than moved, and how the producer and the prefetcher find addresses without a program of their own for it.
 class Role {
  public:
-  Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Threads& threads);
+  Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Registers registers, Threads& threads);
 
   const Kernel& kernel;
   const ir::Function& fn;
   const Plan& plan;
   const Layouts& layouts;
+  const Registers registers;
   Threads& threads;
   Code& code;
 

@@ -122,7 +122,6 @@ class StepLowering {
       case Step::Kind::Prime: return buffers_.prime(step.op);
       case Step::Kind::Refill: return buffers_.refill(step.op);
       case Step::Kind::Drain: return buffers_.drain(step.op);
-      case Step::Kind::Pin: return buffers_.waitUntilFull(step.buffer);
       case Step::Kind::TakeTurn: return threads_.takeTurn();
       case Step::Kind::PassTurn: return threads_.passTurn();
     }

@@ -21,9 +21,9 @@ std::string describeDot(const DotPlan& dot) {
 }
 
 void describeSteps(const Kernel& kernel, const Plan& plan, const Steps& steps, size_t indent, std::string& text) {
-  constexpr std::array<std::string_view, 14> kKinds = {
-      "run",          "issue", "await",  "fill",  "acquire",   "release",   "release previous",
-      "release last", "prime", "refill", "drain", "take turn", "pass turn", "pin"};
+  constexpr std::array<std::string_view, 13> kKinds = {
+      "run",          "issue", "await",  "fill",  "acquire",   "release",  "release previous",
+      "release last", "prime", "refill", "drain", "take turn", "pass turn"};
   for (const Step& step : steps) {
     const ir::Op* op = step.kind <= Step::Kind::Issue ? &kernel.fn.op(step.op) : nullptr;
     const bool isScalar = op && op->regions.empty() && !op->results.empty() && kernel.fn.type(op->result()).isScalar();

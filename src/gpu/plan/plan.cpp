@@ -28,6 +28,10 @@ bool Plan::hasProducer() const {
   return std::any_of(buffers.begin(), buffers.end(), [](const Buffer& buffer) { return buffer.isProduced(); });
 }
 
+bool Plan::producerCopiesItself() const {
+  return std::any_of(rings.begin(), rings.end(), [](const Ring& ring) { return ring.feed == Feed::Producer; });
+}
+
 bool Plan::usesWgmma() const {
   return std::any_of(dots.begin(), dots.end(), [](const auto& each) { return each.second.unit == Unit::Wgmma; });
 }

@@ -78,8 +78,6 @@ struct Wishes {
   int warps = 0;
   /// The slots of a ring in a loop; below 2, nothing is loaded ahead.
   int stages = 0;
-  /// Shared memory for results on their way out through the copy engine.
-  int storeBytes = 64 * 1024;
 };
 
 /// The decisions about a kernel as a whole: its warps and their roles, what lives in shared memory, and how.
@@ -95,6 +93,7 @@ struct Plan {
   std::set<ir::OpId> producerControl;
 
   bool hasProducer() const;
+  bool producerCopiesItself() const;
   bool usesWgmma() const;
   /// The buffer into which this load goes, or -1.
   int bufferOf(ir::OpId load) const;

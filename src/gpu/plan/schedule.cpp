@@ -135,7 +135,6 @@ class BlockScheduler {
 
   void schedule() {
     steps_.clear();
-    wasLeftRunning_ = false;
     for (Lifetime& lifetime : lifetimes_) lifetime.isHeld = false;
     if (hasPrefetch(owner_)) steps_.push_back({Kind::Refill, owner_});
     for (position_ = 0; position_ < ops_.size(); ++position_) {
@@ -191,13 +190,7 @@ class BlockScheduler {
   void await(Predicate isNeeded) {
     const auto youngest = std::find_if(inFlight_.rbegin(), inFlight_.rend(), isNeeded);
     if (youngest == inFlight_.rend()) return;
-    // The assembler would move this wait up, above the work that the product was left running beside.
-    const int right = plan_.dots.at(youngest->dot).right.buffer;
-    if (wasLeftRunning_ && !youngest->isPrevious && plan_.buffers[right].isProduced() && !getenv("NO_PIN")) {
-      steps_.push_back({.kind = Kind::Pin, .buffer = right});
-    }
     inFlight_.erase(inFlight_.begin(), youngest.base());
-    wasLeftRunning_ = !inFlight_.empty();
     steps_.push_back({.kind = Kind::Await, .count = static_cast<int>(inFlight_.size())});
     releaseBuffers(position_ - 1);
   }
@@ -311,8 +304,6 @@ class BlockScheduler {
   std::deque<Product> inFlight_;
   Steps steps_;
   int position_ = 0;
-  /// Whether the last wait left products in flight.
-  bool wasLeftRunning_ = false;
 };
 
 Steps scheduleProducer(const Kernel& kernel, const Plan& plan, BlockId block) {
@@ -370,8 +361,7 @@ bool addTurns(Steps& steps, bool isLoopBody, const Context& context) {
 Schedule makeSchedule(const Kernel& kernel, const Plan& plan, const Layouts& layouts) {
   const Context context(kernel, plan, layouts);
   Schedule schedule{BlockScheduler(context, Function::body()).run(), scheduleProducer(kernel, plan, Function::body())};
-  if (plan.warps == 2 * kWarpsPerGroup && !getenv("NO_TURNS"))
-    schedule.takesTurns = addTurns(schedule.consumer, false, context);
+  if (plan.warps == 2 * kWarpsPerGroup) schedule.takesTurns = addTurns(schedule.consumer, false, context);
   return schedule;
 }
 

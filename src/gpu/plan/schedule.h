@@ -35,8 +35,6 @@ struct Step {
     /// Two warpgroups take turns to issue their products, so that one computes on its results while the other's run.
     TakeTurn,
     PassTurn,
-    /// Waits again for `buffer`, which is already full. The assembler moves nothing across that.
-    Pin,
   };
 
   Kind kind = Kind::Run;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <utility>
 
 #include "gpu/plan/kernel.h"
@@ -69,8 +68,6 @@ std::array<Trend, 3> workTrends(const Function& fn) {
     for (const OpId dot : kernel.dots) {
       for (OpId outer = kernel.structure.parentOf(dot); outer != kNoOp; outer = kernel.structure.parentOf(outer)) {
         const Op& op = fn.op(outer);
-        if (op.kind == OpKind::If && getenv("PERSIST_IF")) continue;
-
         work[axis] = work[axis] | (op.kind == OpKind::While ? kErratic : trends.of(op.operands[0]));
       }
     }

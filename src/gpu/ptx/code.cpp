@@ -95,16 +95,6 @@ void Code::define(Operands results, std::string text) {
 
 void Code::verbatim(std::string text) { scopes_[depth_].instructions.push_back({std::move(text)}); }
 
-Code::Placeholder Code::reserve() {
-  DESPINA_CHECK(depth_ == 0);
-  verbatim("");
-  return Placeholder{scopes_[0].instructions.size() - 1};
-}
-
-void Code::settle(Placeholder place, const std::string& text) {
-  scopes_[0].instructions[static_cast<size_t>(place)].text = "  " + text + ";";
-}
-
 std::string Code::guard(Operand condition) { return condition.is(1) ? "" : format("@{} ", inRegister(condition)); }
 
 std::string Code::vector(std::span<const Operand> operands) {

@@ -45,11 +45,6 @@ class Code {
   /// A line that is no instruction, such as a label or a brace.
   void verbatim(std::string text);
 
-  /// Room for an instruction, in the outermost scope, that can be chosen only later.
-  enum class Placeholder : size_t {};
-  Placeholder reserve();
-  void settle(Placeholder place, const std::string& text);
-
   /// "@%p " to put before an instruction, or nothing if the condition is plainly true.
   std::string guard(Operand condition);
   /// "{%r1, %r2}"

@@ -1,0 +1,115 @@
+#include "gpu/plan/registers.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/control.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kRegistersPerMultiprocessor = 65536;
+constexpr int kMostRegisters = 255;
+/// For addresses, counters and temporaries.
+constexpr int kOverhead = 32;
+
+/// Registers are handed out eight at a time.
+int rounded(int registers) { return std::min(registers, kMostRegisters) / 8 * 8; }
+
+/// How many registers hold tiles at each point, with the operations numbered in the order of the text.
+class Pressure {
+ public:
+  Pressure(const Kernel& kernel, const Plan& plan, const Layouts& layouts)
+      : kernel_(kernel), fn_(kernel.fn), plan_(plan), layouts_(layouts) {
+    number(Function::body());
+  }
+
+  int peak() const {
+    std::vector<int> changes(clock_ + 1);
+    const auto hold = [&](ValueId value, int from) {
+      if (fn_.type(value).isScalar() || layouts_.isOnDemand[value]) return;
+      const int registers = layouts_.of(value).registerCount() * bitWidth(fn_.dtype(value)) / 32;
+      changes[from] += registers;
+      changes[std::max(from, lastUse(value, value))] -= registers;
+    };
+    fn_.walk(Function::body(), [&](OpId id) {
+      for (const ValueId result : fn_.op(id).results) hold(result, ends_[id]);
+      for (const BlockId region : fn_.op(id).regions) {
+        for (const ValueId argument : fn_.block(region).arguments) hold(argument, begins_[fn_.block(region).ops[0]]);
+      }
+    });
+    std::partial_sum(changes.begin(), changes.end(), changes.begin());
+    return *std::max_element(changes.begin(), changes.end());
+  }
+
+ private:
+  void number(BlockId block) {
+    for (const OpId id : fn_.block(block).ops) {
+      begins_[id] = ++clock_;
+      for (const BlockId region : fn_.op(id).regions) number(region);
+      ends_[id] = clock_;
+    }
+  }
+
+  /// Of the registers of `held`, by way of `value`, which is `held` or a view of it.
+  int lastUse(ValueId held, ValueId value) const {
+    int last = 0;
+    for (const analysis::Use use : kernel_.structure.uses(value)) {
+      const Op& user = fn_.op(use.op);
+      if (user.results.size() == 1 && layouts_.isOnDemand[user.result()]) {
+        last = std::max(last, lastUse(held, user.result()));
+        continue;
+      }
+      if (user.kind == OpKind::Dot && use.operand < 2) {
+        const DotPlan& dot = plan_.dots.at(use.op);
+        if ((dot.left.value == value ? dot.left : dot.right).buffer >= 0) continue;
+        // The product may stay in flight.
+        last = std::max(last, begins_[fn_.block(kernel_.structure.blockOf(use.op)).ops.back()]);
+      }
+      last = std::max(last, begins_[use.op]);
+      for (OpId outer = kernel_.structure.parentOf(use.op); outer != kNoOp; outer = kernel_.structure.parentOf(outer)) {
+        if (isLoop(fn_.op(outer).kind) && !kernel_.structure.isWithin(held, outer)) last = std::max(last, ends_[outer]);
+      }
+    }
+    return last;
+  }
+
+  const Kernel& kernel_;
+  const Function& fn_;
+  const Plan& plan_;
+  const Layouts& layouts_;
+  IdMap<OpId, int> begins_;
+  IdMap<OpId, int> ends_;
+  int clock_ = 0;
+};
+
+}  // namespace
+
+Registers Registers::share(const Plan& plan, int blocks, int needed) {
+  const int producers = plan.hasProducer() ? kWarpsPerGroup : 0;
+  const int warps = plan.warps + producers;
+  const int equal = kRegistersPerMultiprocessor / blocks / warps / kWarpSize;
+  Registers shares{.atLaunch = equal >= kMostRegisters ? kMostRegisters : rounded(equal)};
+  // The producer is kept short only if the others may be in need.
+  for (const int wanted : {40, 24}) {
+    shares.producer = std::min(plan.producerCopiesItself() ? 2 * wanted + 8 : wanted, shares.atLaunch);
+    shares.consumer = rounded((shares.atLaunch * warps - shares.producer * producers) / plan.warps);
+    if (shares.consumer >= needed + kOverhead / 2) break;
+  }
+  return shares;
+}
+
+int Registers::mostColumns() const {
+  // A thread holds half a register for each column.
+  return 2 * static_cast<int>(std::bit_floor<unsigned>(std::max(atLaunch - kOverhead, 8)));
+}
+
+int estimateRegisters(const Kernel& kernel, const Plan& plan, const Layouts& layouts) {
+  // Fitted to the least with which the assembler keeps attention's products asynchronous.
+  return Pressure(kernel, plan, layouts).peak() * 9 / 8 + kOverhead + 4;
+}
+
+}  // namespace despina::gpu

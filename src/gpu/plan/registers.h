@@ -1,0 +1,24 @@
+#pragma once
+
+#include "gpu/plan/layouts.h"
+
+namespace despina::gpu {
+
+/// How many registers each thread has. A block starts with equal shares; a producer then gives most of its own away.
+struct Registers {
+  int atLaunch = 0;
+  int producer = 0;
+  int consumer = 0;
+
+  /// The shares when `blocks` blocks are resident on one multiprocessor, and a computing thread wants `needed`.
+  static Registers share(const Plan& plan, int blocks, int needed);
+
+  bool areHandedOver() const { return consumer > atLaunch; }
+  /// The most columns of one `wgmma`. The assembler wants its operands to fit in what a thread starts with.
+  int mostColumns() const;
+};
+
+/// A guess at how many registers a computing thread needs if it is not to spill.
+int estimateRegisters(const Kernel& kernel, const Plan& plan, const Layouts& layouts);
+
+}  // namespace despina::gpu
