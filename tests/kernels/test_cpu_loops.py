@@ -1,4 +1,6 @@
-"""Cases on the borders of what the CPU back end rearranges: merged steps of a product, and stores that skip the caches."""
+"""Cases on the borders of what the CPU back end rearranges: products, reductions, and stores that skip the caches."""
+
+import itertools
 
 import pytest
 import torch
@@ -54,6 +56,31 @@ def test_masked_zeros_times_infinity_are_not_skipped(device):
     kernel[(1,)](a, b, c, 5)
     assert c[:, 3].isnan().all()
     assert (c[:, 4] == 5).all()
+
+
+@despina.jit(do_not_specialize=["rows", "columns", "limit"])
+def reductions(X, Out, rows, columns, limit, other, AXIS: tl.constexpr):
+    """Past `rows`, `columns` and `limit`, the tile stops varying, but is not zero."""
+    r, c = tl.arange(0, 24)[:, None], tl.arange(0, 80)[None, :]
+    x = tl.load(X + r * 80 + c, mask=(r < rows) & (c < columns), other=other)
+    y = tl.where((c if AXIS else r) >= limit, 3, x * x + (r if AXIS else c))
+    i = tl.arange(0, 24 if AXIS else 80)
+    for n, result in enumerate((tl.sum(x, AXIS), tl.sum(y, AXIS), tl.min(y, AXIS), tl.argmax(y, AXIS))):
+        tl.store(Out + n * 80 + i, result, mask=i < 23)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("dtype", "other"), [(torch.float32, -2.0), (torch.float32, torch.inf), (torch.int32, 9)])
+def test_a_reduction_counts_all_of_a_masked_tail(device, axis, dtype, other):
+    x = torch.randint(-5, 6, (24, 80)).to(dtype)
+    r, c = torch.arange(24)[:, None], torch.arange(80)[None, :]
+    for rows, columns, limit in itertools.product((-1, 0, 3, 4, 22, 23, 24), (-9, 0, 32, 79, 80, 99), (-1, 7, 23, 90)):
+        out = torch.zeros(4, 80, dtype=dtype)
+        reductions[(1,)](x, out, rows, columns, limit, other, axis)
+        loaded = torch.where((r < rows) & (c < columns), x, other)
+        y = torch.where((c if axis else r) >= limit, 3, loaded * loaded + (r if axis else c))
+        expected = torch.stack([loaded.sum(axis), y.sum(axis), y.amin(axis), y.argmax(axis)])
+        assert torch.equal(out[:, :23], expected[:, :23].to(dtype)), (rows, columns, limit)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int8])

@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "cpu/lower/operations.h"
 #include "cpu/lower/streaming.h"
+#include "cpu/machine/arithmetic.h"
 #include "cpu/machine/convert.h"
 #include "ir/combiner.h"
 
@@ -8,6 +11,11 @@ namespace despina::cpu {
 using namespace ir;
 
 namespace {
+
+/// Rows that a light reduction reads side by side. Memory serves several streams faster than one, and what the rows
+/// have in common is read once.
+constexpr int kBandHeight = 4;
+constexpr int kMostWeightInBands = 8;
 
 /// Lowers a `reduce` or a `scan`. It works on tuples: one register for each operand.
 class Combination {
@@ -25,10 +33,11 @@ class Combination {
 
   void reduce() {
     if (nest_.axis == axis_) {
-      reduceAlongLanes();
+      inBands(innermostOtherAxis(), [&](Nest& nest) { reduceAlongLanes(nest); });
     } else {
-      combineRows();
+      inBands(axis_, [&](Nest& nest) { reduceRows(nest); });
     }
+    if (context_.tails.ofReduction(op_) && simpleCombiner(context_.fn, op_) == OpKind::Add) addTail();
     bindResults();
   }
 
@@ -36,7 +45,7 @@ class Combination {
     if (nest_.axis == axis_) {
       scanAlongLanes();
     } else {
-      combineRows();
+      scanRows();
     }
     bindResults();
   }
@@ -77,7 +86,7 @@ class Combination {
   }
 
   Tuple operandsAt(Step& step, const Point& at) {
-    nextTiles_.prefetch(step);
+    nextTiles_.prefetch(at, step.lanes);
     return each([&](size_t i) { return code_.spread(step.element(op_.operands[i], at), step.lanes); });
   }
 
@@ -118,49 +127,106 @@ class Combination {
     return point;
   }
 
+  int innermostOtherAxis() const {
+    Shape others = shape_;
+    others[axis_] = 1;
+    return innermostAxis(others);
+  }
+
+  /// Splits the nest into one that takes whole bands of rows along `axis`, and one for the rows that are left.
+  void inBands(int axis, const std::function<void(Nest&)>& reduceNest) {
+    Nest rest = nest_;
+    if (axis != kNoAxis && nest_.axis != kNoAxis && shape_[axis] >= kBandHeight &&
+        context_.fusion.weigh(op_.operands) <= kMostWeightInBands) {
+      Nest bands = nest_;
+      bands.bandAxis = axis;
+      bands.bandHeight = kBandHeight;
+      bands.interiorLanes = std::min(nest_.interiorLanes, 2 * nest_.lanes);
+      rest.begins[axis] = bands.ends[axis] = code_.roundDown(nest_.ends[axis], kBandHeight);
+      reduceNest(bands);
+      if (rest.begins[axis].known && rest.begins[axis].known == rest.ends[axis].known) return;
+    }
+    reduceNest(rest);
+  }
+
   /// Each lane has its own running value, so the interior has several vectors of them in flight. Without a known
   /// identity there is one vector, which starts as the row's first; that one is always full.
-  void reduceAlongLanes() {
+  void reduceAlongLanes(Nest& nest) {
     const std::optional<OpKind> simple = simpleCombiner(context_.fn, op_);
-    if (!simple) nest_.interiorLanes = nest_.lanes;
-    std::vector<Variable> interior;
-    std::vector<Variable> edge;
+    if (!simple) nest.interiorLanes = nest.lanes;
+    std::vector<std::vector<Variable>> interior(nest.bandHeight);
+    std::vector<std::vector<Variable>> edge(nest.bandHeight);
     bool hasEdge = false;
-    nest_.beforeRow = [&](const Regs&) {
-      interior = variables(nest_.interiorLanes, simple);
-      edge = simple ? variables(nest_.lanes, simple) : interior;
+    nest.beforeRow = [&](const Regs&) {
+      for (int row = 0; row < nest.bandHeight; ++row) {
+        interior[row] = variables(nest.interiorLanes, simple);
+        edge[row] = simple ? variables(nest.lanes, simple) : interior[row];
+      }
     };
-    nest_.afterRow = [&](const Regs& index) {
-      Tuple total = fold(get(interior), nest_.lanes);
-      if (simple && hasEdge) total = combine(total, get(edge));
-      Step single(context_);
-      write(single, withoutAxis({index}), fold(total, 1));
+    nest.afterRow = [&](const Regs& index) {
+      for (int row = 0; row < nest.bandHeight; ++row) {
+        Tuple total = fold(get(interior[row]), nest.lanes);
+        if (simple && hasEdge) total = combine(total, get(edge[row]));
+        Step single(context_, nullptr, {index}, 1, true);
+        write(single, withoutAxis(single.below(nest.bandAxis, row)), fold(total, 1));
+      }
     };
-    sweep(context_, nest_, [&](Step& step) {
+    sweep(context_, nest, [&](Step& step) {
       hasEdge = hasEdge || !step.isInterior;
-      const std::vector<Variable>& running = step.isInterior ? interior : edge;
-      const Tuple before = get(running);
-      const Tuple fresh = operandsAt(step, step.point);
-      const Tuple after = select(step.live, combine(before, fresh), before);
-      set(running, simple ? after : select(code_.equal(step.point.index[axis_], 0), fresh, after));
+      for (int row = 0; row < nest.bandHeight; ++row) {
+        const std::vector<Variable>& running = step.isInterior ? interior[row] : edge[row];
+        const Tuple before = get(running);
+        const Tuple fresh = operandsAt(step, step.below(nest.bandAxis, row));
+        const Tuple after = select(step.live, combine(before, fresh), before);
+        set(running, simple ? after : select(code_.equal(step.point.index[axis_], 0), fresh, after));
+      }
     });
   }
 
-  /// The lanes run along another axis, so each row is simply combined with the results so far.
-  void combineRows() {
+  Tuple resultsAt(Step& step, const Point& at) {
+    return each([&](size_t i) { return step.read(results_[i], at); });
+  }
+
+  /// The lanes run along another axis, so each band is simply combined with the results so far.
+  void reduceRows(const Nest& nest) {
+    sweep(context_, nest, [&](Step& step) {
+      Tuple fresh = operandsAt(step, step.point);
+      for (int row = 1; row < nest.bandHeight; ++row) fresh = combine(fresh, operandsAt(step, step.below(axis_, row)));
+      const Point to = withoutAxis(step.point);
+      write(step, to, select(code_.equal(step.point.index[axis_], 0), fresh, combine(resultsAt(step, to), fresh)));
+    });
+  }
+
+  /// The nest has stopped after the first element of the operand's tail. The others equal that one.
+  void addTail() {
+    const ValueId operand = op_.operands[0];
+    const DType type = context_.fn.dtype(operand);
+    const Reg count = code_.subtract(shape_[axis_], nest_.ends[axis_]);
+    Nest last(context_, shape_, nest_.ends, nest_.axis == axis_ ? kNoAxis : nest_.axis, op_.operands);
+    last.interiorLanes = last.lanes;
+    last.begins[axis_] = code_.subtract(nest_.ends[axis_], 1);
+    code_.when(code_.less(0, count), [&] {
+      const Reg factor = cast(code_, count, DType::I64, type);
+      sweep(context_, last, [&](Step& step) {
+        const Reg tail = arithmetic(code_, OpKind::Mul, type, {step.element(operand), factor});
+        const Point to = withoutAxis(step.point);
+        write(step, to, combine({tail}, resultsAt(step, to)));
+      });
+    });
+  }
+
+  /// The lanes run along another axis, so each row is combined with the results of the one before.
+  void scanRows() {
     const bool isReversed = op_.attributes.reverse;
     const int64_t first = isReversed ? shape_[axis_] - 1 : 0;
     if (isReversed) nest_.reversedAxis = axis_;
     sweep(context_, nest_, [&](Step& step) {
       const Reg& index = step.point.index[axis_];
       const Reg isFirst = code_.equal(index, first);
-      const Point to = op_.kind == OpKind::Reduce ? withoutAxis(step.point) : step.point;
-      Point from = to;
-      if (op_.kind == OpKind::Scan)
-        from.index[axis_] = code_.select(isFirst, index, code_.add(index, isReversed ? 1 : -1));
+      Point from = step.point;
+      from.index[axis_] = code_.select(isFirst, index, code_.add(index, isReversed ? 1 : -1));
       const Tuple fresh = operandsAt(step, step.point);
-      write(step, to,
-            select(isFirst, fresh, combine(each([&](size_t i) { return step.read(results_[i], from); }), fresh)));
+      write(step, step.point, select(isFirst, fresh, combine(resultsAt(step, from), fresh)));
     });
   }
 
@@ -205,7 +271,7 @@ class Combination {
     const int lanes = nest_.lanes;
     if (size % lanes != 0 || results_[0].strides[axis_] != 1) {
       nest_.axis = kNoAxis;
-      return combineRows();
+      return scanRows();
     }
     const auto flip = [&](const Tuple& tuple) {
       return each([&](size_t i) {
@@ -219,7 +285,7 @@ class Combination {
     sweep(context_, nest_, [&](Step& step) {
       Point at = step.point;
       at.index[axis_] = code_.subtract(size - lanes, at.index[axis_]);
-      const Tuple fresh = flip(each([&](size_t i) { return step.read(results_[i], at); }));
+      const Tuple fresh = flip(resultsAt(step, at));
       write(step, at, flip(continueScan(carry, fresh, code_.equal(step.point.index[axis_], 0))));
     });
   }

@@ -18,7 +18,8 @@ Context::Context(const Function& fn, Module& module)
     : fn(fn),
       structure(fn),
       order(fn, structure),
-      demand(fn, structure, order),
+      tails(fn, order),
+      demand(fn, structure, order, tails),
       fusion(fn, structure, order),
       prefetchPlan(planPrefetching(fn, order, fusion)),
       target(module.target),
@@ -123,8 +124,15 @@ Buffer Context::allocate(const Type& type, int lastUse) {
 Regs Context::extents(const Shape& shape, const std::optional<Demand::Ends>& ends) {
   Regs all(shape.size());
   for (size_t axis = 0; ends && axis < shape.size(); ++axis) {
-    const ValueId end = (*ends)[axis];
-    all[axis] = end == kNoValue ? Reg(shape[axis]) : code.clamp(scalar(end), 0, shape[axis]);
+    std::optional<Reg> greatest;
+    for (const Demand::Limit& limit : (*ends)[axis]) {
+      const std::optional<int64_t> known = fn.constantInteger(limit.at);
+      const Reg at = known ? Reg(*known) : code.resize(scalar(limit.at), Kind::I64, true);
+      const int64_t extra = limit.isInclusive ? 1 : 0;
+      const Reg end = code.add(code.clamp(at, 0, shape[axis] - extra), extra);
+      greatest = greatest ? code.max(*greatest, end) : end;
+    }
+    all[axis] = greatest.value_or(shape[axis]);
   }
   return all;
 }

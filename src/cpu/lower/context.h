@@ -18,6 +18,7 @@ class Context {
   const ir::Function& fn;
   const analysis::Structure structure;
   const Order order;
+  const Tails tails;
   const Demand demand;
   const Fusion fusion;
   PrefetchPlan prefetchPlan;

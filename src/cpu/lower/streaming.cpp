@@ -98,27 +98,36 @@ NextTiles::NextTiles(Context& context, const Shape& shape) : code_(context.code)
   }
 }
 
-void NextTiles::prefetch(const Step& step) {
-  if (boxes_.empty() || step.point.axis == kNoAxis) return;
-  const std::vector<int64_t> ownStrides = denseStrides(shape_, step.point.axis);
-  Reg place = 0;
-  for (size_t axis = 0; axis < shape_.size(); ++axis)
-    place = code_.add(place, code_.multiply(step.point.index[axis], ownStrides[axis]));
+void NextTiles::prefetch(const Point& point, int lanes) {
+  if (point.axis == kNoAxis) return;
   for (const Box& box : boxes_) {
     const int size = byteSize(box.type.dtype);
-    const std::vector<int64_t> strides = denseStrides(box.type.shape, box.along);
-    for (int64_t lane = 0; lane < step.lanes; lane += kCacheLine / size) {
+    for (int64_t lane = 0; lane < lanes; lane += kCacheLine / size) {
+      Point own = point;
+      own.index[own.axis] = code_.add(own.index[own.axis], lane);
+      const Regs index = counterpart(own, box);
       Reg address = box.origin;
-      for (int axis = 0; axis < box.type.rank(); ++axis) {
-        Reg index = code_.add(place, lane);
-        if (strides[axis] > 1) index = code_.binary("udiv", index, strides[axis]);
-        if (strides[axis] * box.type.shape[axis] < box.type.elementCount())
-          index = code_.binary("urem", index, box.type.shape[axis]);
-        address = code_.advance(address, code_.multiply(index, box.strides[axis]), size);
-      }
+      for (size_t axis = 0; axis < index.size(); ++axis)
+        address = code_.advance(address, code_.multiply(index[axis], box.strides[axis]), size);
       code_.prefetch(address);
     }
   }
+}
+
+Regs NextTiles::counterpart(const Point& point, const Box& box) {
+  if (box.type.shape == shape_ && box.along == point.axis) return point.index;
+  const std::vector<int64_t> ownStrides = denseStrides(shape_, point.axis);
+  Reg place = 0;
+  for (size_t axis = 0; axis < shape_.size(); ++axis)
+    place = code_.add(place, code_.multiply(point.index[axis], ownStrides[axis]));
+  const std::vector<int64_t> strides = denseStrides(box.type.shape, box.along);
+  Regs index;
+  for (int axis = 0; axis < box.type.rank(); ++axis) {
+    index.push_back(strides[axis] > 1 ? code_.binary("udiv", place, strides[axis]) : place);
+    if (strides[axis] * box.type.shape[axis] < box.type.elementCount())
+      index.back() = code_.binary("urem", index.back(), box.type.shape[axis]);
+  }
+  return index;
 }
 
 }  // namespace despina::cpu

@@ -20,7 +20,8 @@ class NextTiles {
   /// For the nest of the operation being lowered.
   NextTiles(Context& context, const ir::Shape& shape);
 
-  void prefetch(const Step& step);
+  void prefetch(const Step& step) { prefetch(step.point, step.lanes); }
+  void prefetch(const Point& point, int lanes);
 
  private:
   struct Box {
@@ -29,6 +30,9 @@ class NextTiles {
     Reg origin;
     Regs strides;
   };
+
+  /// The element of the box that is as far through it as the point is through the nest.
+  Regs counterpart(const Point& point, const Box& box);
 
   Code& code_;
   ir::Shape shape_;

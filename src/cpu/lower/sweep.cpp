@@ -96,11 +96,12 @@ Nest::Nest(const Context& context, const Shape& shape, Regs ends, int axis, cons
   interiorLanes = std::min(lanes * unrolling, most);
 }
 
-void forEachIndex(Code& code, const Regs& begins, const Regs& ends, const std::function<void(const Regs&)>& body) {
+void forEachIndex(Code& code, const Regs& begins, const Regs& ends, const std::function<void(const Regs&)>& body,
+                  int bandAxis, int bandHeight) {
   Regs index = begins;
   const std::function<void(size_t)> loopFrom = [&](size_t axis) {
     if (axis == index.size()) return body(index);
-    code.loop(begins[axis], ends[axis], 1, [&](const Reg& i) {
+    code.loop(begins[axis], ends[axis], axis == bandAxis ? bandHeight : 1, [&](const Reg& i) {
       index[axis] = i;
       loopFrom(axis + 1);
     });
@@ -116,7 +117,7 @@ void sweep(Context& context, const Nest& nest, const std::function<void(Step&)>&
     begins[nest.axis] = 0;
     ends[nest.axis] = 1;
   }
-  forEachIndex(code, begins, ends, [&](Regs index) {
+  const auto visit = [&](Regs index) {
     if (const int axis = nest.reversedAxis; axis != kNoAxis)
       index[axis] = code.subtract(nest.shape[axis] - 1, index[axis]);
     if (nest.beforeRow) nest.beforeRow(index);
@@ -127,7 +128,8 @@ void sweep(Context& context, const Nest& nest, const std::function<void(Step&)>&
       sweepRow(context, nest, {index, nest.axis}, body);
     }
     if (nest.afterRow) nest.afterRow(index);
-  });
+  };
+  forEachIndex(code, begins, ends, visit, nest.bandAxis, nest.bandHeight);
 }
 
 Step::Step(Context& context, Row* row, Point point, int lanes, bool isInterior)
@@ -146,6 +148,15 @@ Step::Step(Context& context, Row* row, Point point, int lanes, bool isInterior)
 Reg Step::isBelow(const Reg& start, const Reg& bound) {
   const Reg count = code_.subtract(code_.clamp(bound, 0, row_->size), start);
   return code_.less(Reg::laneNumbers(Kind::I32, lanes), code_.resize(count, Kind::I32, true));
+}
+
+Point Step::below(int axis, int rows) {
+  Point moved = point;
+  if (rows > 0) {
+    code_.within(row_ ? row_->setUp : code_.currentBlock(),
+                 [&] { moved.index[axis] = code_.add(moved.index[axis], rows); });
+  }
+  return moved;
 }
 
 Reg Step::element(ValueId value, Point at) {

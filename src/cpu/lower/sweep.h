@@ -33,6 +33,9 @@ struct Nest {
   int interiorLanes = 1;
   /// An axis other than `axis` to go through backwards.
   int reversedAxis = kNoAxis;
+  /// Along this other axis, only every `bandHeight`-th row is visited, for a body that takes that many at once.
+  int bandAxis = kNoAxis;
+  int bandHeight = 1;
   /// Gives how many elements after the row's start the interior should begin, if it is not to begin at a multiple of
   /// the lanes. Such a nest must write to no buffer.
   std::function<Reg(const Point&)> lead;
@@ -59,6 +62,9 @@ class Step {
   const bool isInterior;
   /// Which lanes lie within the nest.
   Reg live;
+
+  /// The point, moved on by some rows along an axis other than the lanes'.
+  Point below(int axis, int rows);
 
   Reg element(ir::ValueId value) { return element(value, point); }
   Reg element(ir::ValueId value, Point at);
@@ -93,6 +99,7 @@ class Step {
 void sweep(Context& context, const Nest& nest, const std::function<void(Step&)>& body);
 
 /// Plain loops, the first axis outermost.
-void forEachIndex(Code& code, const Regs& begins, const Regs& ends, const std::function<void(const Regs&)>& body);
+void forEachIndex(Code& code, const Regs& begins, const Regs& ends, const std::function<void(const Regs&)>& body,
+                  int bandAxis = kNoAxis, int bandHeight = 1);
 
 }  // namespace despina::cpu

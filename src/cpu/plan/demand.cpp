@@ -1,5 +1,7 @@
 #include "cpu/plan/demand.h"
 
+#include <algorithm>
+
 #include "ir/access.h"
 
 namespace despina::cpu {
@@ -7,6 +9,8 @@ namespace despina::cpu {
 using namespace ir;
 
 namespace {
+
+constexpr size_t kMostLimits = 6;
 
 /// Widens `known` to take in `more`, and says whether that changed it.
 bool widen(std::optional<Demand::Ends>& known, const Demand::Ends& more) {
@@ -16,18 +20,22 @@ bool widen(std::optional<Demand::Ends>& known, const Demand::Ends& more) {
   }
   bool changed = false;
   for (size_t axis = 0; axis < more.size(); ++axis) {
-    ValueId& end = (*known)[axis];
-    if (end == more[axis] || end == kNoValue) continue;
-    end = kNoValue;
-    changed = true;
+    Demand::End& end = (*known)[axis];
+    const size_t before = end.size();
+    if (before == 0) continue;
+    for (const Demand::Limit& limit : more[axis]) {
+      if (std::find(end.begin(), end.end(), limit) == end.end()) end.push_back(limit);
+    }
+    if (more[axis].empty() || end.size() > kMostLimits) end.clear();
+    changed |= end.size() != before;
   }
   return changed;
 }
 
 }  // namespace
 
-Demand::Demand(const Function& fn, const analysis::Structure& structure, const Order& order)
-    : fn_(fn), structure_(structure), order_(order) {
+Demand::Demand(const Function& fn, const analysis::Structure& structure, const Order& order, const Tails& tails)
+    : fn_(fn), structure_(structure), order_(order), tails_(tails) {
   do {  // more than once only for values that loops carry
     changed_ = false;
     for (auto id = order.ops().rbegin(); id != order.ops().rend(); ++id) visit(*id);
@@ -40,15 +48,16 @@ void Demand::need(ValueId value, Ends ends) {
   const OpId definer = fn_.definerId(value);
   const OpId place = definer != kNoOp ? definer : structure_.ownerOf(structure_.blockOf(value));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    ValueId& end = ends[axis];
-    if (end == kNoValue) continue;
-    if (shape[axis] == 1 || fn_.constantInteger(end) >= shape[axis] || !order_.isComputableAt(end, place))
-      end = kNoValue;
+    const auto isOfNoUse = [&](const Limit& limit) {
+      const std::optional<int64_t> known = fn_.constantInteger(limit.at);
+      return known ? *known >= shape[axis] : !order_.isComputableAt(limit.at, place);
+    };
+    if (shape[axis] == 1 || std::any_of(ends[axis].begin(), ends[axis].end(), isOfNoUse)) ends[axis].clear();
   }
   changed_ |= widen(ends_[value], ends);
 }
 
-void Demand::needAll(ValueId value) { need(value, Ends(fn_.shape(value).size(), kNoValue)); }
+void Demand::needAll(ValueId value) { need(value, Ends(fn_.shape(value).size())); }
 
 std::optional<Demand::Ends> Demand::ofResults(const Op& op) const {
   std::optional<Ends> all;
@@ -61,16 +70,19 @@ std::optional<Demand::Ends> Demand::ofResults(const Op& op) const {
 
 std::optional<Demand::Ends> Demand::ofCombination(const Op& op) const {
   std::optional<Ends> ends = ofResults(op);
-  if (ends && op.kind == OpKind::Reduce) ends->insert(ends->begin() + op.attributes.axis, kNoValue);
-  if (ends && op.attributes.reverse) (*ends)[op.attributes.axis] = kNoValue;
+  if (ends && op.kind == OpKind::Reduce) {
+    End& end = *ends->emplace(ends->begin() + op.attributes.axis);
+    for (const ValueId start : tails_.ofReduction(op).value_or(Values{})) end.push_back({start, true});
+  }
+  if (ends && op.attributes.reverse) (*ends)[op.attributes.axis].clear();
   return ends;
 }
 
 void Demand::visitAccess(const Op& op) {
-  Ends ends(fn_.shape(op.operands[2]).size(), kNoValue);
+  Ends ends(fn_.shape(op.operands[2]).size());
   if (op.kind == OpKind::Store) {
     const Access access = Access::of(op);
-    for (size_t axis = 0; axis < access.box.size(); ++axis) ends[axis] = access.box[axis].end;
+    for (size_t axis = 0; axis < access.box.size(); ++axis) ends[axis] = {{access.box[axis].end}};
   }
   for (const ValueId operand : op.operands) need(operand, ends);
 }
@@ -78,8 +90,8 @@ void Demand::visitAccess(const Op& op) {
 void Demand::visitDot(const Op& op, const Ends& ends) {
   Ends rows = ends;
   Ends columns = ends;
-  rows.back() = kNoValue;
-  columns[ends.size() - 2] = kNoValue;
+  rows.back().clear();
+  columns[ends.size() - 2].clear();
   need(op.operands[0], rows);
   need(op.operands[1], columns);
   need(op.operands[2], ends);
@@ -113,7 +125,7 @@ void Demand::visit(OpId id) {
     case OpKind::Gather: needAll(op.operands[0]); return need(op.operands[1], *ends);
     case OpKind::Dot: return visitDot(op, *ends);
     case OpKind::Join: ends->pop_back(); break;
-    case OpKind::Split: ends->push_back(kNoValue); break;
+    case OpKind::Split: ends->emplace_back(); break;
     default: break;
   }
   for (const ValueId operand : op.operands) need(operand, *ends);

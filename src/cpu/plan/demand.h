@@ -2,20 +2,29 @@
 
 #include <optional>
 
-#include "cpu/plan/order.h"
+#include "cpu/plan/tails.h"
 
 namespace despina::cpu {
 
 /// Which part of each tile anything depends on. A store that is masked at `n` needs its value only below `n`, and that
-/// travels back through arithmetic, views, `dot` and carried values. The rest of a tile is never computed, and its
-/// place in a buffer holds rubbish.
+/// travels back through arithmetic, views, `dot` and carried values. A reduction needs its operand only up to the start
+/// of its tail. The rest of a tile is never computed, and its place in a buffer holds rubbish.
 class Demand {
  public:
-  /// Per axis: an i64 scalar, not clamped, at which the needed part ends; or kNoValue if all is needed. Each can be
-  /// worked out where the tile is defined.
-  using Ends = ir::Values;
+  /// The needed part of an axis is what lies below `at`; if `isInclusive`, also the element there, or else the first.
+  struct Limit {
+    /// A constant, or a scalar that can be worked out where the tile is defined. It is signed, and not clamped.
+    ir::ValueId at;
+    bool isInclusive = false;
 
-  Demand(const ir::Function& fn, const analysis::Structure& structure, const Order& order);
+    bool operator==(const Limit&) const = default;
+  };
+  /// The greatest counts. With none, all of the axis is needed.
+  using End = std::vector<Limit>;
+  /// One for each axis.
+  using Ends = std::vector<End>;
+
+  Demand(const ir::Function& fn, const analysis::Structure& structure, const Order& order, const Tails& tails);
 
   /// Nothing, if no element is needed.
   const std::optional<Ends>& of(ir::ValueId tile) const { return ends_[tile]; }
@@ -33,6 +42,7 @@ class Demand {
   const ir::Function& fn_;
   const analysis::Structure& structure_;
   const Order& order_;
+  const Tails& tails_;
   IdMap<ir::ValueId, std::optional<Ends>> ends_;
   bool changed_ = false;
 };

@@ -10,6 +10,7 @@ _LOG2_E = 1.4426950408889634
 _LN2 = 0.6931471805599453
 _LN2_REST = -1.9046542e-09  # what float32 loses of _LN2
 _TWO_PI = 6.283185307179586
+_WHOLE_IN_LOW_BITS = 1.5 * 2.0**23  # adding this rounds to a whole number, which is then the last bits of the sum
 
 _EXP2 = (1.0, 0.6931472, 0.24022648, 0.055503596, 0.009618499, 0.001339097, 0.0001532931)
 _EXP = (1.0, 1.0, 0.49999994, 0.16666521, 0.041668262, 0.00836867, 0.0013821024)
@@ -70,6 +71,16 @@ def _exp2(x):
     return _scale(_polynomial(bounded - power, _EXP2), power)
 
 
+def _moderate_exp2(x):
+    """For `x` within 120 of zero, where nothing can overflow or underflow. It does not pass NaN on."""
+    if tl._is_gpu():
+        return _exp2(x)
+    shifted = x + _WHOLE_IN_LOW_BITS
+    fraction = _polynomial(x - (shifted - _WHOLE_IN_LOW_BITS), _EXP2)
+    bits = fraction.to(tl.int32, bitcast=True) + (shifted.to(tl.int32, bitcast=True) << 23)
+    return bits.to(tl.float32, bitcast=True)
+
+
 def _exp(x):
     if tl._is_gpu():
         return _exp2(x * _LOG2_E)
@@ -106,16 +117,17 @@ def _log2(x):
 def _erf(x):
     size = _at_most(tl.abs(x), 4.0)
     near = _fma(size, _polynomial(size * size, _ERF), size)
-    far = 1.0 - _exp2(_polynomial(size, _LOG2_ERFC))
-    return _with_sign_of(tl.where(size < 0.85, near, far), x)
+    far = 1.0 - _moderate_exp2(_polynomial(size, _LOG2_ERFC))
+    return _with_sign_of(tl.where(size >= 0.85, far, near), x)
 
 
 def _tanh(x):
     size = tl.abs(x)
     square = x * x
     near = _fma(size * square, _polynomial(square, _TANH), size)
-    far = 1.0 - 2.0 / (_exp2(size * (2.0 * _LOG2_E)) + 1.0)
-    return _with_sign_of(tl.where(size < 0.625, near, far), x)
+    bounded = size if tl._is_gpu() else _at_most(size, 20.0)
+    far = 1.0 - 2.0 / (_moderate_exp2(bounded * (2.0 * _LOG2_E)) + 1.0)
+    return _with_sign_of(tl.where(size >= 0.625, far, near), x)
 
 
 def _turns_per_radian(size, ranges):
