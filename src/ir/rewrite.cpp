@@ -5,12 +5,15 @@
 namespace despina::ir {
 
 void forEachOp(Function& fn, const std::function<void(OpId, Builder&)>& visit, BlockId block) {
-  for (const OpId id : std::exchange(fn.block(block).ops, {})) {
-    Builder out(fn, block, fn.op(id).location);
+  // The block stays whole until the end, since analyses that `visit` consults look at what it yields.
+  const BlockId draft = fn.addBlock();
+  for (const OpId id : fn.block(block).ops) {
+    Builder out(fn, draft, fn.op(id).location);
     visit(id, out);
     for (const BlockId region : fn.op(id).regions) forEachOp(fn, visit, region);
     out.append(id);
   }
+  fn.block(block).ops = std::move(fn.block(draft).ops);
 }
 
 void forward(Op& op, ValueId value) { op = {OpKind::Reshape, {value}, op.results, {}, {}, op.location}; }

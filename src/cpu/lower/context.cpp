@@ -38,7 +38,10 @@ Context::Context(const Function& fn, Module& module)
 }
 
 Reg Context::scalar(ValueId value) {
-  if (const std::optional<Reg>& known = scalars_[value]) return *known;
+  // The bound of a tile's needed part may come from a region that has been left, where its register is no use.
+  const std::vector<OpId>& home = fn.block(structure.blockOf(value)).ops;
+  const bool isInScope = order.position(home.front()) <= position && position <= order.position(home.back());
+  if (const std::optional<Reg>& known = scalars_[value]; known && isInScope) return *known;
   Scalars none;
   return scalarAssuming(value, none);
 }
