@@ -14,6 +14,7 @@ void fuseAccumulators(Function& fn) {
       const ValueId product = sum.operands[side];
       const Op* dot = fn.definer(product, OpKind::Dot);
       if (!dot || fn.constantBits(dot->operands[2]) != 0) continue;
+      if (isFloat(fn.dtype(product)) && !fn.allowsContraction) continue;
       if (structure.uses(product).size() != 1 || structure.blockOf(product) != structure.blockOf(id)) continue;
       // Tensor cores keep fewer bits of an fp8 sum; a separate addition is how authors avoid that.
       if (isFloat(fn.dtype(dot->operands[0])) && bitWidth(fn.dtype(dot->operands[0])) == 8) continue;
