@@ -1,0 +1,15 @@
+# The `fuzz` preset makes a libFuzzer program of each target. Other builds only compile them, so that they cannot rot.
+function(despina_fuzzer name)
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=fuzzer")
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+  target_compile_options(fuzz_${name} PRIVATE -O0)
+endfunction()
+
+despina_fuzzer(parser despina_syntax)
+despina_fuzzer(reader despina_ir)
+despina_fuzzer(compiler despina_frontend despina_passes despina_gpu)
