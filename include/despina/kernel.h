@@ -11,6 +11,7 @@
 
 #include "despina/argument.h"
 #include "despina/device.h"
+#include "despina/error.h"
 #include "despina/export.h"
 #include "despina/grid.h"
 #include "despina/host.h"
@@ -31,12 +32,22 @@ struct CompileOptions {
   bool allowsContraction = true;
   bool interprets = false;  ///< runs on the reference evaluator
   /// Runs there too, and throws Error at an access out of bounds, a race, a false hint or a division by zero.
+  /// An offset that would overflow under Triton is a warning.
   bool checks = false;
   DotPrecision dotPrecision = DotPrecision::Default;
 
   /// The defaults, changed by DESPINA_CHECK, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
   /// TRITON_F32_DEFAULT and TRITON_DEFAULT_FP_FUSION.
   DESPINA_API static CompileOptions fromEnvironment();
+};
+
+/// A program that has reached `breakpoint()` on the evaluator.
+struct Breakpoint {
+  SourceExcerpt where;
+  /// In their values, each tensor is a Placeholder. Floats that C++ has no type for have become fp32.
+  Host::Keywords variables;
+  /// For each of those in turn, depth first, the bit patterns of its elements in row-major order.
+  std::vector<std::vector<uint64_t>> tensors;
 };
 
 /// Lets an interpreter that launches kernels release its lock, and deliver its signals.
@@ -47,7 +58,12 @@ class DESPINA_API Caller {
   virtual void block(const std::function<void()>& work) { work(); }
   /// Asked during a long run on the CPU, from inside `block`. True stops it with the Error "interrupted".
   virtual bool isInterrupted() noexcept { return false; }
+  /// These two are called from inside `block`. By default a warning goes to standard error, and a breakpoint is passed.
+  virtual void warn(const Diagnostic& warning);
+  virtual void pause(const Breakpoint& /*breakpoint*/) {}
 };
+
+class Report;
 
 struct LaunchOptions {
   /// Where to run, unless an argument says where it lives.
@@ -55,6 +71,8 @@ struct LaunchOptions {
   void* stream = nullptr;  ///< a CUstream or cudaStream_t
   CompileOptions compile;
   Caller* caller = nullptr;
+  /// Explains the launch there, and times it.
+  Report* report = nullptr;
 };
 
 struct Parameter {
@@ -122,6 +140,7 @@ class DESPINA_API Kernel {
 
  private:
   friend class Autotuner;
+  friend class Report;
   std::string sourceText() const;
 
   struct State;

@@ -18,6 +18,9 @@ struct Helpers {
   nb::handle defaultDevice;
   nb::handle currentStream;
   nb::handle wrapCompiled;
+  nb::handle warn;
+  nb::handle makeArray;
+  nb::handle pause;
   // The `run` methods as the package defines them. A kernel that still has one of these is launched with no Python
   // frame.
   nb::handle jitRun;

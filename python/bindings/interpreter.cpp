@@ -1,5 +1,6 @@
 #include "interpreter.h"
 
+#include <nanobind/stl/string.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -7,8 +8,23 @@
 #include <optional>
 #include <thread>
 
+#include "python_host.h"
+
 namespace despina::python {
 namespace {
+
+nb::object withArrays(const Constant& value, const std::vector<uint64_t>*& nextTensor) {
+  if (const auto* placeholder = std::get_if<Placeholder>(&value.value)) {
+    const std::vector<uint64_t>& bits = *nextTensor++;
+    return helpers.makeArray(toPython({placeholder->type}), nb::bytes(bits.data(), bits.size() * sizeof(uint64_t)));
+  }
+  const auto* sequence = std::get_if<Sequence>(&value.value);
+  if (sequence == nullptr) return toPython(value);
+  nb::list items;
+  for (const Constant& item : sequence->items) items.append(withArrays(item, nextTensor));
+  if (!sequence->type) return nb::tuple(items);
+  return languageSupport().attr("make_record")(objectOf(*sequence->type), nb::tuple(items));
+}
 
 /// A daemon thread that asked for the GIL during finalisation would be unwound by force, through frames that cannot
 /// bear it. So at exit such threads are brought to a stop between launches. The GIL guards the members.
@@ -24,6 +40,19 @@ class Interpreter final : public Caller {
   bool isInterrupted() noexcept override {
     const nb::gil_scoped_acquire acquire;
     return mustStop() || PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+  }
+
+  void warn(const Diagnostic& warning) override {
+    const nb::gil_scoped_acquire acquire;
+    helpers.warn(toString(warning));
+  }
+
+  void pause(const Breakpoint& breakpoint) override {
+    const nb::gil_scoped_acquire acquire;
+    const std::vector<uint64_t>* nextTensor = breakpoint.tensors.data();
+    nb::dict variables;
+    for (const auto& [name, value] : breakpoint.variables) variables[name.c_str()] = withArrays(value, nextTensor);
+    helpers.pause(breakpoint.where.file, breakpoint.where.line, variables);
   }
 
   void close() {
@@ -56,7 +85,7 @@ class Interpreter final : public Caller {
   void stopIfClosed() const {
     if (!mustStop()) return;
     PyEval_SaveThread();
-    while (true) pause();
+    while (true) ::pause();
   }
 
   int busy_ = 0;

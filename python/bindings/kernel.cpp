@@ -210,7 +210,7 @@ nb::object runJit(nb::handle function, Invocation& invocation) {
 
 void bindKernel(nb::module_& module) {
   nb::class_<CompileOptions>(module, "Settings")
-      .def_ro("interprets", &CompileOptions::interprets)
+      .def_prop_ro("interprets", [](const CompileOptions& options) { return options.interprets || options.checks; })
       .def_ro("architecture", &CompileOptions::architecture);
   module.def("read_settings", CompileOptions::fromEnvironment);
   nb::class_<Launcher>(module, "Launcher").def(nb::init<nb::handle, const CompileOptions&>());

@@ -37,6 +37,7 @@ void connect(nb::handle bridge) {
   const auto keep = [&](const char* name) { return nb::object(bridge.attr(name)).release(); };
   helpers = {keep("make_error"),     keep("category_of"),    keep("describe_tensor"),
              keep("default_device"), keep("current_stream"), keep("wrap_compiled"),
+             keep("warn"),           keep("make_array"),     keep("pause"),
              keep("jit_run"),        keep("autotuner_run"),  keep("heuristics_run")};
 }
 

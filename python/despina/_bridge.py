@@ -3,15 +3,17 @@
 import enum
 import numbers
 import sys
+import warnings
 from typing import Any
 
 from . import _tensors, errors, language
+from ._debugger import make_array, pause
 from .compiler.compiler import CompiledKernel
 from .runtime.autotuner import Autotuner, Heuristics
 from .runtime.driver import current_stream, default_device
 from .runtime.jit import JITFunction
 
-__all__ = ["current_stream", "default_device"]
+__all__ = ["current_stream", "default_device", "make_array", "pause"]
 
 describe_tensor = _tensors.describe
 wrap_compiled = CompiledKernel
@@ -64,11 +66,25 @@ _LAUNCH_ERRORS: dict[str, Any] = {
     "assembler-failed": errors.PTXASError,
 }
 
+_RUN_TIME_ERRORS = {
+    "assertion-failed",
+    "data-race",
+    "division-by-zero",
+    "false-promise",
+    "out-of-bounds",
+    "out-of-reach",
+    "read-only-memory",
+}
+
+
+def warn(text: str) -> None:
+    warnings.warn(text, RuntimeWarning, stacklevel=2)
+
 
 def make_error(name: str, cause: str, text: str, has_place: bool) -> Exception:
     """The exception for a diagnostic."""
     error: Any
-    if name == "assertion-failed":
+    if name in _RUN_TIME_ERRORS:
         error = RuntimeError(text)
     elif name == "out-of-resources":
         error = errors.OutOfResources(None, None, text)

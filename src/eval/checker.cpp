@@ -1,7 +1,6 @@
 #include "eval/checker.h"
 
 #include <algorithm>
-#include <set>
 
 #include "ir/element.h"
 #include "support/format.h"
@@ -12,14 +11,6 @@ using namespace ir;
 
 namespace {
 
-std::string_view verbOf(const Op& op) {
-  return op.kind == OpKind::Load ? "reads" : op.kind == OpKind::Store ? "writes" : "updates";
-}
-
-bool holds(const Storage& storage, uint64_t address, uint64_t size) {
-  return address >= storage.begin && address <= storage.end && storage.end - address >= size;
-}
-
 /// A pointer's step is its element's size, which the IR does not know.
 bool isNext(DType type, uint64_t before, uint64_t after) {
   const uint64_t step = encodeInteger(type, static_cast<int64_t>(after - before));
@@ -28,120 +19,103 @@ bool isNext(DType type, uint64_t before, uint64_t after) {
 
 }  // namespace
 
-Checker::Checker(const Function& fn, std::span<const uint64_t> arguments, std::span<const Storage> storages,
-                 const Tiles& tiles)
-    : fn_(fn), structure_(fn), arguments_(arguments), storages_(storages), tiles_(tiles) {}
+Checker::Checker(const Function& fn, std::span<const uint64_t> arguments, Grid grid, const Options& options)
+    : BoundedEvaluator(fn, arguments, grid, options) {
+  fn.walk(Function::body(), [&](OpId id) {
+    if (info(fn.op(id).kind).effect != Effect::Writes) return;
+    const std::vector<int>& origins = originsOf(fn.op(id).operands[0]);
+    written_.insert(origins.begin(), origins.end());
+    writesAnywhere_ |= origins.empty();
+  });
+}
 
-void Checker::beginProgram(const ProgramId& program) {
-  program_ = program;
+void Checker::runProgram(const ProgramId& program) {
   races_.beginProgram(program);
+  Evaluator::runProgram(program);
 }
 
-void Checker::fail(const Op& op, std::string name, std::string message) const {
-  throw Error(fn_.diagnose(op.location, std::move(name), std::move(message)));
-}
-
-std::string Checker::describeLane(const Shape& shape, int64_t position) const {
-  return format("{}program ({})", shape.empty() ? "" : format("lane {} of ", showIndex(shape, position)),
-                join(program_, ", "));
-}
-
-std::string Checker::describeElement(const Op& op, int parameter, uint64_t address) const {
-  const auto bytes = static_cast<int64_t>(address - arguments_[parameter]);
-  return format("{}[{}]", fn_.parameters[parameter].name, bytes / byteSize(fn_.dtype(op.operands[2])));
-}
-
-const std::vector<int>& Checker::originsOf(ValueId pointer) {
-  const auto [entry, isNew] = origins_.try_emplace(pointer);
-  std::vector<int>& origins = entry->second;
-  std::set<ValueId> seen;
-  for (Values pending{pointer}; isNew && !pending.empty();) {
-    const ValueId value = pending.back();
-    pending.pop_back();
-    if (fn_.dtype(value) != DType::Pointer || !seen.insert(value).second) continue;
-    const std::optional<int> parameter = fn_.parameterIndex(value);
-    const Op* op = fn_.definer(value);
-    Values sources = structure_.sources(value);
-    if (op && op->regions.empty() && info(op->kind).family != Family::Memory) sources = op->operands;
-    const bool isTraced = std::any_of(sources.begin(), sources.end(),
-                                      [&](ValueId source) { return fn_.dtype(source) == DType::Pointer; });
-    if (parameter ? !storages_[*parameter].isKnown : !isTraced) return origins = {};
-    if (parameter) origins.push_back(*parameter);
-    pending.insert(pending.end(), sources.begin(), sources.end());
+void Checker::runOp(OpId id) {
+  const Op& op = fn_.op(id);
+  if (op.kind == OpKind::Hint) checkHint(op);
+  if (op.kind == OpKind::Assume) checkAssumption(op);
+  if (op.kind == OpKind::If || op.kind == OpKind::For) refuseQuotient(op.operands[0], 0, op);
+  Evaluator::runOp(id);
+  if (op.kind == OpKind::While) refuseQuotient(fn_.yielded(op.regions[0])[0], 0, op);
+  if (info(op.kind).family == Family::Control || op.results.empty()) return;
+  quotients_.follow(op);
+  overflows_.follow(op);
+  if ((op.kind == OpKind::Div || op.kind == OpKind::Rem) && isInteger(fn_.dtype(op.result()))) findQuotients(id);
+  if (const auto found = options_.widened.find(op.result()); found != options_.widened.end()) {
+    findOverflows(id, found->second);
   }
-  return origins;
 }
 
-void Checker::beforeAccess(const Op& op, const std::vector<Lane>& lanes) {
+void Checker::carry(std::span<const ValueId> targets, std::span<const ValueId> sources) {
+  Evaluator::carry(targets, sources);
+  quotients_.carry(targets, sources);
+  overflows_.carry(targets, sources);
+}
+
+void Checker::beforeAccess(const Op& op, const Lanes& lanes) {
   for (const ValueId operand : op.operands) {
     const bool isOther = op.kind == OpKind::Load && operand == op.operands[2];
-    if (isOther || spoilt_[operand].empty() || fn_.shape(operand) != fn_.shape(op.operands[2])) continue;
+    if (isOther || !quotients_.touches(operand) || fn_.shape(operand) != fn_.shape(op.operands[2])) continue;
     for (const Lane& lane : lanes) refuseQuotient(operand, lane.position, op);
   }
-  checkBounds(op, lanes);
+  BoundedEvaluator::beforeAccess(op, lanes);
+  warnOfOverflow(op, lanes);
   checkRaces(op, lanes);
 }
 
-void Checker::checkBounds(const Op& op, const std::vector<Lane>& lanes) {
-  const std::vector<int>& origins = originsOf(op.operands[0]);
-  if (origins.empty()) return;
-  const Type& type = fn_.type(op.operands[2]);
-  const int size = byteSize(type.dtype);
-  for (const Lane& lane : lanes) {
-    if (std::any_of(origins.begin(), origins.end(),
-                    [&](int each) { return holds(storages_[each], lane.address, size); }))
-      continue;
-
-    const auto distance = [&](int each) {
-      return std::min(lane.address - storages_[each].begin, storages_[each].end - lane.address);
-    };
-    const int parameter =
-        *std::min_element(origins.begin(), origins.end(), [&](int a, int b) { return distance(a) < distance(b); });
-    const std::string deed = format("{} {} {}", describeLane(type.shape, lane.position), verbOf(op),
-                                    describeElement(op, parameter, lane.address));
-
-    const Storage& storage = storages_[parameter];
-    const uint64_t before = (arguments_[parameter] - storage.begin) / size;
-    const uint64_t count = (storage.end - arguments_[parameter]) / size;
-    fail(op, "out-of-bounds",
-         format("out of bounds: {}, but its storage holds {} element{}{}", deed, count, count == 1 ? "" : "s",
-                before == 0 ? "" : format(" from there on, and {} before", before)));
+bool Checker::mayBeWritten(ValueId pointer) {
+  const std::vector<int>& origins = originsOf(pointer);
+  if (origins.empty() || writesAnywhere_) return true;
+  for (const int read : origins) {
+    for (const int written : written_) {
+      const Storage& a = options_.storages[read];
+      const Storage& b = options_.storages[written];
+      if (a.begin < b.end && b.begin < a.end) return true;
+    }
   }
+  return false;
 }
 
-void Checker::checkRaces(const Op& op, const std::vector<Lane>& lanes) {
-  if (op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap || op.attributes.isVolatile) {
-    if (!lanes.empty()) races_.synchronize();
-    return;
-  }
-  const Type& type = fn_.type(op.operands[2]);
-  const Tile& values = tiles_[op.operands[2]];
-  for (const Lane& lane : lanes) {
-    const std::optional<Races::Rival> rival =
-        op.kind == OpKind::Load ? races_.read(lane.address, byteSize(type.dtype))
-                                : races_.write(lane.address, byteSize(type.dtype),
-                                               readElement(lane.address, type.dtype) != values[lane.position]);
-    if (!rival) continue;
-    const std::vector<int>& origins = originsOf(op.operands[0]);
-    const std::string element = origins.size() == 1 ? describeElement(op, origins[0], lane.address) : "an element";
+void Checker::checkRaces(const Op& op, const Lanes& lanes) {
+  const DType dtype = fn_.dtype(op.operands[2]);
+  const int size = byteSize(dtype);
+  const auto refuse = [&](const Lane& lane, const Races::Rival& rival) {
+    const std::string_view deed = !rival.wrote               ? "reads"
+                                  : op.kind == OpKind::Store ? "sets to another value"
+                                                             : "writes";
     fail(op, "data-race",
-         format("data race: {} {} {}, which program ({}) {}, with no atomic operation between them",
-                describeLane(type.shape, lane.position), verbOf(op), element, join(rival->program, ", "),
-                !rival->wrote             ? "reads"
-                : op.kind == OpKind::Load ? "writes"
-                                          : "sets to another value"));
+         format("data race: {}, which program ({}) {}, with no atomic operation between them",
+                describeDeed(op, lane, ownerOf(op, lane.address)), join(rival.program, ", "), deed));
+  };
+  if (op.kind == OpKind::Store) {
+    const Tile& values = tiles_[op.operands[2]];
+    for (const Lane& lane : lanes) {
+      const bool changesValue = readElement(lane.address, size) != values[lane.position];
+      if (const auto rival = races_.write(lane.address, size, changesValue)) refuse(lane, *rival);
+    }
+  } else if (op.kind != OpKind::Load) {
+    for (const Lane& lane : lanes) {
+      if (const auto rival = races_.update(lane.address, size)) refuse(lane, *rival);
+    }
+  } else if (!op.attributes.isVolatile && mayBeWritten(op.operands[0])) {
+    for (const Lane& lane : lanes) {
+      if (const auto rival = races_.read(lane.address, size)) refuse(lane, *rival);
+    }
   }
+  const bool synchronizes = op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap || op.attributes.isVolatile;
+  if (synchronizes && !lanes.empty()) races_.synchronize();
 }
 
-void Checker::beforeOp(const Op& op) {
-  if (op.kind == OpKind::Hint) checkHint(op);
-  if (op.kind == OpKind::If || op.kind == OpKind::For) refuseQuotient(op.operands[0], 0, op);
-  if (op.kind != OpKind::Assume) return;
+void Checker::checkAssumption(const Op& op) const {
   const Tile& promises = tiles_[op.operands[0]];
-  if (const auto broken = std::find(promises.begin(), promises.end(), 0); broken != promises.end()) {
-    fail(op, "false-promise",
-         "the assumption is false in " + describeLane(fn_.shape(op.operands[0]), broken - promises.begin()));
-  }
+  const auto broken = std::find(promises.begin(), promises.end(), 0);
+  if (broken == promises.end()) return;
+  fail(op, "false-promise",
+       "the assumption is false in " + describeLane(fn_.shape(op.operands[0]), broken - promises.begin()));
 }
 
 void Checker::checkHint(const Op& op) const {
@@ -172,42 +146,55 @@ void Checker::checkHint(const Op& op) const {
   }
 }
 
+void Checker::findQuotients(OpId id) {
+  const Tile& divisors = tiles_[fn_.op(id).operands[1]];
+  for (int64_t i = 0; i < divisors.size(); ++i) {
+    if (divisors[i] == 0) quotients_.blame(id, i);
+  }
+}
+
 void Checker::refuseQuotient(ValueId value, int64_t position, const Op& user) const {
-  if (spoilt_[value].empty() || spoilt_[value][position] == 0) return;
-  const Op& division = fn_.op(static_cast<OpId>(spoilt_[value][position] - 1));
-  Diagnostic diagnostic = fn_.diagnose(division.location, "division-by-zero", "integer division by zero");
+  const std::optional<OpId> division = quotients_.culpritOf(value, position);
+  if (!division) return;
+  Diagnostic diagnostic = fn_.diagnose(fn_.op(*division).location, "division-by-zero", "integer division by zero");
   diagnostic.notes.push_back(
       {describeLane(fn_.shape(value), position) + " uses the result here", fn_.diagnose(user.location, "", "").where});
   throw Error(std::move(diagnostic));
 }
 
-void Checker::afterOp(OpId id) {
-  const Op& op = fn_.op(id);
-  for (const ValueId result : op.results) spoilt_[result].clear();
-  const bool divides = (op.kind == OpKind::Div || op.kind == OpKind::Rem) && isInteger(fn_.dtype(op.result())) &&
-                       std::count(tiles_[op.operands[1]].begin(), tiles_[op.operands[1]].end(), 0) > 0;
-  const auto isSpoilt = [&](ValueId operand) { return !spoilt_[operand].empty(); };
-  if (divides || std::any_of(op.operands.begin(), op.operands.end(), isSpoilt)) followQuotients(id);
+/// Wrapping is harmless in a sum or a product that comes back into range.
+void Checker::findOverflows(OpId id, DType written) {
+  const ValueId result = fn_.op(id).result();
+  const Tile& offsets = tiles_[result];
+  const int width = bitWidth(written);
+  const uint64_t half = uint64_t{1} << (width - 1);
+  uint64_t excess = 0;
+  for (const uint64_t offset : offsets) excess |= offset + half;
+  if (excess >> width == 0 && !overflows_.touches(result)) return;
+  for (int64_t i = 0; i < offsets.size(); ++i) {
+    if ((offsets[i] + half) >> width != 0) {
+      overflows_.blame(id, i);
+    } else if (overflows_.touches(result)) {
+      overflows_.clear(result, i);
+    }
+  }
 }
 
-/// Through element-wise operations and changes of shape. Elsewhere the trail is dropped, rather than a false alarm
-/// risked.
-void Checker::followQuotients(OpId id) {
-  const Op& op = fn_.op(id);
-  if (op.kind == OpKind::View || op.kind == OpKind::Reshape || op.kind == OpKind::Split)
-    return rearrange(fn_, op, spoilt_);
-  if (!isElementwise(op.kind)) return;
-  const bool divides = (op.kind == OpKind::Div || op.kind == OpKind::Rem) && isInteger(fn_.dtype(op.result()));
-  Tile& marks = spoilt_[op.result()] = Tile(tiles_[op.result()].size());
-  for (size_t i = 0; i < marks.size(); ++i) {
-    const auto markOf = [&](size_t n) { return spoilt_[op.operands[n]].empty() ? 0 : spoilt_[op.operands[n]][i]; };
-    const auto isCleanZero = [&](size_t n) { return markOf(n) == 0 && tiles_[op.operands[n]][i] == 0; };
-    if ((op.kind == OpKind::And || op.kind == OpKind::Mul) && (isCleanZero(0) || isCleanZero(1))) continue;
-    for (size_t n = 0; n < op.operands.size(); ++n) {
-      const bool isPassedOver = op.kind == OpKind::Select && n == (tiles_[op.operands[0]][i] != 0 ? 2 : 1);
-      if (!isPassedOver) marks[i] = std::max(marks[i], markOf(n));
-    }
-    if (divides && isCleanZero(1)) marks[i] = static_cast<uint64_t>(id) + 1;
+void Checker::warnOfOverflow(const Op& op, const Lanes& lanes) {
+  const ValueId pointer = op.operands[0];
+  if (!options_.warn || !overflows_.touches(pointer) || fn_.shape(pointer) != fn_.shape(op.operands[2])) return;
+  for (const Lane& lane : lanes) {
+    const std::optional<OpId> culprit = overflows_.culpritOf(pointer, lane.position);
+    if (!culprit || !warnedOf_.insert(*culprit).second) continue;
+    const Op& sum = fn_.op(*culprit);
+    Diagnostic warning = fn_.diagnose(
+        sum.location, "offset-overflow",
+        format("warning: this offset overflows int{}, so under Triton it would wrap; Despina computes it in 64 bits",
+               bitWidth(options_.widened.at(sum.result()))));
+    warning.notes.push_back(
+        {describeDeed(op, lane, ownerOf(op, lane.address)), fn_.diagnose(op.location, "", "").where});
+    warning.notes.push_back({"convert one operand first, with `.to(tl.int64)`"});
+    options_.warn(warning);
   }
 }
 

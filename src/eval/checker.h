@@ -1,51 +1,42 @@
 #pragma once
 
-#include <map>
-#include <optional>
+#include <set>
 
-#include "analysis/structure.h"
-#include "eval/eval.h"
-#include "eval/memory.h"
+#include "eval/bounded.h"
 #include "eval/races.h"
-#include "ir/messages.h"
+#include "eval/trail.h"
 
 namespace despina::eval {
 
-/// Watches the evaluator, and throws Error at a kernel's first mistake, before that has any effect on memory.
-class Checker {
+/// Throws Error at a kernel's first mistake, before that has any effect on memory: besides a stray access, a
+/// "data-race", a "false-promise" or a "division-by-zero". It warns of an "offset-overflow".
+class Checker final : public BoundedEvaluator {
  public:
-  Checker(const ir::Function& fn, std::span<const uint64_t> arguments, std::span<const Storage> storages,
-          const Tiles& tiles);
+  Checker(const ir::Function& fn, std::span<const uint64_t> arguments, Grid grid, const Options& options);
 
-  void beginProgram(const ir::ProgramId& program);
-  void beforeAccess(const ir::Op& op, const std::vector<Lane>& lanes);
-  void beforeOp(const ir::Op& op);
-  void afterOp(ir::OpId id);
+  void runProgram(const ir::ProgramId& program) override;
 
  private:
-  /// The parameters that a pointer may come from. None, if it may come from anywhere.
-  const std::vector<int>& originsOf(ir::ValueId pointer);
-  void checkBounds(const ir::Op& op, const std::vector<Lane>& lanes);
-  void checkRaces(const ir::Op& op, const std::vector<Lane>& lanes);
+  void runOp(ir::OpId id) override;
+  void beforeAccess(const ir::Op& op, const Lanes& lanes) override;
+  void carry(std::span<const ir::ValueId> targets, std::span<const ir::ValueId> sources) override;
+
+  bool mayBeWritten(ir::ValueId pointer);
+  void checkRaces(const ir::Op& op, const Lanes& lanes);
+  void checkAssumption(const ir::Op& op) const;
   void checkHint(const ir::Op& op) const;
-  void followQuotients(ir::OpId id);
+  void findQuotients(ir::OpId id);
   void refuseQuotient(ir::ValueId value, int64_t position, const ir::Op& user) const;
+  void findOverflows(ir::OpId id, DType written);
+  void warnOfOverflow(const ir::Op& op, const Lanes& lanes);
 
-  std::string describeElement(const ir::Op& op, int parameter, uint64_t address) const;
-  std::string describeLane(const ir::Shape& shape, int64_t position) const;
-  [[noreturn]] void fail(const ir::Op& op, std::string name, std::string message) const;
-
-  const ir::Function& fn_;
-  const analysis::Structure structure_;
-  std::span<const uint64_t> arguments_;
-  std::span<const Storage> storages_;
-  const Tiles& tiles_;
-  ir::ProgramId program_{};
-  std::map<ir::ValueId, std::vector<int>> origins_;
   Races races_;
-  /// Dividing by zero is harmless in a lane that is masked off later, so such quotients are followed to their use. Each
-  /// element is 0, or one more than the id of the division that it depends on. A tile with none is empty.
-  Tiles spoilt_;
+  /// The parameters through which something is stored, and whether anything is through a pointer from anywhere.
+  std::set<int> written_;
+  bool writesAnywhere_ = false;
+  Trail quotients_{fn_, tiles_};
+  Trail overflows_{fn_, tiles_};
+  std::set<ir::OpId> warnedOf_;
 };
 
 }  // namespace despina::eval

@@ -6,46 +6,49 @@
 namespace despina::eval {
 namespace {
 
-/// Pairs of positions in the operands of a `reduce` or `scan`.
-struct Pairs {
-  std::vector<int64_t> left;
-  std::vector<int64_t> right;
+/// `count` steps along the axis of a `reduce` or `scan`, in every run: `first`, and then each `apart` from the last.
+struct Steps {
+  int64_t first;
+  int64_t apart;
+  int64_t count;
 
-  /// Pairs two steps along the axis, in every run.
-  void add(const AxisSplit& split, int64_t leftStep, int64_t rightStep) {
+  /// Calls `visit` with the position of each element, and its number among them all.
+  template <typename Visit>
+  void forEach(const AxisSplit split, Visit visit) const {
+    const auto [start, stride, total] = *this;
+    int64_t number = 0;
     for (int64_t run = 0; run < split.outer; ++run) {
       for (int64_t element = 0; element < split.inner; ++element) {
-        left.push_back(split.position(run, leftStep, element));
-        right.push_back(split.position(run, rightStep, element));
+        for (int64_t i = 0; i < total; ++i) visit(split.position(run, start + i * stride, element), number++);
       }
     }
   }
 };
 
-Tile pick(const Tile& tile, const std::vector<int64_t>& positions) {
-  Tile picked(positions.size());
-  for (size_t i = 0; i < picked.size(); ++i) picked[i] = tile[positions[i]];
-  return picked;
+void pick(const Tile& tile, const AxisSplit& split, const Steps& steps, Tile& picked) {
+  picked.resize(split.outer * split.inner * steps.count);
+  steps.forEach(split, [&](int64_t position, int64_t number) { picked[number] = tile[position]; });
 }
 
 /// Runs the region on all the pairs at once, and puts the outcomes at `targets`. It works in the results' tiles.
-void combine(const ir::Function& fn, const ir::Op& op, const Pairs& pairs, const std::vector<int64_t>& targets,
-             Tiles& tiles) {
+void combine(const ir::Function& fn, const ir::Op& op, const AxisSplit& split, const Steps& left, const Steps& right,
+             const Steps& targets, Tiles& tiles) {
   const ir::Block& region = fn.block(op.regions[0]);
   const size_t count = op.results.size();
   for (size_t i = 0; i < count; ++i) {
-    tiles[region.arguments[i]] = pick(tiles[op.results[i]], pairs.left);
-    tiles[region.arguments[count + i]] = pick(tiles[op.results[i]], pairs.right);
+    pick(tiles[op.results[i]], split, left, tiles[region.arguments[i]]);
+    pick(tiles[op.results[i]], split, right, tiles[region.arguments[count + i]]);
   }
+  const size_t pairs = tiles[region.arguments[0]].size();
   for (const ir::OpId id : region.ops) {
     const ir::Op& inner = fn.op(id);
-    if (inner.kind == ir::OpKind::Constant) tiles[inner.result()].assign(targets.size(), inner.attributes.bits);
+    if (inner.kind == ir::OpKind::Constant) tiles[inner.result()].assign(pairs, inner.attributes.bits);
     if (isElementwise(inner.kind)) computeElements(fn, inner, tiles);
   }
   for (size_t i = 0; i < count; ++i) {
     const Tile& outcome = tiles[fn.yielded(op.regions[0])[i]];
     Tile& result = tiles[op.results[i]];
-    for (size_t n = 0; n < targets.size(); ++n) result[targets[n]] = outcome[n];
+    targets.forEach(split, [&](int64_t position, int64_t number) { result[position] = outcome[number]; });
   }
 }
 
@@ -62,39 +65,40 @@ void computeElements(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
     throw Error(
         fn.diagnose(op.location, "unsupported", format("'{}' is not available on the CPU", op.attributes.text)));
   }
-  const size_t count = op.operands.size();
   std::array<const uint64_t*, ir::MathCall::kMaxOperands> sources{};
-  std::array<uint64_t, ir::MathCall::kMaxOperands> operands{};
-  for (size_t n = 0; n < count; ++n) sources[n] = tiles[op.operands[n]].data();
+  for (size_t n = 0; n < op.operands.size(); ++n) sources[n] = tiles[op.operands[n]].data();
   Tile& result = tiles[op.result()];
   result.resize(tiles[op.operands[0]].size());
-  for (size_t i = 0; i < result.size(); ++i) {
-    for (size_t n = 0; n < count; ++n) operands[n] = sources[n][i];
-    result[i] = (*compute)({operands.data(), count});
-  }
+  compute->applyToAll({sources.data(), op.operands.size()}, result);
 }
 
 void reduce(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
   const AxisSplit split = startFromOperands(fn, op, tiles);
   for (int64_t distance = 1; distance < split.length; distance *= 2) {
-    Pairs pairs;
-    for (int64_t step = 0; step + distance < split.length; step += 2 * distance)
-      pairs.add(split, step, step + distance);
-    combine(fn, op, pairs, pairs.left, tiles);
+    const Steps left{0, 2 * distance, (split.length + distance - 1) / (2 * distance)};
+    combine(fn, op, split, left, {distance, left.apart, left.count}, left, tiles);
   }
-  Pairs firsts;
-  firsts.add(split, 0, 0);
-  for (const ir::ValueId result : op.results) tiles[result] = pick(tiles[result], firsts.left);
+  for (const ir::ValueId result : op.results) {
+    Tile firsts;
+    pick(tiles[result], split, {0, 1, 1}, firsts);
+    tiles[result] = firsts;
+  }
 }
 
 void scan(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
   const AxisSplit split = startFromOperands(fn, op, tiles);
-  const auto place = [&](int64_t step) { return op.attributes.reverse ? split.length - 1 - step : step; };
-  for (int64_t distance = 1; distance < split.length; distance *= 2) {
-    Pairs pairs;
-    for (int64_t step = distance; step < split.length; ++step) pairs.add(split, place(step - distance), place(step));
-    combine(fn, op, pairs, pairs.right, tiles);
-  }
+  const auto steps = [&](int64_t first, int64_t apart, int64_t count) {
+    return op.attributes.reverse ? Steps{split.length - 1 - first, -apart, count} : Steps{first, apart, count};
+  };
+  const auto joinEarlier = [&](int64_t first, int64_t distance) {
+    if (first >= split.length) return;
+    const int64_t count = (split.length - 1 - first) / (2 * distance) + 1;
+    const Steps later = steps(first, 2 * distance, count);
+    combine(fn, op, split, steps(first - distance, 2 * distance, count), later, later, tiles);
+  };
+  int64_t distance = 1;
+  for (; 2 * distance <= split.length; distance *= 2) joinEarlier(2 * distance - 1, distance);
+  while ((distance /= 2) > 0) joinEarlier(3 * distance - 1, distance);
 }
 
 }  // namespace despina::eval

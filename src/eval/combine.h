@@ -10,7 +10,7 @@ void computeElements(const ir::Function& fn, const ir::Op& op, Tiles& tiles);
 /// Combines neighbours in pairs, then pairs of pairs, which keeps a long sum of floats accurate.
 void reduce(const ir::Function& fn, const ir::Op& op, Tiles& tiles);
 
-/// Combines each element with the prefix 1, then 2, 4, ... places before it.
+/// Brent and Kung's way: up a tree of pairs, and down again to fill in the prefixes between.
 void scan(const ir::Function& fn, const ir::Op& op, Tiles& tiles);
 
 }  // namespace despina::eval

@@ -2,19 +2,35 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "despina/grid.h"
 #include "ir/function.h"
 
 namespace despina::eval {
 
+/// A value's elements in row-major order, each as its bit pattern. A scalar has one.
+using Tile = std::vector<uint64_t>;
+
+/// The current tile of every value.
+using Tiles = IdMap<ir::ValueId, Tile>;
+
 /// The memory that may be reached through one argument.
 struct Storage {
   bool isKnown = false;
+  bool isReadOnly = false;
   uint64_t begin = 0;
   uint64_t end = 0;
+};
+
+/// A place at which someone wants to look at `values`.
+struct Stop {
+  ir::OpId op;
+  ir::Values values;
+  std::function<void(const Tiles&)> visit;
 };
 
 struct Options {
@@ -22,10 +38,17 @@ struct Options {
   std::function<bool()> isInterrupted;
   /// Takes the lines of `print` operations. They go to standard output if this is empty.
   std::function<void(std::string_view)> print;
-  /// Stops at a mistake with the Error "out-of-bounds",  "data-race", "false-promise" or "division-by-zero".
+  std::vector<Stop> stops;
+
+  /// Stops at a mistake with an Error; see checker.h.
   bool checks = false;
-  /// For checking: one for each argument.
+  /// Says that the storages are copies, so that an access to anything else is an Error even when not checking.
+  bool isConfined = false;
+  /// For those two: one for each argument.
   std::span<const Storage> storages;
+  /// For checking: the offsets that are computed in 64 bits, each with the type in which its author wrote it.
+  std::map<ir::ValueId, DType> widened;
+  std::function<void(const Diagnostic&)> warn;
 };
 
 /// Runs a function plainly, one program after another in ascending order; this defines what the IR means. Each argument

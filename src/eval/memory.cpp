@@ -1,8 +1,6 @@
 #include "eval/memory.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <numeric>
 
 #include "ir/access.h"
@@ -13,10 +11,13 @@ namespace {
 
 using ir::OpKind;
 
-static_assert(std::endian::native == std::endian::little, "an element is the first bytes of its bit pattern");
-
-void write(uint64_t address, DType type, uint64_t bits) {
-  std::memcpy(std::bit_cast<void*>(address), &bits, byteSize(type));
+void write(uint64_t address, int size, uint64_t bits) {
+  void* place = std::bit_cast<void*>(address);
+  // Each size is a constant, so that each copy is one move.
+  if (size == 1) std::memcpy(place, &bits, 1);
+  if (size == 2) std::memcpy(place, &bits, 2);
+  if (size == 4) std::memcpy(place, &bits, 4);
+  if (size == 8) std::memcpy(place, &bits, 8);
 }
 
 uint64_t update(ir::AtomicKind kind, DType type, uint64_t old, uint64_t operand) {
@@ -26,10 +27,11 @@ uint64_t update(ir::AtomicKind kind, DType type, uint64_t old, uint64_t operand)
 }
 
 Tile spread(const ir::Function& fn, ir::ValueId value, const ir::Shape& shape, const Tiles& tiles) {
-  if (fn.shape(value) == shape) return tiles[value];
   std::vector<int> axes(shape.size());
   std::iota(axes.begin(), axes.end(), 0);
-  return view(tiles[value], fn.shape(value), shape, axes);
+  Tile result;
+  view(tiles[value], fn.shape(value), shape, axes, result);
+  return result;
 }
 
 void clearOutside(Tile& mask, const AxisSplit& split, int64_t begin, int64_t end) {
@@ -41,18 +43,26 @@ void clearOutside(Tile& mask, const AxisSplit& split, int64_t begin, int64_t end
   }
 }
 
-}  // namespace
-
-uint64_t readElement(uint64_t address, DType type) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, std::bit_cast<const void*>(address), byteSize(type));
-  return bits;
+void keepLive(const Tile& pointers, const Tile& mask, Lanes& lanes) {
+  const int64_t count = std::ssize(mask);
+  lanes.resize(count);
+  Lane* next = lanes.data();
+  for (int64_t i = 0; i < count; ++i) {
+    *next = {i, pointers[i]};
+    next += mask[i];
+  }
+  lanes.resize(next - lanes.data());
 }
 
-std::vector<Lane> liveLanes(const ir::Function& fn, const ir::Op& op, const Tiles& tiles) {
+}  // namespace
+
+void findLiveLanes(const ir::Function& fn, const ir::Op& op, const Tiles& tiles, Lanes& lanes) {
   const ir::Access access = ir::Access::of(op);
   const ir::Type& type = fn.type(access.value);
-  const Tile pointers = spread(fn, access.pointer, type.shape, tiles);
+  if (access.box.empty() && fn.shape(access.pointer) == type.shape && fn.shape(access.mask) == type.shape) {
+    return keepLive(tiles[access.pointer], tiles[access.mask], lanes);
+  }
+  Tile pointers = spread(fn, access.pointer, type.shape, tiles);
   Tile mask = spread(fn, access.mask, type.shape, tiles);
   const auto scalar = [&](ir::ValueId value) { return static_cast<int64_t>(tiles[value][0]); };
   std::vector<int64_t> strides(type.shape.size());
@@ -61,28 +71,31 @@ std::vector<Lane> liveLanes(const ir::Function& fn, const ir::Op& op, const Tile
     clearOutside(mask, {type.shape, axis}, scalar(access.box[axis].begin), scalar(access.box[axis].end));
   }
   const std::vector<int64_t> offsets = stridedPositions(type.shape, strides);
-  std::vector<Lane> lanes;
-  lanes.reserve(mask.size());
-  for (int64_t i = 0; i < mask.size(); ++i) {
-    if (mask[i] != 0) lanes.push_back({i, pointers[i] + static_cast<uint64_t>(offsets[i]) * byteSize(type.dtype)});
-  }
-  return lanes;
+  for (size_t i = 0; i < pointers.size(); ++i) pointers[i] += static_cast<uint64_t>(offsets[i]) * byteSize(type.dtype);
+  keepLive(pointers, mask, lanes);
 }
 
-void access(const ir::Function& fn, const ir::Op& op, const std::vector<Lane>& lanes, Tiles& tiles) {
+void access(const ir::Function& fn, const ir::Op& op, const Lanes& lanes, Tiles& tiles) {
   const DType type = fn.dtype(op.operands[2]);
+  const int size = byteSize(type);
   const Tile& values = tiles[op.operands[2]];
   if (op.kind == OpKind::Store) {
-    for (const Lane& lane : lanes) write(lane.address, type, values[lane.position]);
+    for (const Lane& lane : lanes) write(lane.address, size, values[lane.position]);
     return;
   }
-  Tile& result = tiles[op.result()] = op.kind == OpKind::Load ? values : Tile(values.size());
+  Tile& result = tiles[op.result()];
+  if (op.kind == OpKind::Load) {
+    if (lanes.size() < values.size() || result.empty()) result = values;
+    for (const auto& [position, address] : lanes) result[position] = readElement(address, size);
+    return;
+  }
+  result.assign(values.size(), 0);
   for (const auto& [position, address] : lanes) {
-    const uint64_t old = result[position] = readElement(address, type);
+    const uint64_t old = result[position] = readElement(address, size);
     if (op.kind == OpKind::Atomic) {
-      write(address, type, update(op.attributes.atomic, type, old, values[position]));
-    } else if (op.kind == OpKind::CompareSwap && old == tiles[op.operands[3]][position]) {
-      write(address, type, values[position]);
+      write(address, size, update(op.attributes.atomic, type, old, values[position]));
+    } else if (old == tiles[op.operands[3]][position]) {
+      write(address, size, values[position]);
     }
   }
 }

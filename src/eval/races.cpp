@@ -1,5 +1,7 @@
 #include "eval/races.h"
 
+#include <bit>
+
 namespace despina::eval {
 namespace {
 
@@ -23,7 +25,7 @@ Races::History& Races::historyOf(uint64_t address, int size) {
     latestKey_ = key;
     latestPage_ = &pages_.try_emplace(key, kPageBytes / size).first->second;
   }
-  return (*latestPage_)[address % kPageBytes / size];
+  return (*latestPage_)[address % kPageBytes >> std::countr_zero<unsigned>(size)];
 }
 
 bool Races::isUnordered(uint32_t period) const {
@@ -44,6 +46,11 @@ std::optional<Races::Rival> Races::write(uint64_t address, int size, bool change
   history.written = now();
   if (changesValue) history.wasChanged = 1;
   return std::nullopt;
+}
+
+std::optional<Races::Rival> Races::update(uint64_t address, int size) {
+  const History& history = historyOf(address, size);
+  return isUnordered(history.written) ? std::optional(Rival{periods_[history.written].program, true}) : std::nullopt;
 }
 
 }  // namespace despina::eval

@@ -25,6 +25,8 @@ class Races {
   std::optional<Rival> read(uint64_t address, int size);
   /// Writing the value that is there already harms nobody.
   std::optional<Rival> write(uint64_t address, int size, bool changesValue);
+  /// An atomic operation races only with a plain write.
+  std::optional<Rival> update(uint64_t address, int size);
 
  private:
   /// A stretch of one program between atomic operations.

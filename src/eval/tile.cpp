@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/element.h"
 #include "support/check.h"
 
 namespace despina::eval {
@@ -31,34 +30,6 @@ Tile gather(const Tile& source, const AxisSplit& from, const Tile& indices, cons
   return result;
 }
 
-/// Sums in `Wide`, which holds every operand exactly, and rounds or wraps once at the end.
-template <typename Wide, typename Decode, typename Encode>
-Tile multiplyAs(const ir::Function& fn, const ir::Op& dot, const Tiles& tiles, Decode decode, Encode encode) {
-  const auto widen = [&](ir::ValueId value) {
-    std::vector<Wide> wide;
-    const DType type = fn.dtype(value);
-    for (const uint64_t bits : tiles[value]) wide.push_back(decode(type, bits));
-    return wide;
-  };
-  const std::vector<Wide> a = widen(dot.operands[0]);
-  const std::vector<Wide> b = widen(dot.operands[1]);
-  std::vector<Wide> c = widen(dot.operands[2]);
-  const ir::Type& type = fn.type(dot.result());
-  const int64_t rows = type.shape[type.rank() - 2];
-  const int64_t columns = type.shape.back();
-  const int64_t depth = fn.shape(dot.operands[0]).back();
-  for (int64_t row = 0; row * columns < c.size(); ++row) {
-    for (int64_t k = 0; k < depth; ++k) {
-      const Wide factor = a[row * depth + k];
-      const int64_t start = (row / rows * depth + k) * columns;
-      for (int64_t column = 0; column < columns; ++column) c[row * columns + column] += factor * b[start + column];
-    }
-  }
-  Tile result;
-  for (const Wide sum : c) result.push_back(encode(type.dtype, sum));
-  return result;
-}
-
 }  // namespace
 
 AxisSplit::AxisSplit(const ir::Shape& shape, int axis) : length(shape[axis]) {
@@ -78,16 +49,24 @@ std::vector<int64_t> stridedPositions(const ir::Shape& shape, const std::vector<
   return positions;
 }
 
-Tile view(const Tile& tile, const ir::Shape& from, const ir::Shape& to, const std::vector<int>& axes) {
+void view(const Tile& tile, const ir::Shape& from, const ir::Shape& to, const std::vector<int>& axes, Tile& result) {
+  result.resize(ir::elementCount(to));
+  if (tile.size() == 1) return std::fill(result.begin(), result.end(), tile[0]);
   std::vector<int64_t> strides(to.size());
   int64_t stride = 1;
   for (size_t axis = from.size(); axis-- > 0; stride *= from[axis]) {
     if (from[axis] > 1) strides[axes[axis]] = stride;
   }
-  const std::vector<int64_t> positions = stridedPositions(to, strides);
-  Tile result(positions.size());
-  for (size_t i = 0; i < result.size(); ++i) result[i] = tile[positions[i]];
-  return result;
+  const int64_t length = to.back();
+  const int64_t step = strides.back();
+  uint64_t* row = result.data();
+  for (const int64_t start : stridedPositions({to.begin(), to.end() - 1}, strides)) {
+    const uint64_t* source = &tile[start];
+    if (step == 0) std::fill_n(row, length, *source);
+    if (step == 1) std::copy_n(source, length, row);
+    for (int64_t i = 0; step > 1 && i < length; ++i) row[i] = source[i * step];
+    row += length;
+  }
 }
 
 void rearrange(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
@@ -96,7 +75,7 @@ void rearrange(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
   const ir::Shape& to = fn.shape(op.result());
   Tile& result = tiles[op.result()];
   switch (op.kind) {
-    case OpKind::View: result = view(first, from, to, op.attributes.axes); break;
+    case OpKind::View: view(first, from, to, op.attributes.axes, result); break;
     case OpKind::Reshape: result = first; break;
     case OpKind::Join: result = interleave(first, tiles[op.operands[1]]); break;
     case OpKind::Split:
@@ -108,13 +87,6 @@ void rearrange(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
       break;
     default: internalError("not a shape operation");
   }
-}
-
-void multiply(const ir::Function& fn, const ir::Op& dot, Tiles& tiles) {
-  const auto encodeFloat = [](DType type, double sum) { return ir::encodeFloat(type, sum); };
-  tiles[dot.result()] = isFloat(fn.dtype(dot.result()))
-                            ? multiplyAs<double>(fn, dot, tiles, ir::decodeFloat, encodeFloat)
-                            : multiplyAs<uint64_t>(fn, dot, tiles, ir::decodeInteger, ir::encodeInteger);
 }
 
 }  // namespace despina::eval

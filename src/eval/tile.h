@@ -3,15 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "ir/function.h"
+#include "eval/eval.h"
 
 namespace despina::eval {
-
-/// A value's elements in row-major order, each as its bit pattern. A scalar has one.
-using Tile = std::vector<uint64_t>;
-
-/// The current tile of every value.
-using Tiles = IdMap<ir::ValueId, Tile>;
 
 /// A shape seen from one axis: `outer` runs of `length` steps, each of `inner` elements.
 struct AxisSplit {
@@ -28,10 +22,9 @@ struct AxisSplit {
 std::vector<int64_t> stridedPositions(const ir::Shape& shape, const std::vector<int64_t>& strides);
 
 /// What `view` does.
-Tile view(const Tile& tile, const ir::Shape& from, const ir::Shape& to, const std::vector<int>& axes);
+void view(const Tile& tile, const ir::Shape& from, const ir::Shape& to, const std::vector<int>& axes, Tile& result);
 
-/// Runs an operation of the `Shape` family, or `dot`.
+/// Runs an operation of the `Shape` family.
 void rearrange(const ir::Function& fn, const ir::Op& op, Tiles& tiles);
-void multiply(const ir::Function& fn, const ir::Op& dot, Tiles& tiles);
 
 }  // namespace despina::eval

@@ -124,6 +124,7 @@ Translation translate(const HostPointer& kernel, const std::vector<Constant>& ar
   });
   interpreter.emit.builder.yield();
   translation.reads = std::move(interpreter.reads);
+  translation.breakpoints = std::move(interpreter.breakpoints);
   return translation;
 }
 

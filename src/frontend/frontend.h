@@ -19,6 +19,8 @@ struct Options {
   /// Whether `assert` and `tl.device_assert` are compiled.
   bool debug = false;
   bool allowsContraction = true;
+  /// Whether the kernel will run on the evaluator, the only place for `breakpoint()`.
+  bool isInterpreted = false;
   /// For a float32 `dot` that names none: TF32 on a GPU and IEEE on a CPU, unless set.
   std::optional<ir::Precision> dotPrecision;
 
@@ -37,9 +39,19 @@ struct Read {
   bool stillHolds() const;
 };
 
+/// A call of `breakpoint()`, which in the IR is a barrier.
+struct Breakpoint {
+  ir::OpId op;
+  /// In their values, each tensor is a Placeholder.
+  Host::Keywords variables;
+  /// Those tensors in turn, depth first.
+  ir::Values tensors;
+};
+
 struct Translation {
   ir::Function function;
   std::vector<Read> reads;
+  std::vector<Breakpoint> breakpoints;
 };
 
 /// Turns a kernel into IR, with one argument for each of its parameters: a placeholder, a compile-time value, or a

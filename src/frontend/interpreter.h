@@ -49,6 +49,10 @@ class Interpreter {
 
   Emitter emit;
   std::vector<Read> reads;
+  std::vector<Breakpoint> breakpoints;
+
+  /// Those of the function that is being compiled.
+  const Variables& variables() const { return frame_->state.variables; }
 
   /// Runs `work`, and gives any Error that it throws the place that was being compiled.
   void locatingErrors(const std::function<void()>& work);

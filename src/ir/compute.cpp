@@ -174,6 +174,47 @@ uint64_t Computation::onFloats(std::span<const uint64_t> operands) const {
   }
 }
 
+/// With the operation and its types as constants, the C++ compiler boils `operator()` down to a few instructions.
+template <OpKind Kind, DType Result, DType First, DType Last>
+[[gnu::flatten]] bool Computation::applyAs(std::span<const uint64_t* const> operands,
+                                           std::span<uint64_t> results) const {
+  constexpr bool kIgnoresTypes = Kind == OpKind::Select || Kind == OpKind::Bitcast || Kind == OpKind::Hint;
+  if (kind_ != Kind || (!kIgnoresTypes && (result_ != Result || first_ != First || last_ != Last))) return false;
+  Computation fixed(Kind, Result);
+  fixed.first_ = First;
+  fixed.last_ = Last;
+  fixed.rounding_ = rounding_;
+  fixed.propagatesNan_ = propagatesNan_;
+  fixed.scale_ = scale_;
+  const uint64_t* first = operands.front();
+  const uint64_t* middle = operands[operands.size() / 2];
+  const uint64_t* last = operands.back();
+  for (size_t i = 0; i < results.size(); ++i) results[i] = fixed(std::array{first[i], middle[i], last[i]});
+  return true;
+}
+
+void Computation::applyToAll(std::span<const uint64_t* const> operands, std::span<uint64_t> results) const {
+  using enum OpKind;
+  using enum DType;
+#define AS(...) applyAs<__VA_ARGS__>(operands, results)
+#define ARITHMETIC(Type) \
+  (AS(Add, Type) || AS(Sub, Type) || AS(Mul, Type) || AS(Lt, I1, Type) || AS(Le, I1, Type) || AS(Eq, I1, Type))
+  // Only speed depends on this list.
+  if (AS(Offset, Pointer, Pointer, I64) || AS(Select, I64) || AS(Bitcast, I64) || AS(Hint, I64) || AS(And, I1) ||
+      ARITHMETIC(I64) || ARITHMETIC(I32) || ARITHMETIC(F32) || AS(Fma, F32) || AS(Div, F32) || AS(Max, F32) ||
+      AS(Min, F32) || AS(Abs, F32) || AS(Neg, F32) || AS(Ne, I1, F32) || AS(And, I32) || AS(Or, I32) || AS(Shl, I32) ||
+      AS(Shr, I32) || AS(Cast, I64, I32) || AS(Cast, I32, F32) || AS(Cast, F32, I32)) {
+    return;
+  }
+#undef ARITHMETIC
+#undef AS
+  std::array<uint64_t, MathCall::kMaxOperands> elements{};
+  for (size_t i = 0; i < results.size(); ++i) {
+    for (size_t n = 0; n < operands.size(); ++n) elements[n] = operands[n][i];
+    results[i] = (*this)({elements.data(), operands.size()});
+  }
+}
+
 std::optional<uint64_t> computeElement(const Function& fn, const Op& op, std::span<const uint64_t> operandBits) {
   const std::optional<Computation> computation = Computation::of(fn, op);
   return computation ? std::optional((*computation)(operandBits)) : std::nullopt;

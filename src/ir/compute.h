@@ -20,8 +20,12 @@ class Computation {
   Computation(OpKind kind, DType type) : kind_(kind), result_(type), first_(type), last_(type) {}
 
   uint64_t operator()(std::span<const uint64_t> operands) const;
+  /// The same for each element of `results`, from those at the same place in each of `operands`.
+  void applyToAll(std::span<const uint64_t* const> operands, std::span<uint64_t> results) const;
 
  private:
+  template <OpKind Kind, DType Result, DType First = Result, DType Last = First>
+  bool applyAs(std::span<const uint64_t* const> operands, std::span<uint64_t> results) const;
   uint64_t onIntegers(uint64_t a, uint64_t b) const;
   uint64_t onFloats(std::span<const uint64_t> operands) const;
   bool compare(uint64_t a, uint64_t b) const;

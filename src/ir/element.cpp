@@ -28,13 +28,21 @@ FloatFormat formatOf(DType type) {
   }
 }
 
+constexpr int kDoubleBias = 1023;
+constexpr int kDoubleMantissaBits = 52;
+
+/// These two are exact for normal doubles, and far quicker than ilogb and ldexp.
+int exponentOf(double value) {
+  return static_cast<int>(std::bit_cast<uint64_t>(std::fabs(value)) >> kDoubleMantissaBits) - kDoubleBias;
+}
+
+double powerOfTwo(int exponent) {
+  return std::bit_cast<double>(static_cast<uint64_t>(exponent + kDoubleBias) << kDoubleMantissaBits);
+}
+
 }  // namespace
 
-uint64_t encodeFloat(DType type, double value, Rounding rounding) {
-  if (type == DType::F64) return std::bit_cast<uint64_t>(value);
-  if (type == DType::F32 && rounding == Rounding::NearestEven) {
-    return std::bit_cast<uint32_t>(static_cast<float>(value));
-  }
+uint64_t encodeNarrowFloat(DType type, double value, Rounding rounding) {
   const FloatFormat format = formatOf(type);
   const uint64_t signBit = uint64_t{1} << (bitWidth(type) - 1);
   if (std::isnan(value)) return signBit - 1;
@@ -45,8 +53,8 @@ uint64_t encodeFloat(DType type, double value, Rounding rounding) {
   if (value == 0) return sign;
 
   // Count units in the last place. A carry out of the mantissa lands in the exponent, as it should.
-  const int exponent = std::max(std::ilogb(value), 1 - format.bias);
-  const double units = std::ldexp(std::fabs(value), format.mantissaBits - exponent);
+  const int exponent = std::max(exponentOf(value), 1 - format.bias);
+  const double units = std::fabs(value) * powerOfTwo(format.mantissaBits - exponent);
   const bool nearest = rounding == Rounding::NearestEven;
   const bool outward = rounding == (negative ? Rounding::Down : Rounding::Up);
   const double whole = nearest ? std::nearbyint(units) : outward ? std::ceil(units) : std::floor(units);
@@ -55,9 +63,7 @@ uint64_t encodeFloat(DType type, double value, Rounding rounding) {
   return sign | std::min(bits, nearest || outward ? beyond : format.largestFinite);
 }
 
-double decodeFloat(DType type, uint64_t bits) {
-  if (type == DType::F64) return std::bit_cast<double>(bits);
-  if (type == DType::F32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+double decodeNarrowFloat(DType type, uint64_t bits) {
   const FloatFormat format = formatOf(type);
   const uint64_t signBit = uint64_t{1} << (bitWidth(type) - 1);
   const uint64_t magnitude = bits & (signBit - 1);
@@ -68,7 +74,7 @@ double decodeFloat(DType type, uint64_t bits) {
   }
   const int field = std::max(static_cast<int>(magnitude >> format.mantissaBits), 1);
   const uint64_t units = magnitude - (static_cast<uint64_t>(field - 1) << format.mantissaBits);
-  return sign * std::ldexp(static_cast<double>(units), field - format.bias - format.mantissaBits);
+  return sign * static_cast<double>(units) * powerOfTwo(field - format.bias - format.mantissaBits);
 }
 
 }  // namespace despina::ir

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "despina/dtype.h"
@@ -20,10 +21,21 @@ constexpr int64_t decodeInteger(DType type, uint64_t bits) {
   return static_cast<int64_t>(bits << spare) >> spare;
 }
 
+uint64_t encodeNarrowFloat(DType type, double value, Rounding rounding);
+double decodeNarrowFloat(DType type, uint64_t bits);
+
 /// Rounds `value` to the float type. fp8 saturates at its largest finite value.
-uint64_t encodeFloat(DType type, double value, Rounding rounding = Rounding::NearestEven);
+inline uint64_t encodeFloat(DType type, double value, Rounding rounding = Rounding::NearestEven) {
+  if (type == DType::F32 && rounding == Rounding::NearestEven) {
+    return std::bit_cast<uint32_t>(static_cast<float>(value));
+  }
+  return type == DType::F64 ? std::bit_cast<uint64_t>(value) : encodeNarrowFloat(type, value, rounding);
+}
 
 /// Exact, since every float type fits in a double.
-double decodeFloat(DType type, uint64_t bits);
+inline double decodeFloat(DType type, uint64_t bits) {
+  if (type == DType::F32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  return type == DType::F64 ? std::bit_cast<double>(bits) : decodeNarrowFloat(type, bits);
+}
 
 }  // namespace despina::ir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string_view>
 
 #include "ir/function.h"
@@ -13,7 +14,8 @@ using Observer = std::function<void(std::string_view pass, const ir::Function&)>
 /// Computes offsets, and the comparisons in their masks, in 64 bits. This is part of what a program means, so it runs
 /// first, for the evaluator too. It widens backwards from each access through signed `+`, `-`, `*`, selects and
 /// carried values, and stops at anything else, so that hashes still wrap. Other uses of those values stay narrow.
-void widenOffsets(ir::Function& fn);
+/// Gives the results of the arithmetic that it has widened, each with the type that it had.
+std::map<ir::ValueId, DType> widenOffsets(ir::Function& fn);
 
 /// The passes that both back ends share. They rely on the parameters' facts, and leave every access that has
 /// structure in box form (see ir/access.h).

@@ -16,7 +16,7 @@ class Widener {
  public:
   explicit Widener(Function& fn) : fn_(fn), structure_(fn) {}
 
-  void run() {
+  std::map<ValueId, DType> run() {
     fn_.walk(Function::body(), [&](OpId id) {
       if (usesTwin(fn_.op(id))) want(fn_.op(id).operands[1]);
     });
@@ -29,6 +29,7 @@ class Widener {
       }
     }
     rewrite(Function::body());
+    return std::move(widened_);
   }
 
  private:
@@ -91,6 +92,8 @@ class Widener {
       twins_[result] = out.integer(twinType(result), *constant);
     } else if (operands != op.operands || twinType(result) != fn_.type(result)) {
       twins_[result] = out.emit(op.kind, std::move(operands), twinType(result), op.attributes);
+      const bool mayWrap = info(op.kind).family == Family::Arithmetic && twinType(result) != fn_.type(result);
+      if (mayWrap) widened_.emplace(twins_[result], fn_.dtype(result));
     }
   }
 
@@ -136,10 +139,11 @@ class Widener {
   IdMap<ValueId, bool> wanted_;
   IdMap<ValueId, ValueId> twins_{kNoValue};
   Values pending_;
+  std::map<ValueId, DType> widened_;
 };
 
 }  // namespace
 
-void widenOffsets(Function& fn) { Widener(fn).run(); }
+std::map<ValueId, DType> widenOffsets(Function& fn) { return Widener(fn).run(); }
 
 }  // namespace despina::passes

@@ -20,9 +20,9 @@ class Executable : public CompiledKernel {
   std::string hash() const final;
   Resources resources() const override { return {}; }
   std::map<std::string, std::string> forms() const final;
+  const Job& job() const { return job_; }
 
  protected:
-  const Job& job() const { return job_; }
   virtual void showForms(const Observer& observe) const = 0;
 
  private:
@@ -31,7 +31,7 @@ class Executable : public CompiledKernel {
 };
 
 // The last two take their code from the disk cache if they can, and otherwise leave it there.
-std::unique_ptr<Executable> makeInterpreted(Job job, Device device);
+std::unique_ptr<Executable> makeInterpreted(Job job, Device device, DebugInfo debugInfo);
 std::unique_ptr<Executable> makeCpuExecutable(Job job);
 std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device);
 

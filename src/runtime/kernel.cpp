@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdio>
 
 #include "despina/error.h"
 #include "frontend/file_host.h"
@@ -33,6 +34,9 @@ void block(Caller* caller, const Work& work) {
 }  // namespace
 
 Caller::~Caller() = default;
+
+void Caller::warn(const Diagnostic& warning) { std::fprintf(stderr, "%s\n", toString(warning).c_str()); }
+
 CompiledKernel::~CompiledKernel() = default;
 
 const runtime::Executable* Kernel::State::Variant::find() const {
@@ -62,14 +66,14 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
 
   const Device device = call.device();
   const auto target = runtime::Target::of(device, options);
-  frontend::Translation translation = runtime::translate(function, call.signature(), target, options);
+  runtime::Translation translation = runtime::translate(function, call.signature(), target, options);
   runtime::Job job{std::move(translation.function), target, options};
   job.assume(call.facts());
 
   auto version = std::make_unique<Version>();
   version->reads = std::move(translation.reads);
   if (options.interprets || options.checks) {
-    version->executable = makeInterpreted(std::move(job), device);
+    version->executable = makeInterpreted(std::move(job), device, std::move(translation.debugInfo));
   } else {
     version->executable =
         device.isCuda() ? makeGpuExecutable(std::move(job), device) : makeCpuExecutable(std::move(job));

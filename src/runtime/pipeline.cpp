@@ -65,18 +65,19 @@ Target Target::named(std::string_view name) {
   return {architecture, sharedMemoryLimitOf(architecture)};
 }
 
-frontend::Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
-                                const Target& target, const CompileOptions& options) {
+Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
+                      const Target& target, const CompileOptions& options) {
   validate(options);
   frontend::Translation translation = frontend::translate(kernel, signature,
                                                           {.capability = target.architecture,
                                                            .numWarps = options.numWarps,
                                                            .debug = options.debug,
                                                            .allowsContraction = options.allowsContraction,
+                                                           .isInterpreted = options.interprets || options.checks,
                                                            .dotPrecision = toIr(options.dotPrecision)});
   ir::verify(translation.function);
-  passes::widenOffsets(translation.function);
-  return translation;
+  DebugInfo debugInfo{std::move(translation.breakpoints), passes::widenOffsets(translation.function)};
+  return {std::move(translation.function), std::move(translation.reads), std::move(debugInfo)};
 }
 
 void Job::assume(std::span<const ir::Facts> facts) {

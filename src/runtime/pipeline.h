@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 
@@ -29,9 +30,21 @@ struct Target {
 /// Told each form of the program, by name.
 using Observer = std::function<void(std::string_view form, const std::string& contents)>;
 
+/// What only the evaluator wants to know about a function.
+struct DebugInfo {
+  std::vector<frontend::Breakpoint> breakpoints;
+  std::map<ir::ValueId, DType> widened;
+};
+
+struct Translation {
+  ir::Function function;
+  std::vector<frontend::Read> reads;
+  DebugInfo debugInfo;
+};
+
 /// Source to IR with its full meaning: what the evaluator runs, and where the back ends start.
-frontend::Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
-                                const Target& target, const CompileOptions& options);
+Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
+                      const Target& target, const CompileOptions& options);
 
 /// All that the code of one specialisation depends on.
 struct Job {

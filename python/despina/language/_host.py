@@ -31,6 +31,8 @@ def classify(value: Any) -> tuple[Any, ...]:
         return "type", value._signature, value.shape if isinstance(value, block_type) else ()
     if name := _PYTHON_BUILTINS.get(id(value)) or _declared_name(value):
         return "builtin", name
+    if "pdb" in sys.modules and value is getattr(sys.modules["pdb"], "set_trace", None):
+        return "builtin", "builtins.breakpoint"
     if isinstance(value, constexpr):
         return "value", value.value
     if (names := fields(type(value))) is not None:

@@ -63,6 +63,19 @@ Value barrier(Call& call) {
   return {};
 }
 
+Constant expose(const Value& value, ir::Values& tensors) {
+  if (const auto* tensor = value.as<Tensor>()) {
+    tensors.push_back(tensor->id);
+    return {Placeholder{tensor->type}};
+  }
+  if (std::optional<Constant> constant = toConstant(value)) return std::move(*constant);
+  if (!value.items()) return {describe(value)};
+  Sequence sequence;
+  if (const auto* type = value.as<Composite>()->type.as<HostPointer>()) sequence.type = *type;
+  for (const Value& item : *value.items()) sequence.items.push_back(expose(item, tensors));
+  return {std::move(sequence)};
+}
+
 constexpr auto kTable = std::to_array<NamedIntrinsic>({
     {"static_print", staticPrint},
     {"static_assert", staticAssert},
@@ -75,5 +88,18 @@ constexpr auto kTable = std::to_array<NamedIntrinsic>({
 }  // namespace
 
 IntrinsicTable debuggingIntrinsics() { return kTable; }
+
+Value setBreakpoint(Call& call) {
+  if (!call.emit.options.isInterpreted) {
+    fail("unsupported", "`breakpoint()` works only on the evaluator", "set TRITON_INTERPRET=1");
+  }
+  call.emit.requireWholeTiles("a breakpoint");
+  Breakpoint& breakpoint = call.interpreter.breakpoints.emplace_back();
+  breakpoint.op = call.emit.builder.create(OpKind::Barrier, {}, {});
+  for (const auto& [name, value] : call.interpreter.variables()) {
+    if (!value.as<Poison>()) breakpoint.variables.emplace_back(name, expose(value, breakpoint.tensors));
+  }
+  return {};
+}
 
 }  // namespace despina::frontend

@@ -65,6 +65,7 @@ IntrinsicTable debuggingIntrinsics();
 /// Null if the name is written in the language.
 Intrinsic findIntrinsic(std::string_view space, std::string_view name);
 
+Value setBreakpoint(Call& call);
 Value makeSlice(Call& call);
 /// `range` and its relatives, from their one to three bounds.
 Value makeRange(Call& call, Composite::Kind kind, int64_t stages);

@@ -29,7 +29,8 @@ struct Access {
 
 Tensor writablePointer(Call& call) {
   Tensor pointer = call.pointer("pointer");
-  if (pointer.type.readOnly) fail("read-only", "Cannot store to a constant pointer", "it was declared `tl.const`");
+  if (pointer.type.readOnly)
+    fail("read-only", "Cannot store to a constant pointer", "it was declared `tl.const`, or its array is read-only");
   return pointer;
 }
 

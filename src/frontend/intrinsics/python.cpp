@@ -79,6 +79,7 @@ Value toTuple(Call& call) { return tuple(call.interpreter.itemsOf(call["items"])
 
 constexpr auto kTable = std::to_array<NamedIntrinsic>({
     {"len", length},
+    {"breakpoint", setBreakpoint},
     {"isinstance", [](Call& call) -> Value { return isInstance(call["value"], call["types"], call.interpreter); }},
     {"hasattr",
      [](Call& call) -> Value { return call.interpreter.findAttribute(call["value"], call.text("name")).has_value(); }},

@@ -137,6 +137,10 @@ def print(*values, hex=False):
         tl.device_print("", *values, hex=hex)
 
 
+def breakpoint():
+    """With TRITON_INTERPRET=1, opens the debugger, with the function's variables as NumPy arrays."""
+
+
 class Ellipsis:
     """`...`, which in an index stands for all the axes that are not named."""
 
