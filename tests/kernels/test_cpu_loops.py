@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 import torch
+from snippets import define
 
 import despina
 import despina.language as tl
@@ -81,6 +82,15 @@ def test_a_reduction_counts_all_of_a_masked_tail(device, axis, dtype, other):
         y = torch.where((c if axis else r) >= limit, 3, loaded * loaded + (r if axis else c))
         expected = torch.stack([loaded.sum(axis), y.sum(axis), y.amin(axis), y.argmax(axis)])
         assert torch.equal(out[:, :23], expected[:, :23].to(dtype)), (rows, columns, limit)
+
+
+@pytest.mark.parametrize("test", ["i < n", "i <= n", "i > n", "i >= n"])
+def test_a_comparison_that_wraps_round_has_no_tail(device, test):
+    text = f"def kernel(Out, origin, n):\n    i = origin + tl.arange(0, 50)\n    tl.store(Out, tl.sum(({test}) * 3))\n"
+    kernel, out = define(text, "kernel"), torch.zeros(1, dtype=torch.int32)
+    for origin, n in itertools.product((-7, 20, 2**31 - 50, 2**31 - 20), (-(2**31), -7, 30, 68, 69, 2**31 - 9)):
+        kernel[(1,)](out, origin, n)
+        assert out == 3 * eval(test, {"i": (origin + torch.arange(50)).int(), "n": n}).sum(), (origin, n)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int8])

@@ -124,15 +124,25 @@ Buffer Context::allocate(const Type& type, int lastUse) {
   return {allocate(type.elementCount() * byteSize(type.dtype), lastUse), type.dtype, denseStrides(type.shape)};
 }
 
+Reg Context::indexOf(const Bound& bound, int64_t size) {
+  const auto widened = [&](ValueId value) {
+    const std::optional<int64_t> known = fn.constantInteger(value);
+    return known ? Reg(*known) : code.resize(scalar(value), Kind::I64, true);
+  };
+  if (bound.origin == kNoValue)
+    return bound.plus == 0 ? widened(bound.value) : code.add(code.min(widened(bound.value), size), bound.plus);
+  const Reg origin = widened(bound.origin);
+  return code.select(code.less(INT32_MAX - size, origin), size,
+                     code.add(code.subtract(widened(bound.value), origin), bound.plus));
+}
+
 Regs Context::extents(const Shape& shape, const std::optional<Demand::Ends>& ends) {
   Regs all(shape.size());
   for (size_t axis = 0; ends && axis < shape.size(); ++axis) {
     std::optional<Reg> greatest;
     for (const Demand::Limit& limit : (*ends)[axis]) {
-      const std::optional<int64_t> known = fn.constantInteger(limit.at);
-      const Reg at = known ? Reg(*known) : code.resize(scalar(limit.at), Kind::I64, true);
       const int64_t extra = limit.isInclusive ? 1 : 0;
-      const Reg end = code.add(code.clamp(at, 0, shape[axis] - extra), extra);
+      const Reg end = code.add(code.clamp(indexOf(limit.at, shape[axis]), 0, shape[axis] - extra), extra);
       greatest = greatest ? code.max(*greatest, end) : end;
     }
     all[axis] = greatest.value_or(shape[axis]);

@@ -76,6 +76,7 @@ class Context {
 
  private:
   Reg callMath(const ir::Op& op, const Regs& operands);
+  Reg indexOf(const Bound& bound, int64_t size);
 
   IdMap<ir::ValueId, std::optional<Reg>> scalars_;
   IdMap<ir::ValueId, std::optional<Buffer>> buffers_;

@@ -80,20 +80,27 @@ NextTiles::NextTiles(Context& context, const Shape& shape) : code_(context.code)
   if (loads == context.prefetchPlan.end()) return;
   const std::vector<OpId> claimed =
       std::move(context.prefetchPlan.extract(loads).mapped());  // by the first of its nests
-  Context::Scalars assumed;
+  Context::Scalars assumed = assumeNextProgram(context);
+  Context::Scalars stepping = assumed;
   if (loop != kNoOp && fn.op(loop).kind == OpKind::For) {
     const ValueId counter = fn.block(block).arguments[0];
-    assumed[counter] = code_.add(context.scalar(counter), 1);
-  } else {
-    assumed = assumeNextProgram(context);
+    const Reg nextStep = code_.add(context.scalar(counter), 1);
+    const Reg continues = code_.less(nextStep, context.scalar(fn.op(loop).operands[0]));
+    for (auto& [id, next] : assumed) next = code_.select(continues, context.compute(*fn.definer(id), {}), next);
+    assumed[counter] = code_.select(continues, nextStep, 0);
+    stepping = {{counter, nextStep}};
   }
   for (const OpId id : claimed) {
     const Access access = Access::of(fn.op(id));
-    if (fn.type(access.value).elementCount() != elementCount(shape) || !dependsOn(context, access.pointer, assumed))
+    if (fn.type(access.value).elementCount() != elementCount(shape) || !dependsOn(context, access.pointer, stepping))
       continue;
     Context::Scalars scalars = assumed;
     Box box{fn.type(access.value), contiguousAxis(fn, fn.op(id)), context.scalarAssuming(access.pointer, scalars)};
-    for (const Access::Axis& axis : access.box) box.strides.push_back(context.scalar(axis.stride));
+    for (int axis = 0; axis < box.type.rank(); ++axis) {
+      const Reg end = context.scalarAssuming(access.box[axis].end, scalars);
+      box.strides.push_back(context.scalar(access.box[axis].stride));
+      box.ends.push_back(code_.clamp(end, 1, box.type.shape[axis]));
+    }
     boxes_.push_back(std::move(box));
   }
 }
@@ -107,8 +114,12 @@ void NextTiles::prefetch(const Point& point, int lanes) {
       own.index[own.axis] = code_.add(own.index[own.axis], lane);
       const Regs index = counterpart(own, box);
       Reg address = box.origin;
-      for (size_t axis = 0; axis < index.size(); ++axis)
-        address = code_.advance(address, code_.multiply(index[axis], box.strides[axis]), size);
+      for (int axis = 0; axis < box.type.rank(); ++axis) {
+        // Rows that are masked off may lie in pages that are not mapped, and each prefetch would walk the page tables.
+        const bool mayBeDead = axis != box.along && !box.ends[axis].is(box.type.shape[axis]);
+        const Reg at = mayBeDead ? code_.min(index[axis], code_.subtract(box.ends[axis], 1)) : index[axis];
+        address = code_.advance(address, code_.multiply(at, box.strides[axis]), size);
+      }
       code_.prefetch(address);
     }
   }

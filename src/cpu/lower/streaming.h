@@ -29,6 +29,7 @@ class NextTiles {
     int along;
     Reg origin;
     Regs strides;
+    Regs ends;
   };
 
   /// The element of the box that is as far through it as the point is through the nest.

@@ -323,7 +323,11 @@ Step::Reach Step::reach(const Access& access, const Point& at) {
   if (isInterior) {
     found.mask = Reg::boolean(true);
   } else {
-    found.mask = isBelow(start, code_.select(found.mask, code_.min(end, row_->end), 0));
+    const Reg liveEnd = code_.select(found.mask, code_.min(end, row_->end), 0);
+    found.mask = isBelow(start, liveEnd);
+    // Even with no lane live, a processor may fetch the line, and take hundreds of cycles if its page is not mapped.
+    if (found.address.lanes == 1)
+      found.address = code_.select(code_.less(start, liveEnd), found.address, context_.arenaBase);
     if (!begin.is(0)) found.mask = code_.both(found.mask, code_.negation(isBelow(start, begin)));
   }
   if (variesAlongLanes(access.mask, at)) found.mask = code_.both(found.mask, element(access.mask, at));

@@ -47,10 +47,12 @@ void Demand::need(ValueId value, Ends ends) {
   if (shape.empty()) return;
   const OpId definer = fn_.definerId(value);
   const OpId place = definer != kNoOp ? definer : structure_.ownerOf(structure_.blockOf(value));
+  const auto isKnown = [&](ValueId part) { return fn_.constantBits(part) || order_.isComputableAt(part, place); };
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const auto isOfNoUse = [&](const Limit& limit) {
-      const std::optional<int64_t> known = fn_.constantInteger(limit.at);
-      return known ? *known >= shape[axis] : !order_.isComputableAt(limit.at, place);
+      const Bound& at = limit.at;
+      if (at.origin == kNoValue && fn_.constantInteger(at.value) >= shape[axis]) return true;
+      return !isKnown(at.value) || (at.origin != kNoValue && !isKnown(at.origin));
     };
     if (shape[axis] == 1 || std::any_of(ends[axis].begin(), ends[axis].end(), isOfNoUse)) ends[axis].clear();
   }
@@ -72,7 +74,7 @@ std::optional<Demand::Ends> Demand::ofCombination(const Op& op) const {
   std::optional<Ends> ends = ofResults(op);
   if (ends && op.kind == OpKind::Reduce) {
     End& end = *ends->emplace(ends->begin() + op.attributes.axis);
-    for (const ValueId start : tails_.ofReduction(op).value_or(Values{})) end.push_back({start, true});
+    for (const Bound& start : tails_.ofReduction(op).value_or(Tails::Starts{})) end.push_back({start, true});
   }
   if (ends && op.attributes.reverse) (*ends)[op.attributes.axis].clear();
   return ends;
@@ -82,7 +84,7 @@ void Demand::visitAccess(const Op& op) {
   Ends ends(fn_.shape(op.operands[2]).size());
   if (op.kind == OpKind::Store) {
     const Access access = Access::of(op);
-    for (size_t axis = 0; axis < access.box.size(); ++axis) ends[axis] = {{access.box[axis].end}};
+    for (size_t axis = 0; axis < access.box.size(); ++axis) ends[axis] = {Limit{{access.box[axis].end}}};
   }
   for (const ValueId operand : op.operands) need(operand, ends);
 }

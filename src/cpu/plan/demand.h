@@ -13,8 +13,7 @@ class Demand {
  public:
   /// The needed part of an axis is what lies below `at`; if `isInclusive`, also the element there, or else the first.
   struct Limit {
-    /// A constant, or a scalar that can be worked out where the tile is defined. It is signed, and not clamped.
-    ir::ValueId at;
+    Bound at;  ///< can be worked out where the tile is defined
     bool isInclusive = false;
 
     bool operator==(const Limit&) const = default;
