@@ -13,4 +13,5 @@
 #include "despina/error.h"
 #include "despina/grid.h"
 #include "despina/kernel.h"
+#include "despina/report.h"
 // IWYU pragma: end_exports

@@ -6,15 +6,20 @@
 #include <nanobind/stl/string.h>
 
 #include <unordered_map>
+#include <utility>
 
 #include "arguments.h"
 #include "despina/error.h"
+#include "despina/report.h"
 #include "interpreter.h"
 #include "invocation.h"
 #include "python_host.h"
 
 namespace despina::python {
 namespace {
+
+/// Each report is kept for as long as the process lives, since a launch on another thread may be using it.
+Report* currentReport = nullptr;
 
 enum class Option : uint8_t { None, Warps, Stages, Registers, Debug, Contraction, Ignored };
 
@@ -78,7 +83,7 @@ class Launcher {
   }
 
   nb::object launch(nb::handle function, Invocation& invocation) {
-    LaunchOptions options{.compile = options_, .caller = &interpreter()};
+    LaunchOptions options{.compile = options_, .caller = &interpreter(), .report = currentReport};
     std::pmr::vector<nb::handle> objects(names_.size(), &invocation.arena);
     match(invocation, objects, options.compile);
     const Grid grid = invocation.onlyCompiles ? Grid{0} : readGrid(invocation, objects);
@@ -214,6 +219,15 @@ void bindKernel(nb::module_& module) {
       .def_ro("architecture", &CompileOptions::architecture);
   module.def("read_settings", CompileOptions::fromEnvironment);
   nb::class_<Launcher>(module, "Launcher").def(nb::init<nb::handle, const CompileOptions&>());
+
+  const auto encoded = [](const std::string& text) { return nb::bytes(text.data(), text.size()); };
+  nb::class_<Report>(module, "Report")
+      .def("text", [encoded](const Report& report) { return encoded(report.text()); })
+      .def("html", [encoded](const Report& report) { return encoded(report.html()); });
+  module.def("new_report", [] { return new Report; }, nb::rv_policy::reference);
+  module.def(
+      "swap_report", [](Report* report) { return std::exchange(currentReport, report); }, nb::arg().none(),
+      nb::rv_policy::reference);
 
   nb::class_<CompiledKernel>(module, "CompiledKernel")
       .def("hash", &CompiledKernel::hash)

@@ -3,15 +3,16 @@
 import os
 import sys
 
-from . import __version__, install
+from . import __version__, _native, install
 
 USAGE = f"""\
-usage: python -m despina [--check] [script.py | -m module | -c code] [argument ...]
+usage: python -m despina [--check | --explain FILE] [script.py | -m module | -c code] [argument ...]
        python -m despina --demo | --cmake-dir | --version
 
 {__doc__}
 
   --check      run kernels on the evaluator, and stop at an access out of bounds, a race or a false hint
+  --explain    time the kernels, and annotate their source: as a page in FILE.html, else as text; - is the terminal
   --demo       run and time a softmax, a matmul and attention
   --cmake-dir  print the folder in which find_package(despina) finds the C++ library
   --version    print Despina's version"""
@@ -51,6 +52,34 @@ def complaint_about(arguments: list[str]) -> str | None:
     return None if os.path.exists(arguments[0]) else f"cannot find {arguments[0]}"
 
 
+def run_and_report(arguments: list[str]) -> int:
+    install()
+    try:
+        run_program(arguments)
+    except Exception as error:
+        report(error)
+        return 1
+    return 0
+
+
+def run_and_explain(arguments: list[str], path: str) -> int:
+    """The file is opened first, so that a bad name does not waste a long run. It is written however the run ends."""
+    try:
+        file = os.fdopen(os.dup(1), "wb") if path == "-" else open(path, "wb")
+    except OSError as error:
+        print(f"despina: cannot write {path}: {error.strerror}", file=sys.stderr)
+        return 2
+    explanations, process = _native.new_report(), os.getpid()
+    _native.swap_report(explanations)
+    with file:
+        try:
+            return run_and_report(arguments)
+        finally:
+            if os.getpid() == process:
+                sys.stdout.flush()
+                file.write(explanations.html() if path.endswith((".html", ".htm")) else explanations.text())
+
+
 def main(arguments: list[str]) -> int:
     answers = {
         "-h": USAGE,
@@ -61,21 +90,19 @@ def main(arguments: list[str]) -> int:
     if arguments and arguments[0] in answers:
         print(answers[arguments[0]])
         return 0
-    if arguments[:1] == ["--check"]:
+    path = None
+    if arguments[:1] == ["--explain"]:
+        path, arguments = "".join(arguments[1:2]), arguments[2:]
+    elif arguments[:1] == ["--check"]:
         os.environ["DESPINA_CHECK"] = "1"
         arguments = arguments[1:]
     if arguments == ["--demo"]:
         arguments = ["-m", "despina._demo"]
-    if complaint := complaint_about(arguments):
+    forgot_path = path is not None and (not path or path.endswith(".py") or path in ("-m", "-c"))
+    if complaint := "--explain needs the name of a file to write" if forgot_path else complaint_about(arguments):
         print(f"despina: {complaint}\n{USAGE}", file=sys.stderr)
         return 2
-    install()
-    try:
-        run_program(arguments)
-    except Exception as error:
-        report(error)
-        return 1
-    return 0
+    return run_and_report(arguments) if path is None else run_and_explain(arguments, path)
 
 
 if __name__ == "__main__":

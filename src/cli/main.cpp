@@ -13,12 +13,12 @@
 
 namespace {
 
-struct CompileCommand {
+/// What `compile` and `explain` share.
+struct KernelCommand {
   std::string file;
   std::string kernel;
   std::string signature;
   std::string target = "cpu";
-  std::string form;
   std::string output;
   despina::CompileOptions options = despina::CompileOptions::fromEnvironment();
 
@@ -27,11 +27,31 @@ struct CompileCommand {
     command.add_option("-k,--kernel", kernel, "The jit function; needed if the file has several");
     command.add_option("-s,--signature", signature, "A type or a value for each parameter: \"*fp32:16, i32, 1024\"");
     command.add_option("-t,--target", target, "cpu, cpu:PROCESSOR, sm_80, sm_90, ...")->capture_default_str();
-    command.add_option("-e,--emit", form, "ir, optimized, ptx, cubin, llvm, asm or c; by default ptx or asm");
     command.add_option("-o,--output", output, "The file to write, in place of standard output");
     command.add_option("-w,--num-warps", options.numWarps)->capture_default_str();
     command.add_option("--num-stages", options.numStages)->capture_default_str();
     command.add_flag("--debug", options.debug, "Compile assertions");
+  }
+
+  void write(const std::string& path, const std::string& contents) const {
+    if (std::error_code unknown; std::filesystem::equivalent(path, file, unknown)) {
+      throw despina::Error("cannot-write", "the output " + path + " would overwrite the kernel's source");
+    }
+    std::ofstream opened;
+    if (!path.empty()) opened.open(path, std::ios::binary);
+    if (!((path.empty() ? std::cout : opened) << contents << std::flush)) {
+      const std::string reason = std::generic_category().message(errno);
+      throw despina::Error("cannot-write", "cannot write " + (path.empty() ? "the output" : path) + ": " + reason);
+    }
+  }
+};
+
+struct CompileCommand : KernelCommand {
+  std::string form;
+
+  explicit CompileCommand(CLI::App& command) {
+    declare(command);
+    command.add_option("-e,--emit", form, "ir, optimized, ptx, cubin, llvm, asm or c; by default ptx or asm");
     command.callback([this] { run(); });
   }
 
@@ -48,17 +68,18 @@ struct CompileCommand {
     write(stem + ".c", emit("c"));
     write(stem + ".h", emit("h"));
   }
+};
 
-  void write(const std::string& path, const std::string& contents) const {
-    if (std::error_code unknown; std::filesystem::equivalent(path, file, unknown)) {
-      throw despina::Error("cannot-write", "the output " + path + " would overwrite the kernel's source");
-    }
-    std::ofstream opened;
-    if (!path.empty()) opened.open(path, std::ios::binary);
-    if (!((path.empty() ? std::cout : opened) << contents << std::flush)) {
-      const std::string reason = std::generic_category().message(errno);
-      throw despina::Error("cannot-write", "cannot write " + (path.empty() ? "the output" : path) + ": " + reason);
-    }
+struct ExplainCommand : KernelCommand {
+  explicit ExplainCommand(CLI::App& command) {
+    declare(command);
+    command.callback([this] { run(); });
+  }
+
+  void run() const {
+    despina::Report report;
+    report.add(despina::Kernel::fromFile(file, kernel), signature, target, options);
+    write(output, output.ends_with(".html") || output.ends_with(".htm") ? report.html() : report.text());
   }
 };
 
@@ -75,8 +96,10 @@ int runProgram(int count, char** words) {
   program.set_version_flag("--version", "despina " DESPINA_VERSION);
   program.require_subcommand(1);
 
-  CompileCommand compile;
-  compile.declare(*program.add_subcommand("compile", "Compile one kernel, with no need for a GPU or for Python"));
+  CompileCommand compile(
+      *program.add_subcommand("compile", "Compile one kernel, with no need for a GPU or for Python"));
+  ExplainCommand explain(
+      *program.add_subcommand("explain", "Annotate a kernel's source: as text, or with -o FILE.html"));
 
   bool clears = false;
   CLI::App* cache = program.add_subcommand("cache", "Show the disk cache");

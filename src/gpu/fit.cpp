@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "gpu/decisions.h"
 #include "gpu/lower/buffers.h"
 #include "gpu/lower/lower.h"
 #include "support/format.h"
@@ -49,9 +50,7 @@ class Fitter {
       if (std::optional<Program> program = attempt(stages, 1)) return *std::move(program);
       if (candidate(stages).plan.rings.empty()) break;
     }
-    throw Error("out-of-resources",
-                format("`{}` needs {} bytes of shared memory, but the GPU has {} for one program; use smaller tiles",
-                       kernel_.fn.name, neededBytes_, options_.sharedMemoryLimit));
+    throw Error(describeShortage());
   }
 
  private:
@@ -59,6 +58,26 @@ class Fitter {
     Wishes wishes = wishes_;
     wishes.stages = stages;
     return candidates_.try_emplace(stages, kernel_, wishes).first->second;
+  }
+
+  /// Points at the largest tile that is kept there or, failing that, of all.
+  Diagnostic describeShortage() const {
+    const ir::Function& fn = kernel_.fn;
+    const auto bytesOf = [&](ir::ValueId tile) { return fn.type(tile).elementCount() * byteSize(fn.dtype(tile)); };
+    ir::Values tiles;
+    for (const Buffer& buffer : candidates_.begin()->second.plan.buffers) tiles.push_back(buffer.value);
+    const bool hasBuffers = !tiles.empty();
+    fn.walk(ir::Function::body(), [&](ir::OpId id) {
+      if (!hasBuffers && !fn.op(id).results.empty()) tiles.push_back(fn.op(id).result());
+    });
+    const ir::ValueId largest = std::ranges::max(tiles, {}, bytesOf);
+    Diagnostic diagnostic = fn.diagnose(
+        fn.definer(largest) ? fn.definer(largest)->location : ir::kNowhere, "out-of-resources",
+        format("`{}` needs {} bytes of shared memory even with no pipelining, but the GPU has {} for one program",
+               fn.name, neededBytes_, options_.sharedMemoryLimit));
+    diagnostic.notes.push_back(
+        {format("use smaller tiles: this one, {}, takes {} bytes", toString(fn.type(largest)), bytesOf(largest))});
+    return diagnostic;
   }
 
   /// Depth in the rings is worth more than room for results, so those get what is left.
@@ -81,6 +100,7 @@ class Fitter {
       neededBytes_ = program.sharedBytes;
       if (neededBytes_ <= limit) {
         if (observe_) observe_("schedule", describe(kernel_, plan, schedule));
+        if (options_.inspect) options_.inspect({kernel_, plan, layouts, program});
         return program;
       }
       if (!plan.hasProducer() || neededBytes_ - limit > allowance.storeBytes - leastStoreBytes) return std::nullopt;

@@ -11,6 +11,8 @@
 
 namespace despina::gpu {
 
+struct Decisions;
+
 struct Options {
   /// The compute capability, times ten. 90 gets wgmma and bulk tensor copies; all others get mma.sync and cp.async.
   int architecture = 90;
@@ -21,6 +23,8 @@ struct Options {
   int stages = 3;
   /// The most registers a thread may use, unless 0.
   int registerLimit = 0;
+  /// Told what was decided, once the kernel fits.
+  std::function<void(const Decisions&)> inspect;
 };
 
 /// An integer that each launch works out from its arguments: a sum of products.
@@ -66,6 +70,21 @@ struct ExternalFunction {
   std::vector<DType> operands;
 };
 
+/// What is decided only as the code is written, kept for explaining it.
+struct Record {
+  struct Conversion {
+    ir::LocationId where;
+    DType dtype;
+    int elements;
+    bool usesSharedMemory;
+  };
+
+  std::vector<Conversion> conversions;
+  std::vector<ir::OpId> bulkStores;
+  /// The tensor-core instruction of each `dot` that has one.
+  std::vector<std::pair<ir::OpId, std::string>> instructions;
+};
+
 /// A compiled kernel, and how to launch it. The kernel takes, in order: the function's parameters, each in its size in
 /// memory; the grid's three sizes as i32, if `isPersistent`; and the tensor maps, 128 bytes each, by value.
 struct Program {
@@ -78,6 +97,7 @@ struct Program {
   bool isPersistent = false;
   std::vector<TensorMap> tensorMaps;
   std::vector<ExternalFunction> externals;
+  Record record;
 };
 
 /// Told the text of each intermediate form.

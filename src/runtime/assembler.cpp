@@ -5,7 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <vector>
 
 #include "despina/error.h"
@@ -62,6 +64,38 @@ std::string findPtxas() {
   return "ptxas";
 }
 
+struct Assembly {
+  std::string cubin;
+  std::string log;
+};
+
+Assembly runPtxas(const gpu::Program& program, int architecture) {
+  Scratch scratch;
+  const std::string input = scratch.file("kernel.ptx");
+  const std::string output = scratch.file("kernel.cubin");
+  const std::string log = scratch.file("log");
+  writeFile(input, program.ptx);
+  const std::string target = format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
+  const int status = runProgram({findPtxas(), target, "-lineinfo", "-v", input, "-o", output}, log);
+  if (status < 0) {
+    throw Error("no-ptxas", "a cubin is made by NVIDIA's ptxas: put it on the PATH, or name it in TRITON_PTXAS_PATH");
+  }
+  std::optional<std::string> cubin = readFile(output);
+  if (status != 0 || !cubin) {
+    throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, readFile(log).value_or("")));
+  }
+  return {std::move(*cubin), readFile(log).value_or("")};
+}
+
+/// The number that comes just before `words` in the log.
+int numberBefore(std::string_view words, const std::string& log) {
+  const size_t end = log.find(words);
+  if (end == std::string::npos || end == 0) return 0;
+  int number = 0;
+  std::from_chars(&log[log.find_last_not_of("0123456789", end - 1) + 1], &log[end], number);
+  return number;
+}
+
 }  // namespace
 
 std::string assemble(const gpu::Program& program, int architecture) {
@@ -73,21 +107,18 @@ std::string assemble(const gpu::Program& program, int architecture) {
 }
 
 std::string assembleAhead(const gpu::Program& program, int architecture) {
-  Scratch scratch;
-  const std::string input = scratch.file("kernel.ptx");
-  const std::string output = scratch.file("kernel.cubin");
-  const std::string log = scratch.file("log");
-  writeFile(input, program.ptx);
-  const std::string target = format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
-  const int status = runProgram({findPtxas(), target, "-lineinfo", input, "-o", output}, log);
-  if (status < 0) {
-    throw Error("no-ptxas", "a cubin is made by NVIDIA's ptxas: put it on the PATH, or name it in TRITON_PTXAS_PATH");
+  return runPtxas(program, architecture).cubin;
+}
+
+std::optional<RegisterUse> countRegisters(const gpu::Program& program, int architecture) {
+  try {
+    const std::string log = runPtxas(program, architecture).log;
+    return RegisterUse{numberBefore(" registers", log.substr(std::min(log.find("Used "), log.size()))),
+                       numberBefore(" bytes stack frame", log)};
+  } catch (const Error& error) {
+    if (error.diagnostic().name != "no-ptxas") throw;
+    return std::nullopt;
   }
-  std::optional<std::string> cubin = readFile(output);
-  if (status != 0 || !cubin) {
-    throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, readFile(log).value_or("")));
-  }
-  return std::move(*cubin);
 }
 
 }  // namespace despina::runtime

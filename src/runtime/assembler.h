@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "gpu/gpu.h"
@@ -15,5 +16,13 @@ std::string assemble(const gpu::Program& program, int architecture);
 
 /// Makes a cubin with the `ptxas` program, which needs no GPU.
 std::string assembleAhead(const gpu::Program& program, int architecture);
+
+struct RegisterUse {
+  int registers = 0;
+  int spilledBytes = 0;
+};
+
+/// For each thread, as `ptxas` reports it. Nothing if there is no `ptxas`.
+std::optional<RegisterUse> countRegisters(const gpu::Program& program, int architecture);
 
 }  // namespace despina::runtime

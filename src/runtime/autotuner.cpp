@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cmath>
 #include <memory_resource>
 #include <mutex>
@@ -12,13 +11,11 @@
 #include "despina/cache.h"
 #include "despina/error.h"
 #include "runtime/call.h"
-#include "runtime/cuda_driver.h"
+#include "runtime/timing.h"
 #include "support/format.h"
 
 namespace despina {
 namespace {
-
-namespace cuda = runtime::cuda;
 
 constexpr double kBudgetSeconds = 0.02;
 constexpr int kMostLaunches = 100;
@@ -45,46 +42,6 @@ class Configured {
   std::pmr::vector<Argument> arguments{&arena_};
   LaunchOptions options;
 };
-
-/// The shortest of `count` runs, in seconds.
-double timeOnCpu(int count, const std::function<void()>& reset, const std::function<void()>& run) {
-  double best = INFINITY;
-  for (int i = 0; i < count; ++i) {
-    if (reset) reset();
-    const auto start = std::chrono::steady_clock::now();
-    run();
-    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
-  return best;
-}
-
-/// The runs are queued back to back, so that the GPU does not wait for each launch.
-double timeOnGpu(int gpu, void* stream, int count, const std::function<void()>& reset,
-                 const std::function<void()>& run) {
-  const cuda::Driver& driver = cuda::driver();
-  const cuda::ContextScope context(cuda::primaryContext(gpu));
-  std::vector<std::unique_ptr<void, cuda::Result (*)(cuda::Handle)>> events;
-  const auto record = [&] {
-    cuda::Handle event = nullptr;
-    cuda::check(driver.createEvent(&event, 0), "timing a kernel");
-    events.emplace_back(event, driver.destroyEvent);
-    cuda::check(driver.recordEvent(event, stream), "timing a kernel");
-  };
-  for (int i = 0; i < count; ++i) {
-    if (reset) reset();
-    record();
-    run();
-    record();
-  }
-  cuda::check(driver.synchronizeStream(stream), "timing a kernel");
-  double best = INFINITY;
-  for (size_t i = 0; i < events.size(); i += 2) {
-    float milliseconds = 0;
-    cuda::check(driver.getElapsedTime(&milliseconds, events[i].get(), events[i + 1].get()), "timing a kernel");
-    best = std::min(best, milliseconds / 1e3);
-  }
-  return best;
-}
 
 /// Whether the failure belongs to one configuration, so that others may still do.
 bool rulesOutOneConfig(const std::exception_ptr& failure) {
@@ -145,11 +102,11 @@ size_t Autotuner::State::timeAll(const Request& request, Device device) const {
   size_t winner = 0;
   for (size_t i = 0; i < configs.size(); ++i) {
     if (failures[i]) continue;
-    const Configured call(request.arguments, request.options, configs[i]);
+    Configured call(request.arguments, request.options, configs[i]);
+    call.options.report = nullptr;
     const auto run = [&, grid = request.grid(configs[i])] { kernel.launch(grid, call.arguments, call.options); };
     const auto time = [&](int count) {
-      return device.isCuda() ? timeOnGpu(device.index, call.options.stream, count, request.reset, run)
-                             : timeOnCpu(count, request.reset, run);
+      return runtime::shortestTime(device, call.options.stream, count, request.reset, run);
     };
     double seconds = time(kFirstLook);
     if (seconds < kHopeless * best)

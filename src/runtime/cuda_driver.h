@@ -37,6 +37,7 @@ inline constexpr int kPromoteTo128Bytes = 2;
   X(getContext, cuCtxGetCurrent, Handle*)                                                                           \
   X(setContext, cuCtxSetCurrent, Handle)                                                                            \
   X(synchronizeStream, cuStreamSynchronize, Handle)                                                                 \
+  X(isCapturing, cuStreamIsCapturing, Handle, int*)                                                                 \
   X(createEvent, cuEventCreate, Handle*, unsigned)                                                                  \
   X(recordEvent, cuEventRecord, Handle, Handle)                                                                     \
   X(getElapsedTime, cuEventElapsedTime, float*, Handle, Handle)                                                     \

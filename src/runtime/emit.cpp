@@ -7,6 +7,7 @@
 #include "runtime/assembler.h"
 #include "runtime/c_launcher.h"
 #include "runtime/kernel_state.h"
+#include "runtime/report_state.h"
 #include "support/format.h"
 
 namespace despina {
@@ -130,6 +131,16 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
     if (dump) dump(name, contents);
   });
   return wanted;
+}
+
+void Report::add(const Kernel& kernel, std::string_view signature, std::string_view target,
+                 const CompileOptions& options) {
+  const auto machine = runtime::Target::named(target);
+  const Signature parsed = readSignature(kernel, signature);
+  runtime::Job job{runtime::translate(kernel.state_->function, parsed.arguments, machine, options).function, machine,
+                   options};
+  job.assume(parsed.facts);
+  state_->addCompiled(kernel, parsed.arguments, job);
 }
 
 }  // namespace despina

@@ -71,7 +71,7 @@ struct Archive : Stream {
   }
 
   void field(gpu::Program& program) {
-    auto& [entry, ptx, threads, sharedBytes, isPersistent, tensorMaps, externals] = program;
+    auto& [entry, ptx, threads, sharedBytes, isPersistent, tensorMaps, externals, recordThatIsNotKept] = program;
     fields(entry, ptx, threads, sharedBytes, isPersistent, tensorMaps, externals);
   }
 

@@ -4,6 +4,7 @@
 #include "despina/error.h"
 #include "frontend/file_host.h"
 #include "runtime/kernel_state.h"
+#include "runtime/report_state.h"
 #include "support/format.h"
 
 namespace despina {
@@ -112,7 +113,9 @@ const CompiledKernel& Kernel::launch(Grid grid, std::span<const Argument> argume
   const runtime::Executable* executable = variant.find();
   block(options.caller, [&] {
     if (executable == nullptr) executable = &state_->compile(variant, call, options.compile);
-    if (grid.x > 0 && grid.y > 0 && grid.z > 0) executable->run(call, grid, options);
+    if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+    if (options.report == nullptr) return executable->run(call, grid, options);
+    options.report->state_->launch(*this, *executable, call, grid, options);
   });
   return *executable;
 }

@@ -111,17 +111,19 @@ std::string Job::compileForCpu(const Observer& observe) const {
   return cpu::compile(optimize(observe), {target.processor}, observe);
 }
 
+gpu::Options Job::gpuOptions() const {
+  return {.architecture = target.architecture,
+          .sharedMemoryLimit = target.sharedMemoryLimit,
+          .warps = options.numWarps,
+          .stages = options.numStages,
+          .registerLimit = options.maxRegisters};
+}
+
 gpu::Program Job::compileForGpu(const Observer& observe) const {
   const auto skipPtx = [&](std::string_view form, const std::string& text) {
     if (form != "ptx") observe(form, text);
   };
-  gpu::Program program = gpu::compile(optimize(observe),
-                                      {.architecture = target.architecture,
-                                       .sharedMemoryLimit = target.sharedMemoryLimit,
-                                       .warps = options.numWarps,
-                                       .stages = options.numStages,
-                                       .registerLimit = options.maxRegisters},
-                                      observe ? Observer(skipPtx) : Observer());
+  gpu::Program program = gpu::compile(optimize(observe), gpuOptions(), observe ? Observer(skipPtx) : Observer());
   program.ptx = withLibdevice(program);
   if (observe) observe("ptx", program.ptx);
   return program;

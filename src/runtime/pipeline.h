@@ -58,6 +58,7 @@ struct Job {
   ir::Function optimize(const Observer& observe) const;
   /// Gives an object file.
   std::string compileForCpu(const Observer& observe) const;
+  gpu::Options gpuOptions() const;
   gpu::Program compileForGpu(const Observer& observe) const;
 };
 

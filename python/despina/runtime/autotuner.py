@@ -175,7 +175,12 @@ class Autotuner(KernelInterface[Any]):
             return winner
 
         start = time.perf_counter()
-        self.configs_timings = self._time_all(configs, args, kwargs, gpu)
+        report = _native.swap_report(None)  # only the winner is worth explaining
+        try:
+            self.configs_timings = self._time_all(configs, args, kwargs, gpu)
+        finally:
+            if report:
+                _native.swap_report(report)
         self.bench_time = time.perf_counter() - start
         winner = min(self.configs_timings, key=self.configs_timings.__getitem__)
         if remembers:

@@ -169,21 +169,25 @@ Reg compute(Code& code, const ir::Function& fn, const ir::Op& op, const Regs& op
   }
 }
 
+bool isInlined(const ir::Function& fn, const ir::Op& math) {
+  const std::string& name = math.attributes.text;
+  const auto kindOf = [&](ir::ValueId value) { return registerKind(fn.dtype(value)); };
+  const Kind first = kindOf(math.operands[0]);
+  if (name == "ldexp")
+    return math.attributes.approximate && first == Kind::F32 && kindOf(math.operands.back()) == first;
+  if (math.operands.size() != 1) return false;
+  if (name == "popc") return isInteger(fn.dtype(math.operands[0]));
+  return isFloat(first) && first == kindOf(math.result()) && (name == "rcp" || name == "rsqrt" || name == "round");
+}
+
 std::optional<Reg> inlineMath(Code& code, const ir::Function& fn, const ir::Op& math, const Regs& operands) {
+  if (!isInlined(fn, math)) return std::nullopt;
   const std::string& name = math.attributes.text;
   const Reg& x = operands[0];
-  const Kind result = registerKind(fn.dtype(math.result()));
-  if (name == "ldexp" && math.attributes.approximate && x.kind == Kind::F32 && operands.back().kind == Kind::F32) {
-    return scaleByPowerOfTwo(code, x, operands.back());
-  }
-  if (operands.size() != 1) return std::nullopt;
-  if (isInteger(fn.dtype(math.operands[0])) && name == "popc")
-    return code.resize(code.intrinsic("ctpop", {x}), result, false);
-  if (!isFloat(x.kind) || x.kind != result) return std::nullopt;
-  if (name == "rcp") return code.binary("fdiv", Reg::real(x.kind, 1), x);
-  if (name == "rsqrt") return code.binary("fdiv", Reg::real(x.kind, 1), code.intrinsic("sqrt", {x}));
+  if (name == "ldexp") return scaleByPowerOfTwo(code, x, operands.back());
+  if (name == "popc") return code.resize(code.intrinsic("ctpop", {x}), registerKind(fn.dtype(math.result())), false);
   if (name == "round") return code.intrinsic("round", {x});
-  return std::nullopt;
+  return code.binary("fdiv", Reg::real(x.kind, 1), name == "rcp" ? x : code.intrinsic("sqrt", {x}));
 }
 
 }  // namespace despina::cpu

@@ -13,6 +13,7 @@ Reg arithmetic(Code& code, ir::OpKind kind, DType type, Regs operands, const ir:
                bool mayContract = false);
 
 /// The few `math` functions that are an instruction or two.
+bool isInlined(const ir::Function& fn, const ir::Op& math);
 std::optional<Reg> inlineMath(Code& code, const ir::Function& fn, const ir::Op& math, const Regs& operands);
 
 }  // namespace despina::cpu

@@ -127,6 +127,7 @@ std::optional<BulkStores::Store> BulkStores::analyze(OpId id) const {
 bool BulkStores::store(OpId id) {
   const auto found = stores_.find(id);
   if (found == stores_.end()) return false;
+  role_.threads.module.record().bulkStores.push_back(id);
   Code& code = role_.code;
   const Access access = Access::of(role_.fn.op(id));
   const Tile tile = role_.get(access.value, role_.layouts.of(access.value));

@@ -168,8 +168,10 @@ Tile convertInShared(Threads& threads, const Tile& tile, DType dtype, const Layo
 
 Tile convert(Threads& threads, const Tile& tile, DType dtype, const Layout& target) {
   if (tile.layout.hasSameThreads(target)) return partOf(tile, target);
-  if (std::optional<Tile> converted = convertInWarp(threads, tile, target)) return *std::move(converted);
-  return convertInShared(threads, tile, dtype, target);
+  std::optional<Tile> inWarp = convertInWarp(threads, tile, target);
+  const int elements = 1 << std::popcount(span(target.registers + target.lanes + target.warps));
+  threads.module.record().conversions.push_back({threads.module.location(), dtype, elements, !inWarp});
+  return inWarp ? *std::move(inWarp) : convertInShared(threads, tile, dtype, target);
 }
 
 }  // namespace despina::gpu

@@ -124,8 +124,11 @@ bool walkAlongRow(const Kernel& kernel, OpId loop, OpId first, OpId second) {
 }  // namespace
 
 Tile load(Role& role, OpId id, const Layout& layout) {
+  const LocationId user = role.threads.module.locate(role.fn.op(id).location);
   Addresses addresses(role, id, layout);
-  return partOf({addresses.layout, Loader(role, id, addresses).read(0, layout.registerCount())}, layout);
+  Tile tile = partOf({addresses.layout, Loader(role, id, addresses).read(0, layout.registerCount())}, layout);
+  role.threads.module.locate(user);
+  return tile;
 }
 
 void store(Role& role, OpId id, const Layout& layout) {
@@ -152,6 +155,7 @@ void store(Role& role, OpId id, const Layout& layout) {
 }
 
 bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
+  role.threads.module.locate(role.fn.op(id).location);
   Addresses addresses(role, id, role.patternOf(id).coalesced(role.threads.warps));
   const Layout& layout = addresses.layout;
   const int elementBytes = byteSize(shared.dtype);

@@ -87,10 +87,13 @@ class Factor {
   Tile registers_;
 };
 
+std::string mmaOpcode(DType sumType, const Factor& left, const Factor& right) {
+  return format("mma.sync.aligned.m16n8k{}.row.col.{}.{}.{}.{}", 32 / byteSize(left.dtype), suffixOf(sumType),
+                operandType(left.dtype), operandType(right.dtype), suffixOf(sumType));
+}
+
 void addMmaStep(Code& code, DType sumType, const Factor& left, const Factor& right, int depth, Tile& sum) {
-  const std::string opcode =
-      format("mma.sync.aligned.m16n8k{}.row.col.{}.{}.{}.{}", 32 / byteSize(left.dtype), suffixOf(sumType),
-             operandType(left.dtype), operandType(right.dtype), suffixOf(sumType));
+  const std::string opcode = mmaOpcode(sumType, left, right);
   for (int reg = 0; reg < sum.elements.size(); reg += 4) {
     const uint32_t index = sum.layout.indexOf(reg);
     const Operands result = freshWords(code, 16);
@@ -126,6 +129,8 @@ Tile multiply(Role& role, const Buffers& buffers, OpId dot) {
   Tile sum = role.get(role.fn.op(dot).operands[2], plan.accumulator);
   Factor left(role, buffers, dot, plan.left);
   Factor right(role, buffers, dot, plan.right);
+  if (plan.unit == Unit::Mma)
+    role.threads.module.record().instructions.emplace_back(dot, mmaOpcode(sumType, left, right));
   for (int depth = 0; depth < left.depth(); depth += plan.depthStep) {
     left.fetch(depth, plan.depthStep);
     right.fetch(depth, plan.depthStep);
@@ -159,6 +164,7 @@ Tile issueWgmma(Role& role, const Buffers& buffers, OpId dot, const Tile* into) 
   const std::string opcode =
       format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{}", columns, plan.depthStep,
              suffixOf(role.fn.dtype(op.result())), operandType(left.dtype), operandType(right.dtype));
+  role.threads.module.record().instructions.emplace_back(dot, opcode);
   std::string flags = isFloat(left.dtype) ? ", 1, 1" : "";
   if (byteSize(left.dtype) == 2) {
     flags += left.isInRegisters() ? "" : format(", {:d}", left.isTransposed());

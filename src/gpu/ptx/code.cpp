@@ -90,7 +90,7 @@ Operand Code::compute(Kind kind, std::string_view opcode, std::initializer_list<
 }
 
 void Code::define(Operands results, std::string text) {
-  scopes_[depth_].instructions.push_back({"  " + std::move(text) + ";", std::move(results)});
+  scopes_[depth_].instructions.push_back({"  " + std::move(text) + ";", std::move(results), lineDirective});
 }
 
 void Code::verbatim(std::string text) { scopes_[depth_].instructions.push_back({std::move(text)}); }
@@ -272,8 +272,13 @@ std::string Code::finish() {
     text += format("  .reg .{} {}<{}>;\n", toString(kind), kPrefixes[static_cast<size_t>(kind)], registers_.size() + 1);
   }
   const std::vector<bool> live = findLive();
+  std::string_view line;
   for (size_t i = 0; i < live.size(); ++i) {
-    if (live[i]) text.append(scopes_[0].instructions[i].text).append("\n");
+    if (!live[i]) continue;
+    const Instruction& instruction = scopes_[0].instructions[i];
+    if (!instruction.lineDirective.empty() && instruction.lineDirective != line)
+      text += line = instruction.lineDirective;
+    text.append(instruction.text).append("\n");
   }
   return text;
 }

@@ -21,6 +21,9 @@ class Code {
  public:
   Code() : scopes_(1) {}
 
+  /// Says which line of the source the next instructions come from, wherever they end up. It must outlive `finish`.
+  std::string_view lineDirective;
+
   // ---- Registers
 
   Operand fresh(Kind kind);
@@ -121,6 +124,7 @@ class Code {
   struct Instruction {
     std::string text;
     Operands results;
+    std::string_view lineDirective;
   };
 
   struct Scope {

@@ -105,15 +105,15 @@ std::string Module::external(const std::string& name, DType result, const std::v
   return symbol;
 }
 
-void Module::locate(ir::LocationId location) {
-  if (location == ir::kNowhere || !fn_.location(location).file) return;
-  std::string& directive = lineDirectives_[location];
-  if (directive.empty()) {
+ir::LocationId Module::locate(ir::LocationId location) {
+  if (location == ir::kNowhere || !fn_.location(location).file) return location_;
+  if (directiveOf_[location].empty()) {
     const SourceExcerpt where = fn_.location(location).file->excerpt(fn_.location(location).range);
-    directive = format("  .loc {} {} 0", files_.emplace(where.file, files_.size() + 1).first->second, where.line);
+    const size_t file = files_.emplace(where.file, files_.size() + 1).first->second;
+    directiveOf_[location] = *lineDirectives_.insert(format("  .loc {} {} 0\n", file, where.line)).first;
   }
-  if (directive != lastDirective_) code.verbatim(directive);
-  lastDirective_ = directive;
+  code.lineDirective = directiveOf_[location];
+  return std::exchange(location_, location);
 }
 
 std::string Module::signature() const {

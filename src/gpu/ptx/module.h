@@ -30,8 +30,10 @@ class Module {
   Operand call(const std::string& symbol, std::optional<Kind> result, const Operands& arguments);
   /// The symbol under which a function of libdevice will be linked in.
   std::string external(const std::string& name, DType result, const std::vector<DType>& operands);
-  /// Attributes the instructions that follow to this place in the source.
-  void locate(ir::LocationId location);
+  /// Attributes the instructions that follow to this place in the source, and gives the place before.
+  ir::LocationId locate(ir::LocationId location);
+  ir::LocationId location() const { return location_; }
+  Record& record() { return program_.record; }
 
   /// `registerLimit` is per thread, or 0 for none.
   Program finish(int threads, int sharedBytes, int registerLimit);
@@ -45,8 +47,10 @@ class Module {
   std::map<std::string, size_t> strings_;
   std::map<std::string, size_t> files_;
   std::set<std::string> declarations_;
-  IdMap<ir::LocationId, std::string> lineDirectives_;
-  std::string lastDirective_;
+  /// Each is shared by all the instructions of a line.
+  std::set<std::string> lineDirectives_;
+  IdMap<ir::LocationId, std::string_view> directiveOf_;
+  ir::LocationId location_ = ir::kNowhere;
 };
 
 }  // namespace despina::gpu

@@ -1,0 +1,1 @@
+despina_stage(explain eval cpu gpu)

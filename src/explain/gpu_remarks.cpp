@@ -1,0 +1,301 @@
+#include <algorithm>
+#include <bit>
+
+#include "explain/accesses.h"
+#include "explain/remarks.h"
+#include "gpu/decisions.h"
+#include "ir/access.h"
+#include "ir/control.h"
+#include "support/format.h"
+
+namespace despina::explain {
+
+using namespace ir;
+using gpu::AccessPattern;
+using gpu::Feed;
+
+namespace {
+
+constexpr int kSectorBytes = 32;
+
+/// Reads the back end's decisions, and where one fell short of the best, works out what stood in the way.
+class GpuRemarker {
+ public:
+  GpuRemarker(const gpu::Decisions& decisions, const gpu::Options& options, Remarks& remarks)
+      : decisions_(decisions),
+        kernel_(decisions.kernel),
+        fn_(kernel_.fn),
+        plan_(decisions.plan),
+        record_(decisions.program.record),
+        options_(options),
+        remarks_(remarks) {}
+
+  void run() {
+    fn_.walk(Function::body(), [&](OpId id) {
+      if (info(fn_.op(id).kind).family == Family::Memory) remarkOnAccess(id);
+      if (fn_.op(id).kind == OpKind::Dot) remarkOnDot(id);
+    });
+    for (const gpu::Record::Conversion& conversion : record_.conversions) {
+      remarks_.push_back(
+          {conversion.where, format("{} {} values change layout, {}", conversion.elements, toString(conversion.dtype),
+                                    conversion.usesSharedMemory ? "through shared memory" : "within each warp")});
+    }
+    remarkOnResources();
+  }
+
+ private:
+  void add(OpId id, std::string text, std::string advice = {}) {
+    remarks_.push_back({fn_.op(id).location, std::move(text), std::move(advice)});
+  }
+
+  // ---- Accesses
+
+  void remarkOnAccess(OpId id) {
+    const Op& op = fn_.op(id);
+    const std::string access = describeAccess(fn_, kernel_.structure, op);
+    if (fn_.type(op.operands[2]).elementCount() == 1) return add(id, access);
+    const AccessPattern pattern = AccessPattern::of(kernel_, id);
+    if (std::ranges::count(record_.bulkStores, id) > 0) return add(id, access + ": a bulk tensor copy (TMA)");
+    if (const int buffer = plan_.bufferOf(id); buffer >= 0)
+      return remarkOnStaged(plan_.buffers[buffer], pattern, access);
+
+    const auto found = decisions_.layouts.accesses.find(id);
+    const gpu::Layout layout =
+        found != decisions_.layouts.accesses.end() ? found->second : pattern.coalesced(plan_.warps);
+    const bool isAtomic = op.kind != OpKind::Load && op.kind != OpKind::Store;
+    const std::string width =
+        isAtomic ? "" : format("{} bytes a thread, ", pattern.vectorIn(layout) * pattern.elementBytes);
+    const int run = contiguousBytes(pattern, layout);
+    if (pattern.innerAxis < 0) {
+      add(id, format("{}: {}not known to be coalesced", access, width), adviseOnScatter(fn_, kernel_.structure, op));
+    } else if (run < kSectorBytes && pattern.order.size() > pattern.innerBits) {
+      add(id, format("{}: {}not coalesced", access, width),
+          format("a warp touches runs of only {} bytes, and memory moves {} at a time. Widen the tile along axis {}",
+                 run, kSectorBytes, pattern.innerAxis));
+    } else {
+      add(id, format("{}: {}coalesced", access, width), isAtomic ? "" : adviseOnWidth(id, pattern));
+    }
+    if (op.kind == OpKind::Load) remarkOnUnstaged(id);
+  }
+
+  /// How long a run of neighbours one warp touches.
+  static int contiguousBytes(const AccessPattern& pattern, const gpu::Layout& layout) {
+    const uint32_t inWarp = gpu::span(layout.lanes) | gpu::span(layout.registers);
+    int bits = 0;
+    while (bits < pattern.innerBits && (inWarp & pattern.order[bits]) != 0) ++bits;
+    return pattern.elementBytes << bits;
+  }
+
+  /// The parameters behind a number that is not known to be a multiple of `wanted`; nothing if it is.
+  std::optional<std::string> blameRemainder(ValueId value, int64_t wanted) const {
+    if (kernel_.integers.divisor(value) >= wanted) return std::nullopt;
+    std::set<std::string> names;
+    const analysis::Polynomial whole =
+        fn_.type(value).isScalar() ? kernel_.integers.exact(value) : analysis::Polynomial::symbol(value);
+    for (const analysis::Polynomial::Term& term : whole.terms()) {
+      if (kernel_.integers.divisor(analysis::Polynomial::sum({term})) >= wanted) continue;
+      for (const ValueId factor : term.factors) {
+        names.insert(nameSources(fn_, kernel_.structure, factor,
+                                 [&](ValueId parameter) { return kernel_.integers.divisor(parameter) < wanted; }));
+      }
+    }
+    names.erase("");
+    return names.empty() ? "" : format(" (it depends on {})", join(names, " and "));
+  }
+
+  /// Empty if the access is as wide as its tile allows.
+  std::string adviseOnWidth(OpId id, const AccessPattern& pattern) const {
+    const Access access = Access::of(fn_.op(id));
+    const Shape& shape = fn_.shape(access.value);
+    const int64_t perThread = elementCount(shape) / (int64_t{plan_.warps} * gpu::kWarpSize);
+    const int64_t best =
+        std::min({int64_t{gpu::kVectorBytes} / pattern.elementBytes, shape[pattern.innerAxis], perThread});
+    if (pattern.vector >= best) return {};
+    const int64_t bytes = best * pattern.elementBytes;
+    for (size_t axis = 0; axis < access.box.size(); ++axis) {
+      if (axis == pattern.innerAxis || shape[axis] == 1) continue;
+      if (const auto blame = blameRemainder(access.box[axis].stride, best)) {
+        return format(
+            "{} bytes at a time need rows that are a multiple of {} elements apart, which the stride is not "
+            "known to be{}. Pad the tensor's rows; in a signature, promise `:16`",
+            bytes, best, *blame);
+      }
+    }
+    if (const auto blame = blameRemainder(access.pointer, bytes);
+        blame && (fn_.shape(access.pointer).empty() || fn_.shape(access.pointer)[pattern.innerAxis] == 1)) {
+      return format(
+          "{} bytes at a time need a start that is aligned to as many, which this is not known to be{}. Pad "
+          "or align the tensor, or say so with `tl.multiple_of`; in a signature, promise `:16`",
+          bytes, *blame);
+    }
+    return format(
+        "{} bytes at a time need groups of {} neighbours that are aligned, and masked alike. Along axis {}, "
+        "use a plain `tl.arange` and a mask such as `offsets < n`",
+        bytes, best, pattern.innerAxis);
+  }
+
+  void remarkOnStaged(const gpu::Buffer& buffer, const AccessPattern& pattern, const std::string& access) {
+    const int slots = plan_.rings[buffer.ring].slots;
+    const std::string depth = slots > 1 ? format(", in {} stages", slots) : "";
+    if (buffer.feed == Feed::Bulk) return add(buffer.load, format("{}: a bulk tensor copy (TMA){}", access, depth));
+    const std::string text = format("{}: {} copy it to shared memory, {} bytes a thread{}", access,
+                                    buffer.feed == Feed::Producer ? "warps of its own" : "the computing warps",
+                                    pattern.vector * pattern.elementBytes, depth);
+    if (pattern.innerAxis < 0)
+      return add(buffer.load, text, adviseOnScatter(fn_, kernel_.structure, fn_.op(buffer.load)));
+    const std::string advice = adviseOnWidth(buffer.load, pattern);
+    if (buffer.feed != Feed::Producer) return add(buffer.load, text, advice);
+    add(buffer.load, text, advice.empty() ? adviseOnBulk(buffer.load, pattern) : "no bulk copy (TMA): " + advice);
+  }
+
+  std::string adviseOnBulk(OpId id, const AccessPattern& pattern) const {
+    const Access access = Access::of(fn_.op(id));
+    if (access.box.empty() || !fn_.type(access.pointer).isScalar()) {
+      return "a bulk copy (TMA) needs a box, and these rows are picked by index. If they are evenly spaced, address "
+             "them with `tl.arange`";
+    }
+    if (!fn_.type(access.mask).isScalar()) {
+      return "a bulk copy (TMA) needs a rectangular mask. Mask the load only at the tensor's edges, and apply the rest "
+             "with `tl.where`";
+    }
+    if (fn_.constantBits(access.value) != 0) return "a bulk copy (TMA) fills only with zero. Use `other=0`";
+    if (const auto blame = blameRemainder(access.box[pattern.innerAxis].end, pattern.vector)) {
+      return format(
+          "a bulk copy (TMA) needs rows that end at a multiple of {} elements, which these are not known "
+          "to{}. Pad that size; in a signature, promise `:16`",
+          pattern.vector, *blame);
+    }
+    return "a bulk copy (TMA) needs a tile of at most two axes, and a row stride that is not negative and comes "
+           "straight from the arguments";
+  }
+
+  /// A load that feeds a `dot` in its own loop ought to run ahead of it.
+  void remarkOnUnstaged(OpId id) {
+    const OpId loop = enclosingLoop(id);
+    const auto isBeside = [&](OpId dot) { return enclosingLoop(dot) == loop; };
+    if (loop == kNoOp || fn_.type(fn_.op(id).result()).rank() < 2) return;
+    if (std::none_of(kernel_.dots.begin(), kernel_.dots.end(), isBeside)) return;
+    add(id, "it is not fetched ahead, so the product waits for memory", adviseOnPipelining(id, loop));
+  }
+
+  OpId enclosingLoop(OpId id) const {
+    do {
+      id = kernel_.structure.parentOf(id);
+    } while (id != kNoOp && (!isLoop(fn_.op(id).kind) || fn_.op(id).attributes.overPrograms));
+    return id;
+  }
+
+  std::string adviseOnPipelining(OpId load, OpId loop) const {
+    if (fn_.op(loop).kind == OpKind::While) return "only `for` loops with no `break` or `return` are pipelined";
+    if (plan_.wishes.stages < 2) return "two stages do not fit in shared memory. Use smaller tiles";
+    for (const OpId other : kernel_.accesses) {
+      const Op& op = fn_.op(other);
+      if (op.kind == OpKind::Load || !kernel_.structure.isWithin(other, loop) || !kernel_.mayOverlap(load, other))
+        continue;
+      return format("line {} may write the same memory, through {}. Write to a tensor of its own",
+                    fn_.diagnose(op.location, "", "").where.line, nameTensors(fn_, kernel_.structure, op.operands[0]));
+    }
+    if (!kernel_.isStable(load, loop)) return "the loop waits on an atomic or a volatile load. Move that out of it";
+    if (kernel_.loopOf(load) != loop) return "it is under an `if`. Use a mask instead";
+    return "that needs at least 8 rows of 32 bytes, at addresses that follow from the loop's counter and not from its "
+           "earlier results";
+  }
+
+  // ---- Products
+
+  void remarkOnDot(OpId id) {
+    const Op& op = fn_.op(id);
+    const gpu::DotPlan& dot = plan_.dots.at(id);
+    const std::string product =
+        format("dot, {} by {}", toString(fn_.type(op.operands[0])), toString(fn_.type(op.operands[1])));
+    if (dot.unit == gpu::Unit::Fma)
+      return add(id, product + ": plain multiply-adds, no tensor cores", adviseOnUnit(op));
+    const auto place = [&](int operand) {
+      const int buffer = (dot.left.ownAxis < dot.right.ownAxis) == (operand == 0) ? dot.left.buffer : dot.right.buffer;
+      return buffer < 0                                  ? "registers"
+             : plan_.buffers[buffer].feed == Feed::Stash ? "shared memory, where the warps first write it"
+                                                         : "shared memory";
+    };
+    const bool missesWgmma = dot.unit == gpu::Unit::Mma && options_.architecture == 90;
+    add(id,
+        format("{}: tensor cores, {}; the left from {}, the right from {}", product,
+               std::ranges::find(record_.instructions, id, &std::pair<OpId, std::string>::first)->second, place(0),
+               place(1)),
+        missesWgmma ? "the faster `wgmma` needs a result of two axes that is at least 64 by 16. Use larger tiles" : "");
+  }
+
+  std::string adviseOnUnit(const Op& dot) const {
+    const Type& a = fn_.type(dot.operands[0]);
+    if (a.dtype == DType::F32 && dot.attributes.precision != Precision::Tf32) {
+      return "tensor cores take float32 only as TF32. If ten bits of mantissa will do, leave `input_precision` at "
+             "\"tf32\"; \"tf32x3\" is nearly as exact as \"ieee\"";
+    }
+    if (a.dtype == DType::F64 || (isInteger(a.dtype) && bitWidth(a.dtype) > 8)) {
+      return "they are used for float32 and narrower floats, and for 8-bit integers";
+    }
+    return format("they need a result of at least 16 by 8, a depth of at least {}, and sums of 32 bits",
+                  32 / byteSize(a.dtype));
+  }
+
+  // ---- The whole kernel
+
+  void remarkOnResources() {
+    const gpu::Program& program = decisions_.program;
+    std::string warps = format("{} threads: {} warps compute", program.threads, plan_.warps);
+    if (plan_.warps != options_.warps) warps += format(", where num_warps asked for {}", options_.warps);
+    if (plan_.hasProducer()) warps += ", and the others fetch";
+    remarks_.push_back({.text = warps});
+    remarks_.push_back(
+        {.text = format("{} bytes of shared memory, of {}", program.sharedBytes, options_.sharedMemoryLimit)});
+    for (const gpu::ExternalFunction& function : program.externals) {
+      remarks_.push_back({.text = format("`{}` is a call into libdevice for each element", function.name)});
+    }
+    int stages = 0;
+    for (const gpu::Ring& ring : plan_.rings) stages = std::max(stages, ring.slots);
+    if (stages < 2) return;
+    const std::string why = format(", where num_stages asked for {}, to save shared memory", options_.stages);
+    remarks_.push_back({.text = format("{} stages{}", stages, stages < options_.stages ? why : "")});
+  }
+
+  const gpu::Decisions& decisions_;
+  const gpu::Kernel& kernel_;
+  const Function& fn_;
+  const gpu::Plan& plan_;
+  const gpu::Record& record_;
+  const gpu::Options& options_;
+  Remarks& remarks_;
+};
+
+void remarkOnPadding(const Function& fn, Remarks& remarks) {
+  fn.walk(Function::body(), [&](OpId id) {
+    const Op& op = fn.op(id);
+    if (info(op.kind).family != Family::Memory) return;
+    const Shape& shape = fn.shape(op.operands[2]);
+    Shape padded = shape;
+    for (int64_t& size : padded) size = static_cast<int64_t>(std::bit_ceil<uint64_t>(size));
+    if (padded == shape) return;
+    remarks.push_back({op.location, format("{} is padded to {}", toString(shape), toString(padded)),
+                       format("{}% of the lanes idle, since a GPU's tiles are powers of two. Choose such a size",
+                              100 - 100 * elementCount(shape) / elementCount(padded))});
+  });
+}
+
+}  // namespace
+
+Remarks remarkOnGpu(const Function& fn, gpu::Options options) {
+  Remarks remarks;
+  remarkOnPadding(fn, remarks);
+  options.inspect = [&](const gpu::Decisions& decisions) { GpuRemarker(decisions, options, remarks).run(); };
+  if (gpu::compile(fn, options).isPersistent) {
+    remarks.push_back({.text = "each block stays resident, and runs one program after another"});
+  }
+  return remarks;
+}
+
+Remark remarkOnRegisters(int registers, int spilledBytes) {
+  if (spilledBytes == 0) return {.text = format("{} registers a thread, and no spills", registers)};
+  return {.text = format("{} registers a thread, and {} bytes spilled", registers, spilledBytes),
+          .advice = "the tiles do not fit in registers. Use smaller tiles, or more warps"};
+}
+
+}  // namespace despina::explain
