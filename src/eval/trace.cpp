@@ -14,14 +14,6 @@ namespace {
 
 constexpr size_t kMostPatches = 500'000;
 
-int64_t operationsOf(const Function& fn, const Op& op) {
-  if (op.kind == OpKind::Dot) return 2 * fn.type(op.result()).elementCount() * fn.shape(op.operands[0]).back();
-  const bool computes = info(op.kind).family == Family::Arithmetic || op.kind == OpKind::Math ||
-                        op.kind == OpKind::Reduce || op.kind == OpKind::Scan;
-  if (!computes || !isFloat(fn.dtype(op.operands[0]))) return 0;
-  return fn.type(op.operands[0]).elementCount() * (op.kind == OpKind::Fma ? 2 : 1);
-}
-
 /// Whether `next` carries on where the one row of `last` ends, and the two have one live part between them.
 bool extend(Patch& last, const Patch& next) {
   if (last.rows > 1 || next.rows > 1 || last.parameter != next.parameter || last.start + last.columns != next.start)
@@ -87,7 +79,7 @@ class Tracer final : public BoundedEvaluator {
 
   void reach(OpId id) override {
     const Op& op = fn_.op(id);
-    part_.operations += static_cast<double>(operationsOf(fn_, op));
+    part_.operations += static_cast<double>(operationsOf(op));
     if (info(op.kind).family == Family::Memory) record(id);
     if (!isRequired(id)) return;
     if (info(op.kind).effect != Effect::Writes) return runOp(id);
@@ -95,6 +87,31 @@ class Tracer final : public BoundedEvaluator {
     peek.kind = OpKind::Load;
     if (op.kind == OpKind::CompareSwap) peek.operands.pop_back();
     runAccess(peek);
+  }
+
+  int64_t operationsOf(const Op& op) const {
+    if (op.kind == OpKind::Dot) {
+      const Shape& shape = fn_.shape(op.result());
+      const int last = static_cast<int>(shape.size()) - 1;
+      const int64_t depth = std::min(liveLength(op.operands[0], last), liveLength(op.operands[1], last - 1));
+      return 2 * (last == 2 ? shape[0] : 1) * liveLength(op.operands[0], last - 1) * liveLength(op.operands[1], last) *
+             depth;
+    }
+    const bool computes = info(op.kind).family == Family::Arithmetic || op.kind == OpKind::Math ||
+                          op.kind == OpKind::Reduce || op.kind == OpKind::Scan;
+    if (!computes || !isFloat(fn_.dtype(op.operands[0]))) return 0;
+    return fn_.type(op.operands[0]).elementCount() * (op.kind == OpKind::Fma ? 2 : 1);
+  }
+
+  /// How much of a tile is live along an axis, if it comes from a load; otherwise all of it.
+  int64_t liveLength(ValueId tile, int axis) const {
+    const Op* op = fn_.definer(tile);
+    if (op && op->kind == OpKind::Load) return axesOf(Access::of(*op))[axis].live.size();
+    if (op && op->kind == OpKind::Cast) return liveLength(op->operands[0], axis);
+    for (int i = 0; op && op->kind == OpKind::View && i < op->attributes.axes.size(); ++i) {
+      if (op->attributes.axes[i] == axis && fn_.shape(op->operands[0])[i] > 1) return liveLength(op->operands[0], i);
+    }
+    return fn_.shape(tile)[axis];
   }
 
   std::vector<Axis> axesOf(const Access& access) const {

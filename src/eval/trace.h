@@ -42,7 +42,7 @@ struct Trace {
   /// Each program's lie together.
   std::vector<Patch> patches;
   std::map<ir::OpId, Lanes> accesses;
-  /// On floats, or in a `dot`. Masked-off lanes count.
+  /// On floats, or in a `dot`. Masked-off lanes count, except where a `dot` takes them from a box.
   double operations = 0;
 };
 

@@ -51,7 +51,7 @@ void remarkOnMasks(const ir::Function& fn, const eval::Trace& trace, Remarks& re
   }
   for (const auto& [where, lanes] : byPlace) {
     const double percent = 100 * (1 - lanes.live / lanes.all);
-    if (percent >= 1)
+    if (percent >= 5)
       remarks.push_back({where, format("in this launch, {:.0f}% of the lanes are masked off", percent)});
   }
 }

@@ -47,14 +47,16 @@ std::string show(const Listing& listing) {
 char symbolOf(const Picture::Cell& cell) {
   constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuvwxyz";
   if (cell.programs == 0) return cell.hasMaskedLanes ? '-' : '.';
-  return kDigits[cell.lowest % kDigits.size()];
+  return cell.hasMaskedLanes ? '+' : kDigits[cell.lowest % kDigits.size()];
 }
 
 std::string show(const Run& run) {
   std::string text = "\n";
   for (const std::string& line : summarize(run)) text += format("  {}\n", line);
   if (!run.smallPictures.empty()) {
-    text += "\n  Each cell shows its lowest program, in base 36 and modulo 36; `-` is masked off, and `.` untouched.\n";
+    text +=
+        "\n  A cell shows its lowest program's last digit in base 36; `-` is masked off, `+` partly so, `.` "
+        "untouched.\n";
   }
   for (const Picture& picture : run.smallPictures) {
     text += format("  {}: {}\n", picture.title, picture.scale);

@@ -67,7 +67,8 @@ explain::Explanation explainLaunch(const Kernel& kernel, const runtime::Executab
   }
   explain::Run run = explain::measureWork(draft.fn, view.values, grid, view.storages, draft.remarks);
   run.roof = runtime::roofOf(device, draft.fn);
-  explain::Explanation explanation = draft.finish(kernel, call.signature(), propertiesOf(device).name);
+  explain::Explanation explanation =
+      draft.finish(kernel, call.signature(), device.isCuda() ? propertiesOf(device).name : "the CPU");
   explanation.run = std::move(run);
   return explanation;
 }
