@@ -9,13 +9,14 @@
 namespace despina::cpu {
 
 std::string describeTarget(const Options& options) {
-  const Target target = Target::of(options.processor);
-  return format("LLVM {} {} {} {}", llvm::version(), target.triple, target.processor, target.features);
+  const Target target = Target::of(options);
+  return format("LLVM {} {} {} {}{}", llvm::version(), target.triple, target.processor, target.features,
+                target.hasMatrixUnit ? " tiles" : "");
 }
 
 std::string compile(ir::Function fn, const Options& options, const Observer& observe) {
-  const Target target = Target::of(options.processor);
-  deepenProducts(fn);
+  const Target target = Target::of(options);
+  deepenProducts(fn, target);
   if (observe) observe("cpu", ir::print(fn));
   Module module(target);
   Manifest manifest = lowerProgram(fn, module);

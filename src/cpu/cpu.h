@@ -12,9 +12,13 @@
 
 namespace despina::cpu {
 
+/// Code for a matrix unit runs only in a process that has asked for it, as `compile` and `describeTarget` do.
+enum class MatrixUnit : uint8_t { IfGranted, Unused, Assumed };
+
 struct Options {
   /// "x86-64", or that with "-v2", "-v3" (AVX2) or "-v4" (AVX-512). Empty means this very machine.
   std::string processor;
+  MatrixUnit matrixUnit = MatrixUnit::IfGranted;
 };
 
 /// Names the processor and features that `options` stand for, and LLVM's version. It belongs in a cache's key.

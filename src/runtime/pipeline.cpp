@@ -41,6 +41,10 @@ void validate(const CompileOptions& options) {
   if (options.maxRegisters < 0) throw Error("bad-launch", format("maxnreg cannot be {}", options.maxRegisters));
 }
 
+cpu::Options cpuOptionsFor(const Target& target) {
+  return {target.processor, target.runsElsewhere ? cpu::MatrixUnit::Unused : cpu::MatrixUnit::IfGranted};
+}
+
 std::string extensionOf(std::string_view form) {
   if (form == "ptx" || form == "cubin") return std::string(form);
   if (form == "llvm") return "ll";
@@ -59,7 +63,7 @@ Target Target::of(Device device, const CompileOptions& options) {
 }
 
 Target Target::named(std::string_view name) {
-  if (name == "cpu") return {};
+  if (name == "cpu") return {.runsElsewhere = true};
   if (name.starts_with("cpu:")) return {.processor = std::string(name.substr(4))};
   const int architecture = parseArchitecture(name, "the target");
   return {architecture, sharedMemoryLimitOf(architecture)};
@@ -89,7 +93,7 @@ std::string Job::cacheKey() const {
   const std::string machine = target.isGpu()
                                   ? format("sm_{} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
                                            options.numWarps, options.numStages, options.maxRegisters)
-                                  : cpu::describeTarget({target.processor});
+                                  : cpu::describeTarget(cpuOptionsFor(target));
   // With its locations, since the code's messages name them.
   return format("{}\n{}\n{}", machine, function.allowsContraction, ir::print(function, {.locations = true}));
 }
@@ -108,7 +112,7 @@ ir::Function Job::optimize(const Observer& observe) const {
 }
 
 std::string Job::compileForCpu(const Observer& observe) const {
-  return cpu::compile(optimize(observe), {target.processor}, observe);
+  return cpu::compile(optimize(observe), cpuOptionsFor(target), observe);
 }
 
 gpu::Options Job::gpuOptions() const {

@@ -18,7 +18,8 @@ namespace despina::runtime {
 struct Target {
   int architecture = 0;  ///< 0 for a CPU
   int sharedMemoryLimit = 0;
-  std::string processor;  ///< such as x86-64-v3; empty for this machine's
+  std::string processor;       ///< such as x86-64-v3; empty for this machine's
+  bool runsElsewhere = false;  ///< in a process that Despina has not prepared
 
   static Target of(Device device, const CompileOptions& options);
   /// From "cpu", "cpu:x86-64-v3", or a name such as "sm_90".

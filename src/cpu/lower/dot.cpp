@@ -14,6 +14,8 @@ using namespace ir;
 
 namespace {
 
+constexpr int64_t kPageBytes = 4096;
+
 /// The type in which products are formed and summed.
 DType workingType(DType operands, DType result) {
   const bool isWide = bitWidth(operands) == 64 || bitWidth(result) == 64;
@@ -37,18 +39,12 @@ class Product {
         rowAxis_(static_cast<int>(shape_.size()) - 2),
         fullDepth_(fn_.shape(op_.operands[0]).back()),
         type_(workingType(fn_.dtype(op_.operands[0]), fn_.dtype(op_.result()))),
-        kernel_(MicroKernel::choose(context.target, registerKind(type_), shape_.back())),
+        kernel_(MicroKernel::choose(context.target, fn_.dtype(op_.operands[0]), type_, shape_[rowAxis_], shape_.back(),
+                                    fullDepth_)),
         paddedColumns_(roundUp(shape_.back(), kernel_.width())),
         extents_(context.extents(op_.result())),
-        depth_(liveDepth()),
-        operandType_(type_) {
-    const DType given = fn_.dtype(op_.operands[0]);
-    kernel_.takesPairs = type_ == DType::I32 && (bitWidth(given) == 8 || given == DType::I16) && fullDepth_ % 2 == 0 &&
-                         !context.target.pairProductIntrinsic.empty();
-    if (!kernel_.takesPairs) return;
-    operandType_ = DType::I16;
-    depth_ = code_.roundUp(depth_, 2);
-  }
+        rows_(code_.roundUp(extents_[rowAxis_], kernel_.heights().back())),
+        depth_(code_.roundUp(liveDepth(), kernel_.depthOfStep())) {}
 
   void lower() {
     const ValueId result = op_.result();
@@ -60,7 +56,8 @@ class Product {
     kernel_.pitchOfC = paddedColumns_;
     startsAtZero_ = context_.isZeroUnwritten(op_.operands[2]);
     code_.when(code_.negation(startsAtZero_), [&] { fill(context_, sums, op_.operands[2], extents_); });
-    multiply(placeA(), sums);
+    const Rows a = placeA();
+    kernel_.prepared(code_, [&] { multiply(a, sums); });
     if (!sumsAtHome) copyBack(sums, home);
     context_.bind(result, home);
   }
@@ -114,30 +111,70 @@ class Product {
     return rowAxis_ == 0 ? Regs{row, column} : Regs{batch, row, column};
   }
 
-  /// Puts each two rows of a panel of i16 side by side, element by element.
-  void interleaveRows(const Reg& panel) {
+  /// Converts rows of `type` as wide as the panel, and puts those of each group side by side. It may work in place.
+  void packRows(const Rows& from, DType type, const Reg& panel) {
     const int width = kernel_.width();
-    code_.loop(0, depth_, 2, [&](const Reg& k) {
-      const Reg row = code_.advance(panel, k, int64_t{width} * 2);
-      const auto widened = [&](int n) {
-        return code_.resize(code_.load(Kind::I16, width, code_.advance(row, n, int64_t{width} * 2)), Kind::I32, false);
+    code_.loop(0, depth_, kernel_.group(), [&](const Reg& k) {
+      const auto row = [&](int n) {
+        const Reg start = code_.advance(from.start, code_.multiply(code_.add(k, n), from.pitch));
+        const Reg values = cast(code_, code_.load(memoryKind(type), width, start), type, kernel_.operands);
+        return kernel_.group() == 1 ? values : code_.resize(values, Kind::I32, false);
       };
-      code_.store(code_.binary("or", widened(0), code_.binary("shl", widened(1), 16)), row);
+      Reg groups = row(0);
+      for (int n = 1; n < kernel_.group(); ++n)
+        groups = code_.binary("or", groups, code_.binary("shl", row(n), int64_t{n} * bitWidth(kernel_.operands)));
+      code_.store(groups, code_.advance(panel, k, int64_t{width} * byteSize(kernel_.operands)));
+    });
+  }
+
+  /// Whether B runs along its depth, as the weights of a linear layer do. Then each group lies together already.
+  bool canTurnGroups() const {
+    const int64_t block = context_.target.lanes();
+    return kernel_.group() > 1 && context_.fusion.grainAsOperand(op_.operands[1]) == rowAxis_ &&
+           fullDepth_ % (block * kernel_.group()) == 0;
+  }
+
+  /// Computes the panel's columns as rows, and turns them round as if each group were one element.
+  void turnGroups(const Reg& panel, const Regs& begins, const Regs& ends) {
+    const int block = context_.target.lanes();
+    const int64_t width = kernel_.width();
+    const int64_t pitch = fullDepth_ * byteSize(kernel_.operands) + kCacheLine;  // so that rows fall in different sets
+    Buffer columns{context_.allocate(width * pitch), kernel_.operands, {1, pitch / byteSize(kernel_.operands)}};
+    if (rowAxis_ == 1) columns.strides.insert(columns.strides.begin(), 0);
+    fillPart(context_, columns.startingAt(code_, at(0, 0, begins.back())), op_.operands[1], begins, ends, INT32_MAX);
+    code_.loop(0, code_.binary("udiv", depth_, kernel_.group()), block, [&](const Reg& k) {
+      code_.loop(0, width, block, [&](const Reg& column) {
+        copyTurned(code_, Kind::I32, block, code_.advance(code_.advance(columns.base, column, pitch), k, 4), pitch,
+                   code_.advance(code_.advance(panel, k, width * 4), column, 4), width * 4);
+      });
     });
   }
 
   /// Gives the address of the panel that starts at `column`.
   Reg packPanel(const Reg& batch, const Reg& column, const Buffer& sums) {
     const int64_t width = kernel_.width();
-    Buffer room{context_.allocate(fullDepth_ * width * byteSize(operandType_)), operandType_, {width, 1}};
+    Buffer room{context_.allocate(fullDepth_ * width * byteSize(kernel_.operands)), kernel_.operands, {width, 1}};
     if (rowAxis_ == 1) room.strides.insert(room.strides.begin(), 0);
     const Buffer panel = room.startingAt(code_, at(0, 0, column));
     const Reg end = code_.add(column, width);
     const bool isWhole = extents_.back().known && *extents_.back().known % width == 0;
-    fillPart(context_, panel, op_.operands[1], at(batch, 0, column),
-             at(code_.add(batch, 1), depth_, isWhole ? end : code_.min(end, extents_.back())), width);
-    if (kernel_.takesPairs) interleaveRows(room.base);
-    if (!isWhole && isFloat(type_)) {
+    const Regs begins = at(batch, 0, column);
+    const Regs ends = at(code_.add(batch, 1), depth_, isWhole ? end : code_.min(end, extents_.back()));
+    const ValueId b = op_.operands[1];
+    const auto compute = [&] {
+      if (canTurnGroups()) return turnGroups(room.base, begins, ends);
+      fillPart(context_, panel, b, begins, ends, width);
+      if (kernel_.group() > 1) packRows(rowsOf(room), kernel_.operands, room.base);
+    };
+    // The panel's rows are so short that testing each against the box would take longer than copying it.
+    if (const std::optional<Access> matrix = plainMatrix(b)) {
+      code_.when(
+          isLive(*matrix, begins, {depth_, end}), [&] { packRows(rowsOf(*matrix, column), fn_.dtype(b), room.base); },
+          compute);
+    } else {
+      compute();
+    }
+    if (!isWhole && isFloat(type_) && !kernel_.usesTiles) {
       clearSpareColumns(panel, batch, depth_, end);
       if (!startsAtZero_.is(1)) clearSpareColumns(sums, batch, extents_[rowAxis_], end);
     }
@@ -150,49 +187,64 @@ class Product {
 
   Rows placeA() {
     const ValueId a = op_.operands[0];
-    if (const Buffer* kept = context_.buffer(a); kept && kept->dtype == operandType_) return rowsOf(*kept);
-    const Buffer copy = context_.allocate(fn_.type(a).with(operandType_));
+    if (const Buffer* kept = context_.buffer(a); kept && kept->dtype == kernel_.operands) return rowsOf(*kept);
+    const Buffer copy = context_.allocate(fn_.type(a).with(kernel_.operands));
     Regs extents = extents_;
     extents.back() = depth_;
-    const Op* load = fn_.definer(a, OpKind::Load);
-    if (!load || !isPlainMatrix(*load)) {
+    const std::optional<Access> matrix = plainMatrix(a);
+    // A matrix unit reads whole blocks of rows, live or not, and is slowed by rows that straddle cache lines.
+    if (!matrix || fn_.dtype(a) != kernel_.operands || kernel_.usesTiles) {
       fill(context_, copy, a, extents);
       return rowsOf(copy);
     }
-    const Access access = Access::of(*load);
-    Reg isLive = context_.scalar(access.mask);
-    for (int axis = 0; axis < 2; ++axis) {
-      isLive = code_.both(isLive, code_.atMost(context_.scalar(access.box[axis].begin), 0));
-      isLive = code_.both(isLive, code_.atMost(extents[axis], context_.scalar(access.box[axis].end)));
-    }
-    if (!isLive.is(1)) code_.when(code_.negation(isLive), [&] { fill(context_, copy, a, extents); });
-    return {code_.select(isLive, context_.scalar(access.pointer), copy.base),
-            code_.select(isLive, code_.multiply(context_.scalar(access.box[0].stride), byteSize(operandType_)),
-                         rowsOf(copy).pitch)};
+    const Rows own = rowsOf(*matrix, 0);
+    Reg isInPlace = isLive(*matrix, {0, 0}, extents);
+    // Rows that are whole pages apart compete for the same few sets of each cache, once for every panel.
+    if (paddedColumns_ >= 4 * int64_t{kernel_.width()})
+      isInPlace = code_.both(isInPlace, code_.compare("icmp ne", code_.binary("and", own.pitch, kPageBytes - 1), 0));
+    if (!isInPlace.is(1)) code_.when(code_.negation(isInPlace), [&] { fill(context_, copy, a, extents); });
+    return {code_.select(isInPlace, own.start, copy.base), code_.select(isInPlace, own.pitch, rowsOf(copy).pitch)};
   }
 
-  bool isPlainMatrix(const Op& load) const {
-    return rowAxis_ == 0 && fn_.dtype(load.result()) == operandType_ && contiguousAxis(fn_, load) == 1 &&
-           fn_.type(load.operands[0]).isScalar() && fn_.type(load.operands[1]).isScalar();
+  /// The access, if the tile is a load of contiguous rows at an even pitch, which is still to be done.
+  std::optional<Access> plainMatrix(ValueId tile) const {
+    const Op* load = fn_.definer(tile, OpKind::Load);
+    if (!load || context_.buffer(tile) || rowAxis_ != 0 || contiguousAxis(fn_, *load) != 1) return std::nullopt;
+    const Access access = Access::of(*load);
+    return fn_.type(access.pointer).isScalar() && fn_.type(access.mask).isScalar() ? std::optional(access)
+                                                                                   : std::nullopt;
+  }
+
+  Rows rowsOf(const Access& matrix, const Reg& firstColumn) const {
+    const int size = byteSize(fn_.dtype(matrix.value));
+    return {code_.advance(context_.scalar(matrix.pointer), firstColumn, size),
+            code_.multiply(context_.scalar(matrix.box[0].stride), size)};
+  }
+
+  Reg isLive(const Access& matrix, const Regs& begins, const Regs& ends) const {
+    Reg all = context_.scalar(matrix.mask);
+    for (int axis = 0; axis < 2; ++axis) {
+      const Reg end = code_.min(context_.scalar(matrix.box[axis].end), fn_.shape(matrix.value)[axis]);
+      all = code_.both(all, code_.atMost(context_.scalar(matrix.box[axis].begin), begins[axis]));
+      all = code_.both(all, code_.atMost(ends[axis], end));
+    }
+    return all;
   }
 
   /// Takes the rows in blocks, and what the micro-kernel's own height leaves over in smaller ones.
   void forEachBlock(const std::function<void(const Reg& row, int height)>& body) {
     Reg done = 0;
-    for (const int height : {kernel_.rows, 2, 1}) {
-      done = code_.loop(done, code_.subtract(extents_[rowAxis_], height - 1), height,
-                        [&](const Reg& row) { body(row, height); });
+    for (const int height : kernel_.heights()) {
+      done = code_.loop(done, code_.subtract(rows_, height - 1), height, [&](const Reg& row) { body(row, height); });
     }
   }
 
   void multiply(const Rows& a, const Buffer& sums) {
-    const Reg steps = kernel_.takesPairs ? code_.binary("udiv", depth_, 2) : depth_;
-    const Reg looks =
-        code_.multiply(code_.binary("udiv", steps, MicroKernel::kUnrolling), MicroKernel::kLooksPerUnrolling);
+    const Reg steps = code_.binary("udiv", depth_, kernel_.depthOfStep());
+    const Reg looks = kernel_.looksIn(code_, steps);
     const Reg batches = rowAxis_ == 0 ? Reg(1) : extents_[0];
     const Reg panels = code_.binary("udiv", code_.roundUp(extents_.back(), kernel_.width()), kernel_.width());
-    const Reg calls =
-        code_.multiply(code_.multiply(batches, panels), code_.binary("udiv", extents_[rowAxis_], kernel_.rows));
+    const Reg calls = code_.multiply(code_.multiply(batches, panels), code_.binary("udiv", rows_, kernel_.rows));
     Lookahead lookahead(context_, id_, code_.multiply(calls, looks));
     code_.loop(0, batches, 1, [&](const Reg& batch) {
       const Reg matrix = code_.advance(a.start, batch, a.batchStride);
@@ -230,8 +282,8 @@ class Product {
   MicroKernel kernel_;
   const int64_t paddedColumns_;
   const Regs extents_;
-  Reg depth_;
-  DType operandType_;
+  const Reg rows_;
+  const Reg depth_;
   Reg startsAtZero_;
 };
 

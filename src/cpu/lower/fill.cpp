@@ -72,19 +72,21 @@ void fillAcross(Context& context, const Buffer& buffer, ValueId tile, const Regs
 
       code.loop(begins[from], extents[from], block, [&](const Reg& left) {
         index[from] = left;
-        const Reg source = strip.address(code, index);
-        const Reg target = buffer.address(code, index);
-        Regs rows;
-        for (int i = 0; i < block; ++i)
-          rows.push_back(code.load(memoryKind(buffer.dtype), block, code.advance(source, i, pitch * size)));
-        transpose(code, rows);
-        for (int i = 0; i < block; ++i) code.store(rows[i], code.advance(target, i, buffer.strides[from] * size));
+        copyTurned(code, memoryKind(buffer.dtype), block, strip.address(code, index), pitch * size,
+                   buffer.address(code, index), buffer.strides[from] * size);
       });
     });
   });
 }
 
 }  // namespace
+
+void copyTurned(Code& code, Kind kind, int size, const Reg& from, int64_t fromPitch, const Reg& to, int64_t toPitch) {
+  Regs rows;
+  for (int i = 0; i < size; ++i) rows.push_back(code.load(kind, size, code.advance(from, i, fromPitch)));
+  transpose(code, rows);
+  for (int i = 0; i < size; ++i) code.store(rows[i], code.advance(to, i, toPitch));
+}
 
 void fill(Context& context, const Buffer& buffer, ValueId tile, const Regs& extents) {
   const Buffer* source = context.buffer(tile);

@@ -13,6 +13,9 @@ void fill(Context& context, const Buffer& buffer, ir::ValueId tile, const Regs& 
 void fillPart(Context& context, const Buffer& buffer, ir::ValueId tile, const Regs& begins, const Regs& ends,
               int64_t longestRow);
 
+/// Transposes a square in registers. The pitches are in bytes.
+void copyTurned(Code& code, Kind kind, int size, const Reg& from, int64_t fromPitch, const Reg& to, int64_t toPitch);
+
 void lowerStore(Context& context, ir::OpId id);
 /// `atomic` and `compare_swap`.
 void lowerAtomic(Context& context, const ir::Op& op);

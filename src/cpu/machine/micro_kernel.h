@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cpu/machine/code.h"
 
@@ -8,31 +9,44 @@ namespace despina::cpu {
 
 /// A function that adds A[rows, depth] times B[depth, width()] to a block of C, which stays in registers throughout.
 /// Each step loads one row of B as vectors, and multiplies it by each of `rows` elements of A, spread over the lanes.
+/// On a matrix unit, a step is 16 such rows.
 ///
-/// It takes (a, bytes between A's rows, b, c, whether to take C as zero, depth, addresses, position, pace). B is
-/// packed: its rows follow one another. Every other step it looks at the list of addresses, prefetches the one at
-/// `position` and moves on by `pace`, so that the next operands arrive while the multipliers are busy.
+/// B is packed: its rows follow one another. Operands narrower than the sums come in *groups* that are neighbours in
+/// depth and fill one lane, so a row of the packed B interleaves that many rows of the matrix.
 struct MicroKernel {
-  static constexpr int kUnrolling = 4;
-  static constexpr int kLooksPerUnrolling = 2;
+  static constexpr int kLooksPerTileStep = 16;
   /// Positions and paces are fixed-point numbers, in which this is 1.
   static constexpr int64_t kWholeAddress = 1 << 16;
 
-  /// The widest block that suits the target's registers and a C with that many columns.
-  static MicroKernel choose(const Target& target, Kind kind, int64_t columns);
+  /// The function's parameters, in order. Now and then it *looks* at the list of `addresses`: it prefetches the one at
+  /// `position` and moves on by `pace`, so that the next operands arrive while the multipliers are busy.
+  struct Parameters {
+    Reg a, pitchOfA /* in bytes */, b, c, startsAtZero, steps, addresses, position, pace;
+  };
+
+  /// The best for a product of these sizes, whose operands are `given` and whose sums are to be `sums`.
+  static MicroKernel choose(const Target& target, DType given, DType sums, int64_t rows, int64_t columns,
+                            int64_t depth);
 
   int width() const { return lanes * vectors; }
+  int group() const { return bitWidth(kind) / bitWidth(operands); }
+  int depthOfStep() const;
+  /// `rows`, then the lesser heights for rows that are left over. The last is what rows must be rounded up to.
+  std::vector<int> heights() const;
+  Reg looksIn(Code& code, const Reg& steps) const;
+
+  /// Writes the `calls`, with what must come before and after them.
+  void prepared(Code& code, const Code::Body& calls) const;
   /// Defines the function unless the module has it, and gives its name.
   std::string define(Module& module) const;
 
-  Kind kind{};
+  Kind kind{};  ///< of the sums
+  DType operands{};
   int lanes = 1;
   int vectors = 1;
   int rows = 1;
   int64_t pitchOfC = 0;  ///< in elements
-
-  /// Each i32 of A and B is two i16 that follow one another in depth.
-  bool takesPairs = false;
+  bool usesTiles = false;
   bool prefetches = false;
 };
 

@@ -1,8 +1,12 @@
 #include "cpu/machine/target.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <array>
 #include <string_view>
 
+#include "cpu/cpu.h"
 #include "cpu/machine/llvm.h"
 #include "despina/error.h"
 #include "support/format.h"
@@ -19,11 +23,13 @@ struct Level {
 constexpr std::array kX86Levels = {Level{"x86-64", ""}, Level{"x86-64-v2", ""}, Level{"x86-64-v3", "+avx2,+f16c"},
                                    Level{"x86-64-v4", "+avx2,+f16c,+avx512bw,+avx512vl"}};
 
+bool hasFeature(const Target& target, std::string_view name) {
+  return (target.features + ",").find(format("+{},", name)) != std::string::npos;
+}
+
 Target describe(std::string_view processor, std::string_view features) {
   Target target{llvm::hostTriple(), std::string(processor), std::string(features)};
-  const auto has = [&](std::string_view name) {
-    return (target.features + ",").find(format("+{},", name)) != std::string::npos;
-  };
+  const auto has = [&](std::string_view name) { return hasFeature(target, name); };
   if (target.triple.starts_with("aarch64")) {
     target.vectorRegisters = 32;
     target.convertsHalves = true;
@@ -42,9 +48,19 @@ Target describe(std::string_view processor, std::string_view features) {
   return target;
 }
 
-}  // namespace
+/// Linux keeps the tile registers from a process until it asks, since they make its signal frames larger.
+bool isGrantedTiles() {
+#ifdef SYS_arch_prctl
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  static const bool kIsGranted = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return kIsGranted;
+#else
+  return false;
+#endif
+}
 
-Target Target::of(const std::string& processor) {
+Target named(const std::string& processor) {
   static const Target kHost = describe(llvm::hostProcessor(), llvm::hostFeatures());
   if (processor.empty()) return kHost;
   for (const Level& level : kX86Levels) {
@@ -53,6 +69,17 @@ Target Target::of(const std::string& processor) {
   throw Error("unknown-processor",
               format("cannot compile for the processor '{}'; an x86 machine can compile for {}", processor,
                      join(kX86Levels, ", ", [](const Level& level) { return level.processor; })));
+}
+
+}  // namespace
+
+Target Target::of(const Options& options) {
+  Target target = named(options.processor);
+  if (options.matrixUnit == MatrixUnit::Assumed) target.features += ",+amx-tile,+amx-bf16,+amx-int8";
+  target.hasMatrixUnit = options.matrixUnit != MatrixUnit::Unused && hasFeature(target, "amx-bf16") &&
+                         hasFeature(target, "amx-int8") &&
+                         (options.matrixUnit == MatrixUnit::Assumed || isGrantedTiles());
+  return target;
 }
 
 }  // namespace despina::cpu

@@ -2,7 +2,11 @@
 
 #include <string>
 
+#include "despina/dtype.h"
+
 namespace despina::cpu {
+
+struct Options;
 
 /// All that code generation knows about a processor. Nothing outside this folder names an instruction set.
 struct Target {
@@ -20,11 +24,17 @@ struct Target {
   /// One that multiplies two whole vectors of i16 and adds neighbouring products as i32; or empty.
   std::string pairProductIntrinsic;
 
+  bool hasMatrixUnit = false;
+
+  bool multipliesTilesOf(DType type) const {
+    return hasMatrixUnit && (type == DType::BF16 || type == DType::I8 || type == DType::U8);
+  }
+
   /// Loops step by this many elements whatever their types, so a 32-bit value fills one register.
   int lanes() const { return vectorBytes / 4; }
 
-  /// The machine we run on if `processor` is empty. Throws Error for a name that is not in the table.
-  static Target of(const std::string& processor);
+  /// Throws Error for a processor that is not in the table.
+  static Target of(const Options& options);
 };
 
 }  // namespace despina::cpu

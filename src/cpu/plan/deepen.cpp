@@ -32,7 +32,7 @@ class Deepener {
         counter_(fn.block(body_).arguments[0]) {}
 
   /// How many steps can become one.
-  int64_t findFactor() {
+  int64_t findFactor(const Target& target) {
     const Values& arguments = fn_.block(body_).arguments;
     for (size_t i = 1; i < arguments.size(); ++i) {
       if (!accumulates(arguments[i], fn_.yielded(body_)[i - 1])) return 1;
@@ -45,7 +45,10 @@ class Deepener {
     for (const auto& [tile, axis] : depthAxes_) {
       if (fn_.definer(tile, OpKind::Load)) elements += fn_.type(tile).elementCount();
     }
-    const int64_t factor = std::min(kWantedDepth / depth_, kMaxOperandElements / elements);
+    // A matrix unit takes narrow operands as they are, so more of them fit the same caches.
+    const DType operands = fn_.dtype(fn_.op(dots_[0]).operands[0]);
+    const int scale = target.multipliesTilesOf(operands) ? 4 / byteSize(operands) : 1;
+    const int64_t factor = std::min(scale * kWantedDepth / depth_, scale * kMaxOperandElements / elements);
     return std::min(factor, fn_.constantInteger(fn_.op(loop_).operands[0]).value_or(factor));
   }
 
@@ -170,7 +173,7 @@ class Deepener {
 
 }  // namespace
 
-void deepenProducts(Function& fn) {
+void deepenProducts(Function& fn, const Target& target) {
   const analysis::Structure structure(fn);
   analysis::Integers integers(fn, structure);
   // Every loop is judged before any is changed, while the analyses still hold.
@@ -178,7 +181,8 @@ void deepenProducts(Function& fn) {
   fn.walk(Function::body(), [&](OpId id) {
     if (fn.op(id).kind != OpKind::For) return;
     Deepener deepener(fn, structure, integers, id);
-    if (const int64_t factor = deepener.findFactor(); factor > 1) merges.emplace_back(id, std::move(deepener), factor);
+    if (const int64_t factor = deepener.findFactor(target); factor > 1)
+      merges.emplace_back(id, std::move(deepener), factor);
   });
   for (auto& [loop, deepener, factor] : merges) {
     Builder out(fn, structure.blockOf(loop), fn.op(loop).location);
