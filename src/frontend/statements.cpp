@@ -145,10 +145,19 @@ void Interpreter::assignField(const Expr& target, const Value& value) {
 void Interpreter::expressionStatement(const Expr& expr) {
   if (expr.kind == ExprKind::String) return;
   const Value value = evaluate(expr);
-  const ir::Op* hint = value.as<Tensor>() ? emit.fn().definer(value.as<Tensor>()->id, ir::OpKind::Hint) : nullptr;
-  if (!hint || expr.kind != ExprKind::Call || expr.items.size() < 2 || expr[1].kind != ExprKind::Name) return;
-  Value* variable = state().find(expr[1].text);
-  if (variable && identical(*variable, Tensor{hint->operands[0], value.as<Tensor>()->type})) *variable = value;
+  const auto* hinted = value.as<Tensor>();
+  if (!hinted) return;
+  // One hint may wrap another.
+  const Expr* operand = &expr;
+  ir::ValueId plain = hinted->id;
+  while (operand->kind == ExprKind::Call && operand->items.size() >= 2) {
+    const ir::Op* hint = emit.fn().definer(plain, ir::OpKind::Hint);
+    if (!hint) return;
+    plain = hint->operands[0];
+    operand = &(*operand)[1];
+  }
+  Value* variable = operand->kind == ExprKind::Name ? state().find(operand->text) : nullptr;
+  if (variable && identical(*variable, Tensor{plain, hinted->type})) *variable = value;
 }
 
 void Interpreter::assertStatement(const Stmt& stmt) {

@@ -36,14 +36,12 @@ class Fitter {
 
   Program run() {
     const Plan& wished = candidate(wishes_.stages).plan;
-    for (int blocks = getenv("BLOCKS") ? atoi(getenv("BLOCKS")) : kMostBlocks; blocks > 1 && wished.hasProducer();
-         --blocks) {
+    for (int blocks = kMostBlocks; blocks > 1 && wished.hasProducer(); --blocks) {
       if (std::optional<Program> program = attempt(wishes_.stages, blocks)) return *std::move(program);
     }
     // A lone warpgroup leaves the tensor cores idle whenever it does anything else, so a second is worth a stage.
     const int leastStages = kernel_.dots.size() > 1 ? 2 : 3;
-    if (wished.hasProducer() && wished.warps == kWarpsPerGroup && wishes_.stages > leastStages &&
-        !getenv("KEEP_STAGES")) {
+    if (wished.hasProducer() && wished.warps == kWarpsPerGroup && wishes_.stages > leastStages) {
       if (std::optional<Program> program = attempt(wishes_.stages - 1, 2)) return *std::move(program);
     }
     for (int stages = wishes_.stages;; --stages) {

@@ -63,7 +63,7 @@ bool prepare(Function& fn, const Wishes& wishes) {
     warps = plan.warps;
   }
   const bool isPersistent = mayReorderPrograms && schedulePrograms(fn);
-  if (!getenv("NO_ROTATE")) overlapDots(fn, wishes.architecture, warps);
+  overlapDots(fn, wishes.architecture, warps);
   tidy(fn);
   return isPersistent;
 }

@@ -27,16 +27,21 @@ struct Options {
   std::function<void(const Decisions&)> inspect;
 };
 
-/// An integer that each launch works out from its arguments: a sum of products.
+/// An integer that each launch works out from its arguments, in 64 bits.
 struct LaunchExpression {
-  struct Term {
-    int64_t coefficient = 0;
-    std::vector<int> parameters;  ///< integer parameters to multiply by, each extended by its signedness
-
-    bool operator==(const Term&) const = default;
+  enum class Kind : uint8_t {
+    Constant,
+    /// The integer parameter number `value`, extended by its signedness.
+    Parameter,
+    Sum,
+    Product,
+    /// Of two operands; 0 unless the divisor is positive.
+    Quotient,
   };
 
-  std::vector<Term> terms;
+  Kind kind = Kind::Constant;
+  int64_t value = 0;
+  std::vector<LaunchExpression> operands;
 
   bool operator==(const LaunchExpression&) const = default;
 };

@@ -2,6 +2,7 @@
 
 #include "passes/accumulators.h"
 #include "passes/boxes.h"
+#include "passes/branches.h"
 #include "passes/dead_code.h"
 #include "passes/hoist.h"
 #include "passes/induction.h"
@@ -23,6 +24,7 @@ void optimize(ir::Function& fn, const Observer& observe) {
   run("induction", expandInductions);  // before boxes: a carried pointer tile hides its structure
   tidy();
   run("boxes", recoverBoxes);
+  run("branches", mergeBranchedLoads);
   run("hoist", hoistInvariants);
   tidy();  // after hoist: sibling loops now share their address arithmetic
 }

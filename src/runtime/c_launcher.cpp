@@ -308,11 +308,12 @@ std::string CLauncher::cpuSource() const {
 }
 
 std::string CLauncher::spell(const gpu::LaunchExpression& expression) const {
-  if (expression.terms.empty()) return "0";
-  return join(expression.terms, " + ", [&](const gpu::LaunchExpression::Term& term) {
-    return format("INT64_C({})", term.coefficient) +
-           join(term.parameters, "", [&](int index) { return " * (int64_t)" + names_[index]; });
-  });
+  using Kind = gpu::LaunchExpression::Kind;
+  const auto& [kind, value, operands] = expression;
+  if (kind == Kind::Parameter) return "(int64_t)" + names_[value];
+  if (operands.empty()) return format("INT64_C({})", value);
+  if (kind == Kind::Quotient) return format("({1} > 0 ? {0} / {1} : 0)", spell(operands[0]), spell(operands[1]));
+  return "(" + join(operands, kind == Kind::Sum ? " + " : " * ", [&](const auto& each) { return spell(each); }) + ")";
 }
 
 std::string CLauncher::encodeTensorMaps(const gpu::Program& program) const {

@@ -50,14 +50,9 @@ struct Archive : Stream {
     for (T& item : items) field(item);
   }
 
-  void field(gpu::LaunchExpression::Term& term) {
-    auto& [coefficient, parameters] = term;
-    fields(coefficient, parameters);
-  }
-
   void field(gpu::LaunchExpression& expression) {
-    auto& [terms] = expression;
-    fields(terms);
+    auto& [kind, value, operands] = expression;
+    fields(kind, value, operands);
   }
 
   void field(gpu::TensorMap& map) {

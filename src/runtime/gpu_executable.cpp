@@ -140,13 +140,20 @@ class GpuExecutable final : public Executable {
   }
 
   int64_t evaluate(const gpu::LaunchExpression& expression, std::span<const uint64_t> values) const {
-    uint64_t sum = 0;
-    for (const gpu::LaunchExpression::Term& term : expression.terms) {
-      uint64_t product = term.coefficient;
-      for (const int index : term.parameters) product *= ir::decodeInteger(parameterTypes_[index], values[index]);
-      sum += product;
+    using Kind = gpu::LaunchExpression::Kind;
+    const auto& [kind, value, operands] = expression;
+    if (kind == Kind::Constant) return value;
+    if (kind == Kind::Parameter) return ir::decodeInteger(parameterTypes_[value], values[value]);
+    if (kind == Kind::Quotient) {
+      const int64_t divisor = evaluate(operands[1], values);
+      return divisor > 0 ? evaluate(operands[0], values) / divisor : 0;
     }
-    return static_cast<int64_t>(sum);
+    uint64_t result = kind == Kind::Sum ? 0 : 1;
+    for (const gpu::LaunchExpression& operand : operands) {
+      const uint64_t next = evaluate(operand, values);
+      result = kind == Kind::Sum ? result + next : result * next;
+    }
+    return static_cast<int64_t>(result);
   }
 
   void encode(const gpu::TensorMap& recipe, std::span<const uint64_t> values, cuda::TensorMap& map) const {

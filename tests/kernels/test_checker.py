@@ -47,6 +47,7 @@ MISTAKES = {
     },
     "false-promise": {
         "tl.assume(pid < 1)": "the assumption is false in program (1, 0, 0)",
+        "j = pid * 2; tl.max_contiguous(tl.multiple_of(j, 4), 1); tl.store(Y + j, 1)": "tl.multiple_of promises 4",
         "tl.store(Y + tl.multiple_of(pid * 2, 4), 1)": "tl.multiple_of promises 4, but program (1, 0, 0) holds 2",
         "tl.store(Y + tl.max_contiguous(i % 6, 8), 1)": "tl.max_contiguous promises 8, but lane (6)",
         "tl.store(Y + i, tl.max_constancy(i // 2, 4))": "tl.max_constancy promises 4, but lane (2)",

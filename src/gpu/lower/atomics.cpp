@@ -113,15 +113,12 @@ class AtomicLowering {
     if (op_.kind == OpKind::Load) {
       code_.emit("{}ld.volatile.global.b{} {}, {}", guard, bitWidth(dtype_), old[0], address.text());
     } else {
-      const std::string how =
-          format("{}.{}.global.{}", kOrderings[static_cast<size_t>(ordering_)], scope(), operation(values.size()));
-      const std::string operands =
-          (op_.kind == OpKind::CompareSwap ? toString(expected) + ", " : "") + wordList(code_, inputs);
-      const bool needsNoAnswer = !isUsed_ && op_.kind == OpKind::Atomic &&
-                                 op_.attributes.atomic != AtomicKind::Exchange &&
-                                 (ordering_ == Ordering::Relaxed || ordering_ == Ordering::Release);
-      needsNoAnswer ? code_.emit("{}red.{} {}, {}", guard, how, address.text(), operands)
-                    : code_.emit("{}atom.{} {}, {}, {}", guard, how, wordList(code_, old), address.text(), operands);
+      // In the orders that Triton writes, for those who search the text. The assembler drops an unused answer.
+      const std::string_view ordering = kOrderings[static_cast<size_t>(ordering_)];
+      const bool compares = op_.kind == OpKind::CompareSwap;
+      code_.emit("{}atom.global.{}.{}.{} {}, {}, {}{}", guard, compares ? ordering : scope(),
+                 compares ? scope() : ordering, operation(values.size()), wordList(code_, old), address.text(),
+                 compares ? toString(expected) + ", " : "", wordList(code_, inputs));
     }
     return isPacked ? unpack(code_, dtype_, old, static_cast<int>(values.size())) : old;
   }

@@ -1,5 +1,7 @@
 #include "gpu/plan/bulk_box.h"
 
+#include <algorithm>
+
 #include "ir/access.h"
 
 namespace despina::gpu {
@@ -8,20 +10,58 @@ using namespace ir;
 
 namespace {
 
-LaunchExpression fixed(int64_t value) { return {{{value}}}; }
+using Kind = LaunchExpression::Kind;
 
-std::optional<LaunchExpression> atLaunch(const Function& fn, const analysis::Polynomial& polynomial) {
-  LaunchExpression expression;
-  for (const analysis::Polynomial::Term& term : polynomial.terms()) {
-    expression.terms.push_back({term.coefficient});
-    for (const ValueId factor : term.factors) {
-      const std::optional<int> parameter = fn.parameterIndex(factor);
-      if (!parameter || !isInteger(fn.dtype(factor))) return std::nullopt;
-      expression.terms.back().parameters.push_back(*parameter);
+LaunchExpression fixed(int64_t value) { return {Kind::Constant, value}; }
+
+/// Follows a scalar back to the parameters. Narrow arithmetic is taken not to wrap, since a size that did would be of
+/// no use.
+class LaunchReader {
+ public:
+  explicit LaunchReader(const Kernel& kernel) : kernel_(kernel), fn_(kernel.fn) {}
+
+  std::optional<LaunchExpression> read(const analysis::Polynomial& polynomial) const {
+    LaunchExpression sum{Kind::Sum};
+    for (const analysis::Polynomial::Term& term : polynomial.terms()) {
+      LaunchExpression product{Kind::Product, 0, {fixed(term.coefficient)}};
+      for (const ValueId symbol : term.factors) {
+        std::optional<LaunchExpression> factor = read(symbol);
+        if (!factor) return {};
+        product.operands.push_back(*std::move(factor));
+      }
+      sum.operands.push_back(std::move(product));
     }
+    return sum;
   }
-  return expression;
-}
+
+  bool isNonNegative(const LaunchExpression& expression) const {
+    if (expression.kind == Kind::Parameter) return fn_.parameters[expression.value].facts.isNonNegative;
+    return expression.value >= 0 && std::all_of(expression.operands.begin(), expression.operands.end(),
+                                                [&](const LaunchExpression& each) { return isNonNegative(each); });
+  }
+
+ private:
+  std::optional<LaunchExpression> read(ValueId symbol) const {
+    if (!isInteger(fn_.dtype(symbol))) return {};
+    if (const std::optional<int> parameter = fn_.parameterIndex(symbol))
+      return LaunchExpression{Kind::Parameter, *parameter};
+    const Op* op = fn_.definer(symbol);
+    if (!op || bitWidth(fn_.dtype(symbol)) < 32 || !isSigned(fn_.dtype(symbol))) return {};
+    const auto operand = [&](int i) { return read(kernel_.integers.congruent(op->operands[i])); };
+    if (op->kind == OpKind::Hint) return operand(0);
+    if (op->kind == OpKind::Add || op->kind == OpKind::Mul || op->kind == OpKind::Div) {
+      const std::optional<LaunchExpression> left = operand(0);
+      const std::optional<LaunchExpression> right = operand(1);
+      if (!left || !right || !isNonNegative(*left) || !isNonNegative(*right)) return {};
+      const Kind kind = op->kind == OpKind::Add ? Kind::Sum : op->kind == OpKind::Mul ? Kind::Product : Kind::Quotient;
+      return LaunchExpression{kind, 0, {*left, *right}};
+    }
+    return {};
+  }
+
+  const Kernel& kernel_;
+  const Function& fn_;
+};
 
 }  // namespace
 
@@ -35,6 +75,7 @@ std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const Acce
   if (pattern.vector * pattern.elementBytes != kVectorBytes) return {};
   if (isLoad && fn.constantBits(operands.value) != 0) return {};
 
+  const LaunchReader launch(kernel);
   BulkBox box{.axes = {Axis{pattern.innerAxis}, Axis{-1}}, .elementBytes = pattern.elementBytes};
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1 || axis == pattern.innerAxis) continue;
@@ -44,8 +85,8 @@ std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const Acce
   box.rowStrideBytes = fixed(kVectorBytes);
   if (box.axes[1].axis >= 0) {
     const analysis::Polynomial stride = integers.exact(operands.box[box.axes[1].axis].stride);
-    const std::optional<LaunchExpression> strideBytes = atLaunch(fn, stride * box.elementBytes);
-    if (!strideBytes || !integers.range(stride).isNonNegative()) return {};
+    const std::optional<LaunchExpression> strideBytes = launch.read(stride * box.elementBytes);
+    if (!strideBytes || !launch.isNonNegative(*strideBytes)) return {};
     box.rowStrideBytes = *strideBytes;
   }
 
@@ -59,7 +100,7 @@ std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const Acce
     if (each.axis == pattern.innerAxis && integers.divisor(anchor) < pattern.vector) return {};
     if (!hasBegin) continue;
     const analysis::Polynomial extent = integers.exact(bounds.end) - integers.exact(bounds.begin);
-    each.extent = atLaunch(fn, extent);
+    each.extent = launch.read(extent);
     if (!each.extent || !integers.range(extent).fits(DType::I32)) return {};
   }
   return box;

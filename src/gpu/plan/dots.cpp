@@ -37,7 +37,7 @@ uint32_t takeTop(Bits& bits, size_t kept) {
   return top;
 }
 
-/// Where the tiles that make up a value come from, looking through element-wise operations.
+/// Where the tiles that make up a value come from, looking through element-wise operations and branches.
 struct Provenance {
   bool hasDot = false;
   bool hasStagedLoad = false;
@@ -115,6 +115,9 @@ class DotPlanner {
       found.isRearranged |= isAlias(fn_, *op);
       if (isElementwise(op->kind) || info(op->kind).family == Family::Shape || op->kind == OpKind::InlineAsm) {
         pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+      }
+      if (op->kind == OpKind::If) {
+        for (const ValueId source : kernel_.structure.sources(next)) pending.push_back(source);
       }
     }
     return found;

@@ -49,6 +49,27 @@ bool Kernel::programsInteract() const {
   return found;
 }
 
+bool Kernel::isPlainBranch(OpId op) const {
+  bool isPlain = fn.op(op).kind == OpKind::If && !fn.hasEffects(op);
+  for (const BlockId region : fn.op(op).regions) {
+    fn.walk(region, [&](OpId inner) {
+      const OpKind kind = fn.op(inner).kind;
+      isPlain &= kind != OpKind::Dot && kind != OpKind::InlineAsm && !isLoop(kind);
+    });
+  }
+  return isPlain;
+}
+
+Values Kernel::inputsOf(OpId op) const {
+  Values inputs = fn.op(op).operands;
+  for (const BlockId region : fn.op(op).regions) {
+    fn.walk(region, [&](OpId inner) {
+      inputs.insert(inputs.end(), fn.op(inner).operands.begin(), fn.op(inner).operands.end());
+    });
+  }
+  return inputs;
+}
+
 OpId Kernel::ancestorIn(BlockId block, OpId op) const {
   while (op != kNoOp && structure.blockOf(op) != block) op = structure.parentOf(op);
   return op;

@@ -29,6 +29,11 @@ class Kernel {
   /// Whether programs may depend on each other's progress, or on the order in which they run.
   bool programsInteract() const;
 
+  /// Whether it is an `if` that only computes in registers, with no products.
+  bool isPlainBranch(ir::OpId op) const;
+  /// Its operands, and those of all operations in its regions.
+  ir::Values inputsOf(ir::OpId op) const;
+
   /// The operation of `block` that is `op` or contains it.
   ir::OpId ancestorIn(ir::BlockId block, ir::OpId op) const;
   /// Whether one program may run the operation more than once.

@@ -273,7 +273,11 @@ class BlockScheduler {
   }
 
   void scheduleControl(OpId id) {
-    await([](const Product&) { return true; });
+    if (kernel_.isPlainBranch(id)) {
+      for (const ValueId input : kernel_.inputsOf(id)) awaitValue(input);
+    } else {
+      await([](const Product&) { return true; });
+    }
     if (hasPrefetch(id)) steps_.push_back({Kind::Prime, id});
     Step step{Kind::Run, id};
     Steps after;

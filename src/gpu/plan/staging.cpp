@@ -130,7 +130,6 @@ class Stager {
   void stage(OpId load, Feed feed) {
     Buffer buffer{.value = fn_.op(load).result(), .panels = panelsOf(load), .feed = feed, .load = load};
     if (feed == Feed::Producer) buffer.box = BulkBox::of(kernel_, load, AccessPattern::of(kernel_, load));
-    if (getenv("NO_TMA") && (atoi(getenv("NO_TMA")) >> plan_.buffers.size() & 1)) buffer.box = {};
     if (buffer.box) buffer.feed = Feed::Bulk;
 
     const int slots = isBesideDot(load) ? plan_.wishes.stages : 1;
@@ -157,7 +156,7 @@ class Stager {
       }
     }
     for (const OpId id : fn_.block(block).ops) {
-      if (users.empty() && info(fn_.op(id).kind).family == Family::Control) return true;
+      if (users.empty() && info(fn_.op(id).kind).family == Family::Control && !kernel_.isPlainBranch(id)) return true;
       if (id == ancestor) break;
       users.erase(id);
     }

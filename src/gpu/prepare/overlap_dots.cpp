@@ -62,7 +62,7 @@ class LoopAnalysis {
     for (const OpId id : body_.ops) {
       const Op& op = fn_.op(id);
       if (id == parts.last || op.kind == OpKind::Yield) continue;
-      if (info(op.kind).family == Family::Control) return {};
+      if (info(op.kind).family == Family::Control && !kernel_.isPlainBranch(id)) return {};
       const bool isHead = parts.head.empty() || parts.head.back() != dots[0];
       std::vector<OpId>& early = isHead ? parts.head : parts.middle;
       (afterOperand.contains(op.result()) ? latest : afterSum.contains(op.result()) ? parts.tail : early).push_back(id);
@@ -79,7 +79,8 @@ class LoopAnalysis {
     std::set<ValueId> found(roots.begin(), roots.end());
     for (const OpId id : body_.ops) {
       const Op& op = fn_.op(id);
-      if (std::any_of(op.operands.begin(), op.operands.end(), [&](ValueId v) { return found.contains(v); })) {
+      const Values inputs = kernel_.inputsOf(id);
+      if (std::any_of(inputs.begin(), inputs.end(), [&](ValueId v) { return found.contains(v); })) {
         found.insert(op.results.begin(), op.results.end());
       }
     }
@@ -93,7 +94,7 @@ class LoopAnalysis {
     for (auto id = body_.ops.rbegin(); id != body_.ops.rend(); ++id) {
       const Op& op = fn_.op(*id);
       if (std::none_of(op.results.begin(), op.results.end(), [&](ValueId v) { return needed.contains(v); })) continue;
-      needed.insert(op.operands.begin(), op.operands.end());
+      for (const ValueId input : kernel_.inputsOf(*id)) needed.insert(input);
       slice.insert(slice.begin(), *id);
     }
     return slice;

@@ -174,7 +174,7 @@ bool schedulePrograms(Function& fn) {
   const std::array<Trend, 3> work = workTrends(fn);
   const auto uneven = std::find_if(work.begin(), work.end(), [](Trend trend) { return trend != kLevel; });
   const auto levelAxes = std::count(work.begin(), work.end(), kLevel);
-  if (!getenv("NO_PERSIST") && (levelAxes == 3 || (levelAxes == 2 && *uneven != kErratic))) {
+  if (levelAxes == 3 || (levelAxes == 2 && *uneven != kErratic)) {
     ProgramLoop(fn, levelAxes == 3 ? -1 : static_cast<int>(uneven - work.begin())).build();
     return true;
   }
