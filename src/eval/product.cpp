@@ -2,14 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "ir/element.h"
-
-#ifdef __x86_64__
-#define DESPINA_WIDE_VECTORS [[gnu::target_clones("avx512f", "avx2", "default")]]
-#else
-#define DESPINA_WIDE_VECTORS
-#endif
+#include "support/wide_vectors.h"
 
 namespace despina::eval {
 namespace {
@@ -24,33 +20,49 @@ struct Matrices {
   int64_t columns;
   int64_t depth;
 
-  /// A block of sums small enough to stay in registers.
-  template <int Height, int Width>
-  [[gnu::always_inline]] void addBlock(int64_t top, int64_t left) const {
-    std::array<std::array<Wide, Width>, Height> sums{};
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int i = 0; i < Height; ++i) {
-        for (int j = 0; j < Width; ++j) sums[i][j] += a[(top + i) * depth + k] * b[k * columns + left + j];
+  void addPlainly() const {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        Wide& sum = c[row * columns + column];
+        for (int64_t k = 0; k < depth; ++k) sum += a[row * depth + k] * b[k * columns + column];
       }
-    }
-    for (int i = 0; i < Height; ++i) {
-      for (int j = 0; j < Width; ++j) c[(top + i) * columns + left + j] += sums[i][j];
-    }
-  }
-
-  template <int Height, int Width>
-  [[gnu::always_inline]] void addInBlocks() const {
-    if constexpr (Width > 1) {
-      if (rows % Height != 0 || columns % Width != 0) return addInBlocks<1, 1>();
-    }
-    for (int64_t left = 0; left < columns; left += Width) {
-      for (int64_t top = 0; top < rows; top += Height) addBlock<Height, Width>(top, left);
     }
   }
 };
 
-DESPINA_WIDE_VECTORS void addProduct(const Matrices<double> matrices) { matrices.addInBlocks<4, 16>(); }
-void addProduct(const Matrices<uint64_t> matrices) { matrices.addInBlocks<1, 4>(); }
+constexpr int kHeight = 4;
+constexpr int kLanes = 4;
+constexpr int kWidth = 2 * kLanes;
+
+/// The same sums in the same order, a block at a time that stays in registers.
+DESPINA_WIDE_VECTORS void addInBlocks(const Matrices<double> m) {
+  using Vector [[gnu::vector_size(kLanes * sizeof(double))]] = double;
+  struct Row {
+    Vector left, right;
+  };
+  std::vector<Row> panel(m.depth);
+  for (int64_t left = 0; left < m.columns; left += kWidth) {
+    for (int64_t k = 0; k < m.depth; ++k) std::memcpy(&panel[k], &m.b[k * m.columns + left], sizeof(Row));
+    for (int64_t top = 0; top < m.rows; top += kHeight) {
+      std::array<Row, kHeight> sums;
+      for (int i = 0; i < kHeight; ++i) std::memcpy(&sums[i], &m.c[(top + i) * m.columns + left], sizeof(Row));
+      for (int64_t k = 0; k < m.depth; ++k) {
+        for (int i = 0; i < kHeight; ++i) {
+          sums[i].left += m.a[(top + i) * m.depth + k] * panel[k].left;
+          sums[i].right += m.a[(top + i) * m.depth + k] * panel[k].right;
+        }
+      }
+      for (int i = 0; i < kHeight; ++i) std::memcpy(&m.c[(top + i) * m.columns + left], &sums[i], sizeof(Row));
+    }
+  }
+}
+
+void addProduct(const Matrices<double>& matrices) {
+  const bool fitsBlocks = matrices.rows % kHeight == 0 && matrices.columns % kWidth == 0;
+  fitsBlocks&& hasWideVectors() ? addInBlocks(matrices) : matrices.addPlainly();
+}
+
+void addProduct(const Matrices<uint64_t>& matrices) { matrices.addPlainly(); }
 
 template <typename Wide, typename Decode, typename Encode>
 void multiplyAs(const ir::Function& fn, const ir::Op& dot, Tiles& tiles, Decode decode, Encode encode) {

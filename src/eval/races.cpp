@@ -19,13 +19,15 @@ void Races::synchronize() {
   periods_.push_back({periods_.back().program});
 }
 
+void Races::turnToPage(uint64_t key, int size) {
+  latestKey_ = key;
+  latestPage_ = pages_.try_emplace(key, kPageBytes / size).first->second.data();
+}
+
 /// Accesses of different sizes are kept apart.
-Races::History& Races::historyOf(uint64_t address, int size) {
-  if (const uint64_t key = address - address % kPageBytes + size; key != latestKey_) {
-    latestKey_ = key;
-    latestPage_ = &pages_.try_emplace(key, kPageBytes / size).first->second;
-  }
-  return (*latestPage_)[address % kPageBytes >> std::countr_zero<unsigned>(size)];
+[[gnu::always_inline]] inline Races::History& Races::historyOf(uint64_t address, int size) {
+  if (const uint64_t key = address - address % kPageBytes + size; key != latestKey_) turnToPage(key, size);
+  return latestPage_[address % kPageBytes >> std::countr_zero<unsigned>(size)];
 }
 
 bool Races::isUnordered(uint32_t period) const {

@@ -42,6 +42,7 @@ class Races {
     uint32_t wasChanged : 1 = 0;
   };
 
+  void turnToPage(uint64_t key, int size);
   History& historyOf(uint64_t address, int size);
   bool isUnordered(uint32_t period) const;
   uint32_t now() const { return static_cast<uint32_t>(periods_.size() - 1); }
@@ -50,7 +51,7 @@ class Races {
   uint32_t programStart_ = 0;
   std::unordered_map<uint64_t, std::vector<History>> pages_;
   uint64_t latestKey_ = 0;
-  std::vector<History>* latestPage_ = nullptr;
+  History* latestPage_ = nullptr;
 };
 
 }  // namespace despina::eval

@@ -98,9 +98,12 @@ std::optional<Computation> Computation::of(const Function& fn, const Op& op) {
 }
 
 uint64_t Computation::operator()(std::span<const uint64_t> operands) const {
+  return math_ ? (*math_)(operands) : onElements(operands);
+}
+
+[[gnu::always_inline]] inline uint64_t Computation::onElements(std::span<const uint64_t> operands) const {
   const uint64_t a = operands.front();
   const uint64_t b = operands.back();
-  if (math_) return (*math_)(operands);
   switch (kind_) {
     case OpKind::Eq:
     case OpKind::Ne:
@@ -115,7 +118,7 @@ uint64_t Computation::operator()(std::span<const uint64_t> operands) const {
   }
 }
 
-bool Computation::compare(uint64_t a, uint64_t b) const {
+[[gnu::always_inline]] inline bool Computation::compare(uint64_t a, uint64_t b) const {
   const bool floats = isFloat(first_);
   const bool equal = floats ? decodeFloat(first_, a) == decodeFloat(first_, b) : a == b;
   if (kind_ == OpKind::Eq || kind_ == OpKind::Ne) return equal == (kind_ == OpKind::Eq);
@@ -123,7 +126,7 @@ bool Computation::compare(uint64_t a, uint64_t b) const {
   return less || (equal && kind_ == OpKind::Le);
 }
 
-uint64_t Computation::onIntegers(uint64_t a, uint64_t b) const {
+[[gnu::always_inline]] inline uint64_t Computation::onIntegers(uint64_t a, uint64_t b) const {
   const DType type = result_;
   switch (kind_) {
     case OpKind::Add: return a + b;
@@ -148,7 +151,7 @@ uint64_t Computation::onIntegers(uint64_t a, uint64_t b) const {
 }
 
 // A double has more than twice the digits of any narrower type, so rounding through it is as good as rounding once.
-uint64_t Computation::onFloats(std::span<const uint64_t> operands) const {
+[[gnu::always_inline]] inline uint64_t Computation::onFloats(std::span<const uint64_t> operands) const {
   const DType type = result_;
   const uint64_t signBit = uint64_t{1} << (bitWidth(type) - 1);
   const double a = decodeFloat(type, operands.front());
@@ -174,22 +177,23 @@ uint64_t Computation::onFloats(std::span<const uint64_t> operands) const {
   }
 }
 
-/// With the operation and its types as constants, the C++ compiler boils `operator()` down to a few instructions.
+/// With the operation and its types as constants, the C++ compiler boils `onElements` down to a few instructions.
 template <OpKind Kind, DType Result, DType First, DType Last>
-[[gnu::flatten]] bool Computation::applyAs(std::span<const uint64_t* const> operands,
-                                           std::span<uint64_t> results) const {
+DESPINA_WIDE_VECTORS [[gnu::flatten]] bool Computation::applyAs(std::span<const uint64_t* const> operands,
+                                                                std::span<uint64_t> results) const {
   constexpr bool kIgnoresTypes = Kind == OpKind::Select || Kind == OpKind::Bitcast || Kind == OpKind::Hint;
-  if (kind_ != Kind || (!kIgnoresTypes && (result_ != Result || first_ != First || last_ != Last))) return false;
+  if (kind_ != Kind || rounding_ != Rounding::NearestEven ||
+      (!kIgnoresTypes && (result_ != Result || first_ != First || last_ != Last)))
+    return false;
   Computation fixed(Kind, Result);
   fixed.first_ = First;
   fixed.last_ = Last;
-  fixed.rounding_ = rounding_;
   fixed.propagatesNan_ = propagatesNan_;
   fixed.scale_ = scale_;
   const uint64_t* first = operands.front();
   const uint64_t* middle = operands[operands.size() / 2];
   const uint64_t* last = operands.back();
-  for (size_t i = 0; i < results.size(); ++i) results[i] = fixed(std::array{first[i], middle[i], last[i]});
+  for (size_t i = 0; i < results.size(); ++i) results[i] = fixed.onElements(std::array{first[i], middle[i], last[i]});
   return true;
 }
 
@@ -200,10 +204,12 @@ void Computation::applyToAll(std::span<const uint64_t* const> operands, std::spa
 #define ARITHMETIC(Type) \
   (AS(Add, Type) || AS(Sub, Type) || AS(Mul, Type) || AS(Lt, I1, Type) || AS(Le, I1, Type) || AS(Eq, I1, Type))
   // Only speed depends on this list.
-  if (AS(Offset, Pointer, Pointer, I64) || AS(Select, I64) || AS(Bitcast, I64) || AS(Hint, I64) || AS(And, I1) ||
-      ARITHMETIC(I64) || ARITHMETIC(I32) || ARITHMETIC(F32) || AS(Fma, F32) || AS(Div, F32) || AS(Max, F32) ||
-      AS(Min, F32) || AS(Abs, F32) || AS(Neg, F32) || AS(Ne, I1, F32) || AS(And, I32) || AS(Or, I32) || AS(Shl, I32) ||
-      AS(Shr, I32) || AS(Cast, I64, I32) || AS(Cast, I32, F32) || AS(Cast, F32, I32)) {
+  if (hasWideVectors() &&
+      (AS(Offset, Pointer, Pointer, I64) || AS(Select, I64) || AS(Bitcast, I64) || AS(Hint, I64) || AS(And, I1) ||
+       ARITHMETIC(I64) || ARITHMETIC(I32) || ARITHMETIC(F32) || AS(Fma, F32) || AS(Div, F32) || AS(Max, F32) ||
+       AS(Min, F32) || AS(Abs, F32) || AS(Neg, F32) || AS(Ne, I1, F32) || AS(And, I32) || AS(Or, I32) || AS(Shl, I32) ||
+       AS(Shr, I32) || AS(Cast, I64, I32) || AS(Cast, I32, F32) || AS(Cast, F32, I32) || AS(Round, F32) ||
+       AS(Cast, F32, F16) || AS(Cast, F16, F32))) {
     return;
   }
 #undef ARITHMETIC

@@ -5,6 +5,7 @@
 
 #include "ir/function.h"
 #include "ir/math_call.h"
+#include "support/wide_vectors.h"
 
 // What the element-wise operations mean, on bit patterns. The evaluator and constant folding both come here.
 
@@ -25,7 +26,8 @@ class Computation {
 
  private:
   template <OpKind Kind, DType Result, DType First = Result, DType Last = First>
-  bool applyAs(std::span<const uint64_t* const> operands, std::span<uint64_t> results) const;
+  DESPINA_WIDE_VECTORS bool applyAs(std::span<const uint64_t* const> operands, std::span<uint64_t> results) const;
+  uint64_t onElements(std::span<const uint64_t> operands) const;
   uint64_t onIntegers(uint64_t a, uint64_t b) const;
   uint64_t onFloats(std::span<const uint64_t> operands) const;
   bool compare(uint64_t a, uint64_t b) const;

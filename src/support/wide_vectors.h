@@ -1,0 +1,21 @@
+#pragma once
+
+// For the evaluator's few hot loops. A function marked DESPINA_WIDE_VECTORS may be called only if hasWideVectors().
+
+#ifdef __x86_64__
+#define DESPINA_WIDE_VECTORS [[gnu::target("avx2,fma")]]
+#else
+#define DESPINA_WIDE_VECTORS
+#endif
+
+namespace despina {
+
+inline bool hasWideVectors() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#else
+  return true;
+#endif
+}
+
+}  // namespace despina
