@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "cpu/cpu.h"
 #include "cpu/machine/arithmetic.h"
 #include "cpu/machine/micro_kernel.h"
 #include "cpu/machine/target.h"
@@ -32,18 +33,20 @@ Remark remarkOnAccess(const Function& fn, const analysis::Structure& structure, 
 }
 
 Remark remarkOnDot(const Function& fn, const Op& op, const cpu::Target& target) {
-  const DType given = fn.dtype(op.operands[0]);
-  const cpu::Kind kind = given == DType::F64 ? cpu::Kind::F64 : isFloat(given) ? cpu::Kind::F32 : cpu::Kind::I32;
-  const auto kernel = cpu::MicroKernel::choose(target, kind, fn.shape(op.result()).back());
+  const auto kernel = cpu::MicroKernel::choose(target, fn, op);
+  const std::string how = kernel.usesTiles ? ", on the matrix unit"
+                          : kernel.operands == fn.dtype(op.operands[0])
+                              ? ""
+                              : format(", multiplying as {}", toString(kernel.operands));
   return {op.location, format("dot, {} by {}: a micro-kernel that keeps {} x {} sums in registers{}",
                               toString(fn.type(op.operands[0])), toString(fn.type(op.operands[1])), kernel.rows,
-                              kernel.width(), isFloat(given) && bitWidth(given) < 32 ? ", multiplying as fp32" : "")};
+                              kernel.width(), how)};
 }
 
 }  // namespace
 
 Remarks remarkOnCpu(const Function& fn, const std::string& processor) {
-  const auto target = cpu::Target::of(processor);
+  const auto target = cpu::Target::of({processor});
   const analysis::Structure structure(fn);
   Remarks remarks{{.text = format("code for {}, with {} vector registers of {} bits", target.processor,
                                   target.vectorRegisters, 8 * target.vectorBytes)}};

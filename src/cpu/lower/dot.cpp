@@ -16,13 +16,6 @@ namespace {
 
 constexpr int64_t kPageBytes = 4096;
 
-/// The type in which products are formed and summed.
-DType workingType(DType operands, DType result) {
-  const bool isWide = bitWidth(operands) == 64 || bitWidth(result) == 64;
-  if (isFloat(result)) return isWide ? DType::F64 : DType::F32;
-  return isWide ? DType::I64 : DType::I32;
-}
-
 int64_t roundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
 /// Lowers c + a @ b. B is taken in panels as wide as the micro-kernel. Each is packed into a buffer that stays in the
@@ -38,9 +31,8 @@ class Product {
         shape_(fn_.shape(op_.result())),
         rowAxis_(static_cast<int>(shape_.size()) - 2),
         fullDepth_(fn_.shape(op_.operands[0]).back()),
-        type_(workingType(fn_.dtype(op_.operands[0]), fn_.dtype(op_.result()))),
-        kernel_(MicroKernel::choose(context.target, fn_.dtype(op_.operands[0]), type_, shape_[rowAxis_], shape_.back(),
-                                    fullDepth_)),
+        kernel_(MicroKernel::choose(context.target, fn_, op_)),
+        type_(kernel_.sums),
         paddedColumns_(roundUp(shape_.back(), kernel_.width())),
         extents_(context.extents(op_.result())),
         rows_(code_.roundUp(extents_[rowAxis_], kernel_.heights().back())),
@@ -101,7 +93,7 @@ class Product {
       const Reg kept = code_.resize(code_.subtract(columns, column), Kind::I32, true);
       const Reg isSpare = code_.atMost(kept, Reg::laneNumbers(Kind::I32, kernel_.lanes));
       code_.loop(0, rows, 1, [&](const Reg& row) {
-        code_.storeWhere(isSpare, Reg::zero(kernel_.kind, kernel_.lanes),
+        code_.storeWhere(isSpare, Reg::zero(registerKind(type_), kernel_.lanes),
                          buffer.address(code_, at(batch, row, column)));
       });
     });
@@ -278,8 +270,8 @@ class Product {
   const Shape& shape_;
   const int rowAxis_;
   const int64_t fullDepth_;
-  const DType type_;
   MicroKernel kernel_;
+  const DType type_;
   const int64_t paddedColumns_;
   const Regs extents_;
   const Reg rows_;

@@ -12,6 +12,13 @@ namespace {
 constexpr int kUnrolling = 4;
 constexpr int kLooksPerUnrolling = 2;
 
+/// The type in which products are formed and summed.
+DType workingType(DType operands, DType result) {
+  const bool isWide = bitWidth(operands) == 64 || bitWidth(result) == 64;
+  if (isFloat(result)) return isWide ? DType::F64 : DType::F32;
+  return isWide ? DType::I64 : DType::I32;
+}
+
 Reg multiplyAdd(Code& code, const Reg& a, const Reg& b, const Reg& sum, bool takesPairs) {
   if (isFloat(a.kind)) return code.intrinsic("fmuladd", {a, b, sum});
   if (!takesPairs) return code.add(code.multiply(a, b), sum);
@@ -24,7 +31,7 @@ Reg multiplyAdd(Code& code, const Reg& a, const Reg& b, const Reg& sum, bool tak
 
 void writeVectorKernel(Code& code, const MicroKernel& kernel, const MicroKernel::Parameters& given,
                        const Code::Body& look) {
-  const Kind kind = kernel.kind;
+  const Kind kind = registerKind(kernel.sums);
   const int lanes = kernel.lanes;
   const int vectors = kernel.vectors;
   const int size = bitWidth(kind) / 8;
@@ -65,17 +72,20 @@ void writeVectorKernel(Code& code, const MicroKernel& kernel, const MicroKernel:
 
 }  // namespace
 
-MicroKernel MicroKernel::choose(const Target& target, DType given, DType sums, int64_t rows, int64_t columns,
-                                int64_t depth) {
-  const Kind kind = registerKind(sums);
+MicroKernel MicroKernel::choose(const Target& target, const ir::Function& fn, const ir::Op& dot) {
+  const DType given = fn.dtype(dot.operands[0]);
+  const DType sums = workingType(given, fn.dtype(dot.result()));
+  const int64_t rows = fn.shape(dot.result()).end()[-2];
+  const int64_t columns = fn.shape(dot.result()).back();
+  const int64_t depth = fn.shape(dot.operands[0]).back();
   if (target.multipliesTilesOf(given) && bitWidth(sums) == 32 && isFloat(sums) == isFloat(given) &&
       rows % kTileRows == 0 && depth * byteSize(given) % kTileRowBytes == 0) {
     constexpr int kLanes = kTileRowBytes / 4;
-    return {kind, given, kLanes, columns > kLanes ? 2 : 1, rows > kTileRows ? 2 * kTileRows : kTileRows, 0, true};
+    return {sums, given, kLanes, columns > kLanes ? 2 : 1, rows > kTileRows ? 2 * kTileRows : kTileRows, 0, true};
   }
   const bool takesPairs = sums == DType::I32 && (bitWidth(given) == 8 || given == DType::I16) && depth % 2 == 0 &&
                           !target.pairProductIntrinsic.empty();
-  MicroKernel kernel{kind, takesPairs ? DType::I16 : sums, 8 * target.vectorBytes / bitWidth(kind),
+  MicroKernel kernel{sums, takesPairs ? DType::I16 : sums, 8 * target.vectorBytes / bitWidth(sums),
                      target.vectorRegisters / 8};
   while (kernel.vectors > 1 && kernel.width() / 2 >= columns) kernel.vectors /= 2;
 

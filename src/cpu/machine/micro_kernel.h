@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/machine/code.h"
+#include "ir/function.h"
 
 namespace despina::cpu {
 
@@ -24,12 +25,11 @@ struct MicroKernel {
     Reg a, pitchOfA /* in bytes */, b, c, startsAtZero, steps, addresses, position, pace;
   };
 
-  /// The best for a product of these sizes, whose operands are `given` and whose sums are to be `sums`.
-  static MicroKernel choose(const Target& target, DType given, DType sums, int64_t rows, int64_t columns,
-                            int64_t depth);
+  /// The best for a `dot`.
+  static MicroKernel choose(const Target& target, const ir::Function& fn, const ir::Op& dot);
 
   int width() const { return lanes * vectors; }
-  int group() const { return bitWidth(kind) / bitWidth(operands); }
+  int group() const { return bitWidth(sums) / bitWidth(operands); }
   int depthOfStep() const;
   /// `rows`, then the lesser heights for rows that are left over. The last is what rows must be rounded up to.
   std::vector<int> heights() const;
@@ -40,7 +40,7 @@ struct MicroKernel {
   /// Defines the function unless the module has it, and gives its name.
   std::string define(Module& module) const;
 
-  Kind kind{};  ///< of the sums
+  DType sums{};
   DType operands{};
   int lanes = 1;
   int vectors = 1;
