@@ -13,8 +13,22 @@ using namespace ir;
 
 namespace {
 
-/// Shorter rows would be mostly partial lines.
 constexpr int64_t kShortestBypassingRow = 2 * kCacheLine;
+/// The partial lines at a row's ends cost more than bypassing saves on a row shorter than this.
+constexpr int64_t kShortestUnalignedRow = 32 * kCacheLine;
+
+/// Whether every row starts on a cache line.
+Reg areRowsAligned(Context& context, const Access& access, int along) {
+  Code& code = context.code;
+  if (!context.fn.type(access.pointer).isScalar()) return Reg::boolean(true);  // rows of a table, as a rule
+  const Type& type = context.fn.type(access.value);
+  Reg bits = code.bitcast(context.scalar(access.pointer), Kind::I64);
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    if (axis != along && type.shape[axis] > 1)
+      bits = code.binary("or", bits, code.multiply(context.scalar(access.box[axis].stride), byteSize(type.dtype)));
+  }
+  return code.equal(code.binary("and", bits, kCacheLine - 1), 0);
+}
 
 bool dependsOn(const Context& context, ValueId scalar, const Context::Scalars& changed) {
   Values pending{scalar};
@@ -58,7 +72,9 @@ Reg shouldBypassCaches(Context& context, OpId store, const Regs& extents) {
     if (fn.op(loop).kind != OpKind::For || !context.structure.isWithin(op.operands[0], loop)) continue;
     bytes = code.multiply(bytes, code.resize(context.scalar(fn.op(loop).operands[0]), Kind::I64, true));
   }
-  return code.less(context.frameMember(Kind::I64, offsetof(Frame, cacheShare)), bytes);
+  const Reg isLarge = code.less(context.frameMember(Kind::I64, offsetof(Frame, cacheShare)), bytes);
+  if (type.shape[axis] * byteSize(type.dtype) >= kShortestUnalignedRow) return isLarge;
+  return code.both(isLarge, areRowsAligned(context, Access::of(op), axis));
 }
 
 Context::Scalars assumeNextProgram(Context& context) {
