@@ -28,6 +28,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.tokens < 1 or not arguments.temperature >= 0:
         parser.error("--tokens must be at least 1, and --temperature at least 0")
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("PyTorch finds no GPU")
     if arguments.graphs and arguments.device != "cuda":
         parser.error("--graphs needs a GPU")
     return arguments
