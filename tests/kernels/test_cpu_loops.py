@@ -93,6 +93,21 @@ def test_a_comparison_that_wraps_round_has_no_tail(device, test):
         assert out == 3 * eval(test, {"i": (origin + torch.arange(50)).int(), "n": n}).sum(), (origin, n)
 
 
+def test_a_kernel_too_long_for_the_optimiser(device):
+    @despina.jit
+    def kernel(X, Out, n):
+        i = tl.arange(0, 16)
+        x = tl.load(X + i[:, None] * 16 + i)
+        row = tl.sum(tl.exp2(tl.dot(x, x)), 0)
+        for copy in tl.static_range(250):
+            tl.store(Out + copy * n + i, row, mask=i < n)
+
+    x, out = torch.randint(-1, 2, (16, 16)).half(), torch.zeros(251, 13)
+    kernel[(1,)](x, out, 13)
+    torch.testing.assert_close(out[:250], torch.exp2(x.float() @ x.float()).sum(0)[:13].expand(250, 13))
+    assert not out[250].any()
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int8])
 def test_a_large_output_is_written_exactly_at_every_alignment(device, dtype):
     @despina.jit

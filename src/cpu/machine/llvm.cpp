@@ -59,13 +59,12 @@ LLVMMemoryBufferRef bufferOf(std::string_view bytes) {
   return LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.data(), bytes.size(), "kernel");
 }
 
-Machine makeMachine(const Target& target) {
+Machine makeMachine(const Target& target, LLVMCodeGenOptLevel effort) {
   LLVMTargetRef found = nullptr;
   char* message = nullptr;
   check(LLVMGetTargetFromTriple(target.triple.c_str(), &found, &message), message);
   return Machine(LLVMCreateTargetMachine(found, target.triple.c_str(), target.processor.c_str(),
-                                         target.features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC,
-                                         LLVMCodeModelSmall));
+                                         target.features.c_str(), effort, LLVMRelocPIC, LLVMCodeModelSmall));
 }
 
 Module parse(LLVMContextRef context, const std::string& text) {
@@ -75,6 +74,16 @@ Module parse(LLVMContextRef context, const std::string& text) {
   Module module(parsed);
   check(LLVMVerifyModule(parsed, LLVMReturnStatusAction, &message), message);
   return module;
+}
+
+/// The optimising code generator reasons about each loop from all those before it, recursively. With a thousand
+/// loops that takes minutes, and then more stack than there is.
+bool isTooLongToOptimize(const Module& module) {
+  constexpr unsigned kMostBlocks = 3000;
+  for (LLVMValueRef each = LLVMGetFirstFunction(module.get()); each; each = LLVMGetNextFunction(each)) {
+    if (LLVMCountBasicBlocks(each) > kMostBlocks) return true;
+  }
+  return false;
 }
 
 std::string emit(const Machine& machine, const Module& module, LLVMCodeGenFileType type) {
@@ -95,13 +104,14 @@ std::string hostFeatures() { return take(LLVMGetHostCPUFeatures()); }
 std::string compile(const std::string& module, const Target& target, const Observer& observe) {
   initialize();
   const Owned<LLVMContextRef, LLVMContextDispose> context(LLVMContextCreate());
-  const Machine machine = makeMachine(target);
+  Machine machine = makeMachine(target, LLVMCodeGenLevelDefault);
   const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine.get()));
   const Module parsed =
       parse(context.get(), format("target datalayout = \"{}\"\ntarget triple = \"{}\"\n{}",
                                   take(LLVMCopyStringRepOfTargetData(layout.get())), target.triple, module));
   const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(LLVMCreatePassBuilderOptions());
   check(LLVMRunPasses(parsed.get(), kPasses, machine.get(), options.get()));
+  if (isTooLongToOptimize(parsed)) machine = makeMachine(target, LLVMCodeGenLevelNone);
   if (observe) {
     observe("llvm", take(LLVMPrintModuleToString(parsed.get())));
     observe("asm", emit(machine, Module(LLVMCloneModule(parsed.get())), LLVMAssemblyFile));
