@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "frontend/interpreter.h"
+#include "frontend/limits.h"
 
 namespace despina::frontend {
 
@@ -19,6 +20,8 @@ Value* State::find(std::string_view name) {
 void State::set(std::string_view name, Value value) {
   if (Value* existing = find(name)) {
     *existing = std::move(value);
+  } else if (variables.size() == kMaxVariables) {
+    fail("length-limit", format("a function has at most {} variables", kMaxVariables));
   } else {
     variables.emplace_back(name, std::move(value));
   }

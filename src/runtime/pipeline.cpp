@@ -12,6 +12,7 @@
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "runtime/libdevice.h"
+#include "runtime/limits.h"
 #include "support/check.h"
 #include "support/format.h"
 
@@ -105,14 +106,17 @@ ir::Function Job::optimize(const Observer& observe) const {
     observe(pass, ir::print(fn));
     ir::verify(fn);
   };
-  passes::optimize(optimized, observe ? passes::Observer(afterPass) : passes::Observer());
+  withRoomFor(function,
+              [&] { passes::optimize(optimized, observe ? passes::Observer(afterPass) : passes::Observer()); });
   ir::verify(optimized);
   if (observe) observe("optimized", ir::print(optimized, {.locations = true}));
   return optimized;
 }
 
 std::string Job::compileForCpu(const Observer& observe) const {
-  return cpu::compile(optimize(observe), cpuOptionsFor(target), observe);
+  std::string object;
+  withRoomFor(function, [&] { object = cpu::compile(optimize(observe), cpuOptionsFor(target), observe); });
+  return object;
 }
 
 gpu::Options Job::gpuOptions() const {
@@ -127,7 +131,10 @@ gpu::Program Job::compileForGpu(const Observer& observe) const {
   const auto skipPtx = [&](std::string_view form, const std::string& text) {
     if (form != "ptx") observe(form, text);
   };
-  gpu::Program program = gpu::compile(optimize(observe), gpuOptions(), observe ? Observer(skipPtx) : Observer());
+  gpu::Program program;
+  withRoomFor(function, [&] {
+    program = gpu::compile(optimize(observe), gpuOptions(), observe ? Observer(skipPtx) : Observer());
+  });
   program.ptx = withLibdevice(program);
   if (observe) observe("ptx", program.ptx);
   return program;

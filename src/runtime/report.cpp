@@ -5,6 +5,7 @@
 #include "runtime/assembler.h"
 #include "runtime/cuda_driver.h"
 #include "runtime/host_view.h"
+#include "runtime/limits.h"
 #include "runtime/report_state.h"
 #include "runtime/roof.h"
 #include "runtime/timing.h"
@@ -19,10 +20,12 @@ constexpr int kMostGrids = 3;
 
 /// An explanation on its way.
 struct Draft {
-  explicit Draft(const runtime::Job& job)
-      : fn(job.optimize({})),
-        remarks(job.target.isGpu() ? explain::remarkOnGpu(fn, job.gpuOptions())
-                                   : explain::remarkOnCpu(fn, job.target.processor)) {}
+  explicit Draft(const runtime::Job& job) : fn(job.optimize({})) {
+    runtime::withRoomFor(job.function, [&] {
+      remarks = job.target.isGpu() ? explain::remarkOnGpu(fn, job.gpuOptions())
+                                   : explain::remarkOnCpu(fn, job.target.processor);
+    });
+  }
 
   void addRegisters(int registers, int spilledBytes) {
     remarks.push_back(explain::remarkOnRegisters(registers, spilledBytes));

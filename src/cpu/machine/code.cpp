@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "despina/error.h"
 #include "support/check.h"
 #include "support/format.h"
 
@@ -113,6 +114,12 @@ void Code::finish(std::string_view name, bool isExported) {
 }
 
 Reg Code::emit(Kind kind, int lanes, std::string_view instruction) {
+  constexpr int kMostInstructions = 200'000;  // beyond which LLVM would take many minutes
+  if (nextName_ > kMostInstructions) {
+    throw Error("length-limit", format("the kernel is past the limit of {} instructions for a CPU; `tl.static_range` "
+                                       "and calls are unrolled, but `range` is not",
+                                       kMostInstructions));
+  }
   Reg result(kind, lanes, freshName());
   emit(format("{} = {}", result.name, instruction));
   return result;

@@ -46,13 +46,14 @@ struct Provenance {
 
 class DotPlanner {
  public:
-  DotPlanner(const Kernel& kernel, Plan& plan, OpId id)
+  DotPlanner(const Kernel& kernel, Plan& plan, OpId id, std::optional<bool>& isChained)
       : kernel_(kernel),
         fn_(kernel.fn),
         plan_(plan),
         op_(fn_.op(id)),
         shape_(fn_.shape(op_.result())),
-        bytes_(byteSize(fn_.dtype(op_.operands[0]))) {}
+        bytes_(byteSize(fn_.dtype(op_.operands[0]))),
+        isChained_(isChained) {}
 
   DotPlan run() {
     const int rank = static_cast<int>(shape_.size());
@@ -125,8 +126,9 @@ class DotPlanner {
 
   /// Whether some dot's result is another's left operand, which is free only if each warp has whole rows.
   bool isChained() const {
-    return std::any_of(kernel_.dots.begin(), kernel_.dots.end(),
-                       [&](OpId other) { return provenance(fn_.op(other).operands[0]).hasDot; });
+    const auto followsDot = [&](OpId other) { return provenance(fn_.op(other).operands[0]).hasDot; };
+    if (!isChained_) isChained_ = std::any_of(kernel_.dots.begin(), kernel_.dots.end(), followsDot);
+    return *isChained_;
   }
 
   /// One 16 by 8 tile to a warp; `rows` and `columns` are the bits that are not the warps'.
@@ -238,6 +240,8 @@ class DotPlanner {
   const Op& op_;
   const Shape& shape_;
   int bytes_;
+  /// Worked out once for all the dots.
+  std::optional<bool>& isChained_;
 };
 
 bool needsRegisters(const Kernel& kernel, const Plan& plan, ValueId value, int buffer) {
@@ -261,7 +265,8 @@ bool fitsWgmma(const Function& fn, const Op& dot, int architecture) {
 }
 
 void planDots(const Kernel& kernel, Plan& plan) {
-  for (const OpId dot : kernel.dots) plan.dots[dot] = DotPlanner(kernel, plan, dot).run();
+  std::optional<bool> isChained;
+  for (const OpId dot : kernel.dots) plan.dots[dot] = DotPlanner(kernel, plan, dot, isChained).run();
   for (int i = 0; i < plan.buffers.size(); ++i) {
     Buffer& buffer = plan.buffers[i];
     buffer.isRead = buffer.feed != Feed::Stash && needsRegisters(kernel, plan, buffer.value, i);

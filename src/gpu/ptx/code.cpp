@@ -7,6 +7,7 @@
 #include <iterator>
 #include <utility>
 
+#include "despina/error.h"
 #include "support/check.h"
 
 namespace despina::gpu {
@@ -40,6 +41,12 @@ std::string_view toString(Kind kind) {
 }
 
 Operand Code::fresh(Kind kind) {
+  constexpr size_t kMostInstructions = 500'000;  // beyond which the assembler would take many minutes
+  if (registers_.size() > kMostInstructions) {
+    throw Error("out-of-resources", format("the kernel is past the limit of {} instructions a thread; use smaller "
+                                           "tiles, more warps, or less unrolling",
+                                           kMostInstructions));
+  }
   registers_.push_back({kind});
   return {kind, false, static_cast<int64_t>(registers_.size() - 1)};
 }
