@@ -2,6 +2,9 @@
 
 PYTHON_IN_VENV := .venv/bin/python
 JOBS ?= $(shell nproc)
+PRESET ?= dev
+# So that two build folders share what ccache holds.
+export CCACHE_BASEDIR := $(CURDIR)
 CXX_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
 HAS_GPU = $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 
@@ -17,10 +20,10 @@ run:
 ## Builds, and runs every test. PYTEST="-k matmul --device cpu" passes options on.
 test:
 	@tools/setup.sh test
-	cmake --preset dev --log-level=WARNING
-	cmake --build build/dev
-	ctest --test-dir build/dev --output-on-failure -j $(JOBS)
-	$(PYTHON_IN_VENV) -m pytest -q -n $(JOBS) --dist worksteal $(PYTEST)
+	cmake --preset $(PRESET) --log-level=WARNING
+	cmake --build build/$(PRESET) -j $(JOBS)
+	ctest --test-dir build/$(PRESET) --output-on-failure -j $(JOBS)
+	DESPINA_BUILD_DIR=build/$(PRESET) $(PYTHON_IN_VENV) -m pytest -q -n $(JOBS) --dist worksteal $(PYTEST)
 
 lint:
 	@tools/setup.sh lint
@@ -28,8 +31,9 @@ lint:
 	$(PYTHON_IN_VENV) -m ruff format --check
 	$(PYTHON_IN_VENV) -m ruff check
 	$(PYTHON_IN_VENV) -m mypy
-	cmake --preset dev --log-level=WARNING
-	run-clang-tidy-19 -quiet -j $(JOBS) -p build/dev "^$(CURDIR)/(src|python|tests|examples)/"
+	cmake --preset unity --log-level=WARNING
+	cmake --build build/unity --target despina_prelude
+	run-clang-tidy-19 -quiet -j $(JOBS) -p build/unity "^$(CURDIR)/(src|python|tests|examples|build/unity/.*/Unity)/"
 
 format:
 	@tools/setup.sh lint

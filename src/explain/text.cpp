@@ -25,7 +25,7 @@ std::string wrapped(const std::string& lead, std::string_view words) {
   return text + format("{}\n", words);
 }
 
-std::string show(const Remarks& remarks, size_t indent) {
+std::string asText(const Remarks& remarks, size_t indent) {
   const std::string margin(indent, ' ');
   std::string text;
   for (const Remark& remark : remarks) {
@@ -35,11 +35,11 @@ std::string show(const Remarks& remarks, size_t indent) {
   return text;
 }
 
-std::string show(const Listing& listing) {
+std::string asText(const Listing& listing) {
   std::string text = format("\n{}\n", listing.path);
   for (const Listing::Line& line : listing.lines) {
     text += format("{:>5} |{}{}\n", line.number, line.text.empty() ? "" : " ", line.text);
-    text += show(line.remarks, 8 + std::min<size_t>(line.text.find_first_not_of(" \t"), kWidth / 4));
+    text += asText(line.remarks, 8 + std::min<size_t>(line.text.find_first_not_of(" \t"), kWidth / 4));
   }
   return text;
 }
@@ -50,7 +50,7 @@ char symbolOf(const Picture::Cell& cell) {
   return cell.hasMaskedLanes ? '+' : kDigits[cell.lowest % kDigits.size()];
 }
 
-std::string show(const Run& run) {
+std::string asText(const Run& run) {
   std::string text = "\n";
   for (const std::string& line : summarize(run)) text += format("  {}\n", line);
   if (!run.smallPictures.empty()) {
@@ -65,18 +65,18 @@ std::string show(const Run& run) {
   return text;
 }
 
-std::string show(const Explanation& explanation) {
+std::string asText(const Explanation& explanation) {
   std::string text = wrapped("", format("{} for {}", explanation.heading, explanation.target));
-  for (const Listing& listing : explanation.listings) text += show(listing);
-  text += "\n" + show(explanation.resources, 2);
-  return explanation.run ? text + show(*explanation.run) : text;
+  for (const Listing& listing : explanation.listings) text += asText(listing);
+  text += "\n" + asText(explanation.resources, 2);
+  return explanation.run ? text + asText(*explanation.run) : text;
 }
 
 }  // namespace
 
 std::string toText(const std::vector<Explanation>& explanations) {
   if (explanations.empty()) return "No kernel was launched.\n";
-  return printable(join(explanations, "\n\n", [](const Explanation& each) { return show(each); }));
+  return printable(join(explanations, "\n\n", [](const Explanation& each) { return asText(each); }));
 }
 
 }  // namespace despina::explain

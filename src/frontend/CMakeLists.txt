@@ -8,5 +8,6 @@ add_custom_command(
           -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_prelude.cmake
   DEPENDS ${prelude} embed_prelude.cmake
   COMMENT "Embedding the prelude")
-target_sources(despina_frontend PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/prelude_files.inc)
+add_custom_target(despina_prelude DEPENDS prelude_files.inc)
+add_dependencies(despina_frontend despina_prelude)
 target_include_directories(despina_frontend PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -2,6 +2,7 @@
 
 #include "frontend/constant_operators.h"
 #include "frontend/emitter.h"
+#include "ir/element.h"
 
 namespace despina::frontend {
 namespace {
@@ -10,7 +11,6 @@ using ir::OpKind;
 using syntax::Operator;
 
 int kindRank(DType dtype) { return dtype == DType::I1 ? 0 : isInteger(dtype) ? 1 : 2; }
-bool isFloat8(DType dtype) { return isFloat(dtype) && bitWidth(dtype) == 8; }
 bool isPointer(const Value& value) { return value.as<Tensor>() && value.as<Tensor>()->isPointer(); }
 bool isReal(const Value& value) { return isFloat(lower(typeOf(value)).dtype); }
 
@@ -19,7 +19,7 @@ DType promoteFloats(DType a, DType b) {
     if (a == dtype || b == dtype) return dtype;
   }
   if (a == b) return a;
-  return isFloat8(a) && isFloat8(b) ? DType::F16 : DType::F32;
+  return ir::isFloat8(a) && ir::isFloat8(b) ? DType::F16 : DType::F32;
 }
 
 /// The IR's integer operations on compile-time numbers, before wrapping.
@@ -82,7 +82,7 @@ DType promote(const Value& left, const Value& right, bool divides) {
 
 Tensor Emitter::apply(OpKind kind, const Values& operands, DType dtype, const ir::Attributes& attributes) {
   const bool compares = ir::info(kind).family == ir::Family::Comparison;
-  if (isFloat8(dtype)) {  // the IR has no arithmetic on fp8
+  if (ir::isFloat8(dtype)) {  // the IR has no arithmetic on fp8
     Values rounded;
     for (const Value& operand : operands) rounded.emplace_back(cast(operand, dtype));
     const Tensor result = apply(kind, rounded, DType::F32, attributes);

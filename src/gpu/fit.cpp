@@ -95,6 +95,7 @@ class Fitter {
         std::clamp(static_cast<int>(std::bit_floor<unsigned>(room)), leastStoreBytes, kMostStoreBytes);
     for (;; allowance.storeBytes /= 2) {
       Program program = lower(kernel_, plan, layouts, schedule, allowance, options_);
+      program.isPaired = plan.isPaired();
       neededBytes_ = program.sharedBytes;
       if (neededBytes_ <= limit) {
         if (observe_) observe_("schedule", describe(kernel_, plan, schedule));

@@ -37,7 +37,7 @@ void checkTileSizes(const Function& fn, int warps) {
       throw Error(fn.diagnose(op.location, "out-of-resources",
                               format("a tile of shape {} is too large for {} warps, which hold at most {} elements; "
                                      "use smaller tiles or more warps",
-                                     toString(fn.shape(value)), warps, kMostPerThread * kWarpSize * warps)));
+                                     ir::toString(fn.shape(value)), warps, kMostPerThread * kWarpSize * warps)));
     }
   });
 }

@@ -100,6 +100,8 @@ struct Program {
   /// If set, each block loops over programs. Launch it on a one-dimensional grid of as many blocks as are resident at
   /// once on the device, or of as many as there are programs if that is fewer.
   bool isPersistent = false;
+  /// If set, and there is an even number of programs, it may be launched in clusters of two blocks.
+  bool isPaired = false;
   std::vector<TensorMap> tensorMaps;
   std::vector<ExternalFunction> externals;
   Record record;

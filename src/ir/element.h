@@ -10,6 +10,8 @@
 
 namespace despina::ir {
 
+constexpr bool isFloat8(DType type) { return isFloat(type) && bitWidth(type) == 8; }
+
 /// Wraps `value` to the integer type.
 constexpr uint64_t encodeInteger(DType type, int64_t value) {
   return static_cast<uint64_t>(value) & (~uint64_t{0} >> (64 - bitWidth(type)));

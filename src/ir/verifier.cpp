@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/access.h"
+#include "ir/element.h"
 #include "ir/printer.h"
 #include "support/check.h"
 #include "support/format.h"
@@ -13,7 +14,6 @@ namespace {
 
 using Types = std::vector<Type>;
 
-bool isFloat8(DType type) { return isFloat(type) && bitWidth(type) == 8; }
 bool isArithmeticFloat(DType type) { return isFloat(type) && !isFloat8(type); }
 bool isNumber(DType type) { return isInteger(type) || isArithmeticFloat(type); }
 bool isIndex(DType type) { return isInteger(type) && type != DType::I1; }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "despina/device.h"
+#include "despina/grid.h"
 
 /// The CUDA driver, opened when it is first needed, so that neither building nor running on a CPU needs it.
 namespace despina::runtime::cuda {
@@ -16,6 +17,22 @@ using Handle = void*;
 /// A CUtensorMap.
 struct alignas(128) TensorMap {
   std::byte opaque[128];
+};
+
+/// A CUlaunchAttribute that sets the size of clusters.
+struct ClusterSize {
+  int kind = 4;
+  alignas(8) uint32_t sizes[16];
+};
+
+/// A CUlaunchConfig.
+struct LaunchConfig {
+  Grid blocks;
+  Grid threads;
+  int sharedBytes;
+  Handle stream;
+  const ClusterSize* attributes;
+  int attributeCount;
 };
 
 /// The CUtensorMapDataType of unsigned integers of this size.
@@ -48,8 +65,7 @@ inline constexpr int kPromoteTo128Bytes = 2;
   X(getFunctionAttribute, cuFuncGetAttribute, int*, int, Handle)                                                    \
   X(setFunctionAttribute, cuFuncSetAttribute, Handle, int, int)                                                     \
   X(getOccupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, Handle, int, size_t)                           \
-  X(launch, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,   \
-    const void**, void**)                                                                                           \
+  X(launch, cuLaunchKernelEx, const LaunchConfig*, Handle, const void**, void**)                                    \
   X(encodeTensorMap, cuTensorMapEncodeTiled, TensorMap*, int, unsigned, uint64_t, const uint64_t*, const uint64_t*, \
     const uint32_t*, const uint32_t*, int, int, int, int)                                                           \
   X(getPointerAttribute, cuPointerGetAttribute, void*, int, const void*)                                            \

@@ -66,8 +66,9 @@ struct Archive : Stream {
   }
 
   void field(gpu::Program& program) {
-    auto& [entry, ptx, threads, sharedBytes, isPersistent, tensorMaps, externals, recordThatIsNotKept] = program;
-    fields(entry, ptx, threads, sharedBytes, isPersistent, tensorMaps, externals);
+    auto& [entry, ptx, threads, sharedBytes, isPersistent, isPaired, tensorMaps, externals, recordThatIsNotKept] =
+        program;
+    fields(entry, ptx, threads, sharedBytes, isPersistent, isPaired, tensorMaps, externals);
   }
 
   template <typename Container>

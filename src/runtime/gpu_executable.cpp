@@ -81,10 +81,15 @@ class GpuExecutable final : public Executable {
       encode(program.tensorMaps[i], call.values(), maps[i]);
       parameters.push_back(&maps[i]);
     }
-    const Grid blocks = blocksFor(grid);
-    cuda::check(driver_.launch(function_, blocks.x, blocks.y, blocks.z, program.threads, 1, 1, program.sharedBytes,
-                               options.stream, parameters.data(), nullptr),
-                launching_);
+    static constexpr cuda::ClusterSize kPairs{.sizes = {2, 1, 1}};
+    cuda::LaunchConfig config{blocksFor(grid), {program.threads}, program.sharedBytes, options.stream, &kPairs};
+    // A grid that does not fill the GPU is not short of bandwidth.
+    const bool isEven = (grid.x & grid.y & grid.z & 1) == 0;
+    if (program.isPaired && isEven && config.blocks.x == residentBlocks_ && residentBlocks_ > 1) {
+      config.blocks.x -= config.blocks.x % 2;
+      config.attributeCount = 1;
+    }
+    cuda::check(driver_.launch(&config, function_, parameters.data(), nullptr), launching_);
   }
 
  private:

@@ -98,6 +98,8 @@ def tiles(m, n, warps, stages, dtype):
         pytest.param((256, 256, 128), f16, (256, 128, 8, 3), "", id="tall"),
         pytest.param((64, 256, 128), f16, (64, 256, 4, 3), "", id="wider-than-a-thread-starts-with"),
         pytest.param((272, 400, 192), f16, (64, 128, 4, 4), "", id="many-tiles"),
+        pytest.param((384, 256, 320), f16, (64, 128, 4, 3), "", id="neighbours-share-b"),
+        pytest.param((100, 1016, 328), f16, (128, 256, 8, 3), "", id="neighbours-share-a"),
         pytest.param((144, 208, 336), bf16, (128, 128, 4, 4), "wrap", id="wrap"),
         pytest.param((150, 136, 200), f16, (128, 128, 4, 4), "", id="ragged"),
         pytest.param((131, 135, 199), f16, (64, 128, 4, 4), "", id="odd-pitch"),

@@ -52,6 +52,7 @@ def test_the_wheel_needs_nothing_else(project, build, checkout):
     settings = [
         f"cmake.define.{name}={value}" for name, value in re.findall(rf"^({kept}):\w+=(.+)$", cache, re.MULTILINE)
     ]
+    settings += [] if "CMAKE_UNITY_BUILD" in cache else ["cmake.define.CMAKE_UNITY_BUILD=OFF"]
     settings += ["cmake.build-type=Dev", "install.strip=true", f"build-dir={build.with_name('wheel-test')}"]
     pip = (sys.executable, "-m", "pip", "--quiet")
     project.run(*pip, "wheel", "--no-build-isolation", "--no-deps", *(f"-C{setting}" for setting in settings), checkout)

@@ -14,12 +14,32 @@ constexpr int kWarpAndWarpgroupAgents = 40;
 }  // namespace
 
 void run(Launch& launch) {
-  Block block(launch);
+  Cluster cluster;
+  for (uint32_t rank = 0; rank < launch.clusterSize; ++rank) cluster.blocks.emplace_back(launch, cluster, rank);
   for (uint32_t z = 0; z < launch.grid[2]; ++z) {
     for (uint32_t y = 0; y < launch.grid[1]; ++y) {
-      for (uint32_t x = 0; x < launch.grid[0]; ++x) block.run({x, y, z});
+      for (uint32_t x = 0; x < launch.grid[0]; x += launch.clusterSize) cluster.run({x, y, z});
     }
   }
+}
+
+void Cluster::run(Dim3 firstBlock) {
+  const auto inEachBlock = [&](const auto& act) {
+    for (Block& block : blocks) {
+      try {
+        act(block);
+      } catch (const Fault& fault) {
+        const auto [x, y, z] = block.id;
+        throw Fault(printed("%s\n  in block (%u, %u, %u)", fault.what(), x, y, z), fault.status);
+      }
+    }
+  };
+  gathering = {};
+  inEachBlock([&](Block& block) { block.start({firstBlock[0] + block.rank, firstBlock[1], firstBlock[2]}); });
+  for (idleRounds = 0; std::any_of(blocks.begin(), blocks.end(), std::mem_fn(&Block::isAlive)); ++idleRounds) {
+    inEachBlock(std::mem_fn(&Block::takeTurn));
+  }
+  inEachBlock(std::mem_fn(&Block::drain));
 }
 
 void Mbarrier::update(int64_t arrivals, int64_t bytes) {
@@ -33,8 +53,10 @@ void Mbarrier::update(int64_t arrivals, int64_t bytes) {
   ++gathering.seen[agent];
 }
 
-Block::Block(Launch& launch)
+Block::Block(Launch& launch, Cluster& cluster, uint32_t rank)
     : launch(launch),
+      cluster(cluster),
+      rank(rank),
       shared(launch.program.syntax, launch.program.syntax.dynamicSharedStart + launch.dynamicSharedBytes,
              kWarpAndWarpgroupAgents) {
   for (uint32_t first = 0; first < launch.threadCount(); first += 32) {
@@ -43,7 +65,7 @@ Block::Block(Launch& launch)
   }
 }
 
-void Block::run(Dim3 blockId) {
+void Block::start(Dim3 blockId) {
   id = blockId;
   shared.poison();
   barriers.clear();
@@ -51,26 +73,29 @@ void Block::run(Dim3 blockId) {
   wgmmaWaits = {};
   registerBudgets.clear();
   instructions_ = 0;
-  try {
-    for (Warp& warp : warps) warp.reset();
-    schedule();
-    drain();
-  } catch (const Fault& fault) {
-    throw Fault(printed("%s\n  in block (%u, %u, %u)", fault.what(), id[0], id[1], id[2]), fault.status);
-  }
+  for (Warp& warp : warps) warp.reset();
 }
 
-void Block::schedule() {
-  const auto isAlive = [](const Warp& warp) { return warp.liveLanes() != 0; };
-  for (idleRounds_ = 0; std::any_of(warps.begin(), warps.end(), isAlive); ++idleRounds_) {
-    if (idleRounds_ == kIdleRoundLimit) {
-      std::string report = "deadlock";
-      for (const Warp& warp : warps) report += warp.describeWait();
-      throw Fault(report);
-    }
-    // Odd blocks take their warps in reverse, so that neither order can be relied on.
-    for (size_t turn = 0; turn < warps.size(); ++turn) warps[id[0] % 2 == 0 ? turn : warps.size() - 1 - turn].run();
+bool Block::isAlive() const {
+  return std::any_of(warps.begin(), warps.end(), [](const Warp& warp) { return warp.liveLanes() != 0; });
+}
+
+void Block::takeTurn() {
+  if (cluster.idleRounds == kIdleRoundLimit && isAlive()) {
+    std::string report = "deadlock";
+    for (const Warp& warp : warps) report += warp.describeWait();
+    throw Fault(report);
   }
+  // Odd blocks take their warps in reverse, so that neither order can be relied on.
+  for (size_t turn = 0; turn < warps.size(); ++turn) warps[id[0] % 2 == 0 ? turn : warps.size() - 1 - turn].run();
+}
+
+Block& Block::ownerOf(uint32_t address) {
+  const uint32_t mark = address >> kRankShift;
+  if (mark > cluster.blocks.size()) fail("the cluster has no block %u", mark - 1);
+  Block& owner = mark == 0 ? *this : cluster.blocks[mark - 1];
+  if (!owner.isAlive()) fail("touches the shared memory of a block that has exited");
+  return owner;
 }
 
 void Block::drain() {
@@ -105,8 +130,9 @@ void Block::initialiseMbarrier(uint32_t address, uint32_t count) {
   const auto [found, isNew] = mbarriers_.try_emplace(address);
   Mbarrier& barrier = found->second;
   if (isNew) {
-    if (kWarpAndWarpgroupAgents + mbarriers_.size() > kMaxAgents) fail("more mbarriers than the simulator tracks");
-    barrier.agent = kWarpAndWarpgroupAgents + mbarriers_.size() - 1;
+    if (kWarpAndWarpgroupAgents + mbarriers_.size() > kAgentsOfPairedBlock)
+      fail("more mbarriers than the simulator tracks");
+    barrier.agent = firstAgent + kWarpAndWarpgroupAgents + mbarriers_.size() - 1;
   }
   if (barrier.pendingBytes > 0) fail("an mbarrier is initialised again while it expects a copy");
   ++barrier.gathering.seen[barrier.agent];

@@ -23,12 +23,13 @@ struct Launch {
   Dim3 grid;
   Dim3 blockShape;
   uint32_t dynamicSharedBytes;
+  uint32_t clusterSize = 1;
   std::vector<std::byte> parameters;
 
   uint32_t threadCount() const { return blockShape[0] * blockShape[1] * blockShape[2]; }
 };
 
-/// Runs the blocks one after another, in ascending order.
+/// Runs the clusters one after another, in ascending order.
 void run(Launch& launch);
 
 /// One of the sixteen barriers of `bar.sync`.
@@ -55,23 +56,44 @@ struct Mbarrier {
   void update(int64_t arrivals, int64_t bytes);
 };
 
-/// A thread block. One object runs all the blocks of a launch.
+class Block;
+
+/// Blocks that run side by side: one, or two. One object runs all the clusters of a launch.
+struct Cluster {
+  std::deque<Block> blocks;
+  /// What the warps knew when they arrived at `barrier.cluster`.
+  History gathering;
+  uint32_t idleRounds = 0;
+
+  void run(Dim3 firstBlock);
+};
+
 class Block {
  public:
-  explicit Block(Launch& launch);
+  Block(Launch& launch, Cluster& cluster, uint32_t rank);
 
-  void run(Dim3 blockId);
+  void start(Dim3 blockId);
+  bool isAlive() const;
+  /// Runs each warp until it waits.
+  void takeTurn();
+  void drain();
 
   /// Says that something has happened for which another warp might be waiting.
-  void noteProgress() { idleRounds_ = 0; }
+  void noteProgress() { cluster.idleRounds = 0; }
+  /// The block that a `shared::cluster` address lies in. `mapa` puts one more than its rank above the offset.
+  Block& ownerOf(uint32_t address);
+  static constexpr int kRankShift = 24;
   void countInstruction();
 
   /// Faults unless one has been initialised there.
   Mbarrier& mbarrier(uint32_t address);
   void initialiseMbarrier(uint32_t address, uint32_t count);
-  uint8_t warpgroupAgent(int warpgroup) const { return warps.size() + warpgroup; }
+  uint8_t warpgroupAgent(int warpgroup) const { return firstAgent + warps.size() + warpgroup; }
 
   Launch& launch;
+  Cluster& cluster;
+  const uint32_t rank;
+  const int firstAgent = rank * kAgentsOfPairedBlock;
   Dim3 id{};
   SharedMemory shared;
   std::deque<Warp> warps;
@@ -80,11 +102,7 @@ class Block {
   std::vector<uint32_t> registerBudgets;  ///< by warp, for setmaxnreg
 
  private:
-  void schedule();
-  void drain();
-
   std::map<uint32_t, Mbarrier> mbarriers_;
-  uint32_t idleRounds_ = 0;
   uint64_t instructions_ = 0;
 };
 

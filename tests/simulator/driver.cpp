@@ -8,6 +8,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <span>
 
 #include "block.h"
 #include "fault.h"
@@ -46,10 +47,18 @@ struct Module {
   int staticSharedBytes() const { return static_cast<int>(program.syntax.dynamicSharedStart - kSharedStart); }
 };
 
+struct LaunchAttribute {
+  int kind;
+  alignas(8) uint32_t values[16];
+};
+
 struct LaunchConfig {
   Dim3 grid;
   Dim3 block;
   uint32_t sharedBytes;
+  void* stream = nullptr;
+  const LaunchAttribute* attributes = nullptr;
+  unsigned attributeCount = 0;
 };
 
 using Event = std::chrono::steady_clock::time_point;
@@ -120,6 +129,11 @@ void launch(const Kernel& kernel, const LaunchConfig& config, void** arguments) 
   require(function.requiredThreads == 0 || threads == function.requiredThreads, "the block differs from .reqntid");
   require(threads * function.maxRegisters <= 65536, "too many registers", Status::OutOfResources);
   require(config.sharedBytes <= kernel.dynamicSharedLimit, "more dynamic shared memory than the kernel's attribute");
+  for (const auto& [kind, values] : std::span(config.attributes, config.attributeCount)) {
+    require(kind == 4 && values[0] - 1 < 2 && values[1] == 1 && values[2] == 1, "only pairs of blocks are simulated");
+    require(currentDevice().architecture >= 90 && x % values[0] == 0, "the grid cannot be cut into those clusters");
+    launch.clusterSize = values[0];
+  }
   launch.parameters.resize(function.parameterBytes);
   for (const Symbol& parameter : function.parameters) {
     std::memcpy(&launch.parameters[parameter.value], *arguments++, parameter.size);

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import struct
 from pathlib import Path
 
 import torch
@@ -31,7 +32,7 @@ def to_parameter(argument):
     return ctypes.c_float(argument) if isinstance(argument, float) else ctypes.c_int64(argument)
 
 
-def run_ptx(ptx, name, arguments, *, arch=90, grid=(1,), threads=32, shared=0):
+def run_ptx(ptx, name, arguments, *, arch=90, grid=(1,), threads=32, shared=0, cluster=1):
     context, module, kernel = (ctypes.c_void_p() for _ in range(3))
     call("cuDevicePrimaryCtxRetain", ctypes.byref(context), ORDINALS[arch])
     call("cuCtxSetCurrent", context)
@@ -41,6 +42,9 @@ def run_ptx(ptx, name, arguments, *, arch=90, grid=(1,), threads=32, shared=0):
         call("cuFuncSetAttribute", kernel, 8, shared)
         values = [to_parameter(argument) for argument in arguments]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        call("cuLaunchKernel", kernel, *(*grid, 1, 1)[:3], threads, 1, 1, shared, None, pointers, None)
+        attribute = (ctypes.c_uint32 * 18)(4, 0, cluster, 1, 1)
+        sizes = (*(*grid, 1, 1)[:3], threads, 1, 1, shared)
+        config = struct.pack("7I2PI", *sizes, 0, ctypes.addressof(attribute), cluster > 1)
+        call("cuLaunchKernelEx", config, kernel, pointers, None)
     finally:
         call("cuModuleUnload", module)

@@ -64,9 +64,10 @@ void SharedMemory::checkWrite(uint32_t address, const Access& who, const History
 }
 
 void SharedMemory::noteRead(uint32_t address, const Access& who) {
-  std::vector<Access>& reads = reads_[who.agent];
+  const int local = who.agent % kAgentsOfPairedBlock;
+  std::vector<Access>& reads = reads_[local];
   if (reads.empty()) reads.resize(data_.size());
-  const uint64_t bit = uint64_t{1} << who.agent;
+  const uint64_t bit = uint64_t{1} << local;
   Access& read = reads[address];
   const bool joins = (shadows_[address].readers & bit) != 0 && read.epoch == who.epoch && read.lane != who.lane;
   read = who;

@@ -10,7 +10,9 @@
 namespace sim {
 
 /// Agents are what accesses are attributed to: warps first, then warpgroups (for wgmma), then mbarriers (for copies).
-inline constexpr int kMaxAgents = 160;
+/// The two blocks of a cluster have half of them each.
+inline constexpr int kMaxAgents = 256;
+inline constexpr int kAgentsOfPairedBlock = kMaxAgents / 2;
 
 /// What is known to have happened: for each agent, the last of its epochs that came before now.
 struct History {

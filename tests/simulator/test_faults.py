@@ -44,9 +44,9 @@ STORE, LOAD_OWN, LOAD_OTHER = (
 )
 
 
-def run(body):
+def run(body, blocks=1):
     data = torch.arange(512, dtype=torch.int32)
-    run_ptx(PROGRAM.replace("BODY", body), "kernel", [data], threads=128, shared=2056)
+    run_ptx(PROGRAM.replace("BODY", body), "kernel", [data], grid=(blocks,), threads=128, shared=2056, cluster=blocks)
     return data
 
 
@@ -74,6 +74,27 @@ def test_a_missing_step_is_reported(before, needed, after, message):
     run(f"{before} {needed} {after}")
     with pytest.raises(SimulatorFault, match=message):
         run(f"{before} {after}")
+
+
+MEET = "barrier.cluster.arrive; barrier.cluster.wait;"
+LEADER = ".reg .pred %leads; mov.u32 %r1, %cluster_ctarank; setp.eq.and.u32 %leads, %r1, 0, %first;"
+SECOND_SKIPS = "setp.eq.u32 %first, %r1, 1; @%first bra end;"
+MULTICAST = BULK_LOAD.replace("%first", "%leads").replace("bytes", "bytes.multicast::cluster").replace(";", ", 3;")
+SIGNAL = "mov.u32 %r2, pool; mapa.shared::cluster.u32 %r2, %r2, 1; @%leads mbarrier.arrive.shared::cluster.b64 _, [%r2+2048];"
+
+
+@pytest.mark.parametrize(
+    ("before", "needed", "after", "message"),
+    [
+        (INIT + MEET + EXPECT + LOAD_OWN, MEET, MULTICAST + POLL, "race"),
+        (INIT, MEET, SIGNAL + MEET, "race"),
+        (INIT + MEET + SECOND_SKIPS + "bar.sync 0;" * 4 + SIGNAL + "end:", MEET, "", "has exited"),
+    ],
+)
+def test_a_missing_step_between_two_blocks_is_reported(before, needed, after, message):
+    run(f"{LEADER} {before} {needed} {after}", blocks=2)
+    with pytest.raises(SimulatorFault, match=message):
+        run(f"{LEADER} {before} {after}", blocks=2)
 
 
 def test_an_unknown_instruction_is_reported_with_its_line():

@@ -22,8 +22,8 @@ uint64_t specialRegister(std::string_view name, const Block& block, int warp, in
     return Dim3{thread % x, thread / x % y, thread / x / y}.at(axis);
   }
   if (name.starts_with("%ntid.")) return launch.blockShape.at(axis);
-  if (name.starts_with("%ctaid.") || name.starts_with("%clusterid.")) return block.id.at(axis);
-  if (name.starts_with("%nctaid.") || name.starts_with("%nclusterid.")) return launch.grid.at(axis);
+  if (name.starts_with("%ctaid.")) return block.id.at(axis);
+  if (name.starts_with("%nctaid.")) return launch.grid.at(axis);
   if (name == "%laneid") return lane;
   if (name == "%warpid") return warp;
   if (name == "%smid") return block.id[0] % kMultiprocessors;
@@ -34,7 +34,9 @@ uint64_t specialRegister(std::string_view name, const Block& block, int warp, in
   if (name == "%lanemask_ge") return ~((1U << lane) - 1);
   if (name == "%lanemask_gt") return ~((2U << lane) - 1);
   if (name == "%dynamic_smem_size") return launch.dynamicSharedBytes;
-  if (name == "%clock" || name == "%clock64" || name == "%globaltimer" || name == "%cluster_ctarank") return 0;
+  if (name == "%clock" || name == "%clock64" || name == "%globaltimer") return 0;
+  if (name == "%cluster_ctarank") return block.rank;
+  if (name == "%cluster_nctarank") return launch.clusterSize;
   if (name == "WARP_SZ") return 32;
   fail("'%s' is neither declared nor a special register", std::string(name).c_str());
 }
@@ -52,7 +54,8 @@ void checkAlignment(uint64_t address, uint32_t alignment) {
   if (address % alignment != 0) fail("misaligned address: 0x%lx is not a multiple of %u", address, alignment);
 }
 
-Warp::Warp(Block& block, int index, Mask lanes) : block(block), index(index), lanes_(lanes) {
+Warp::Warp(Block& block, int index, Mask lanes)
+    : block(block), index(index), agent_(block.firstAgent + index), lanes_(lanes) {
   const Program& program = block.launch.program;
   Register junk;
   junk.fill(kUninitialised);
@@ -73,6 +76,7 @@ void Warp::reset() {
   wgmmas = {};
   wgmmaUses.clear();
   history = {};
+  clusterArrivals = 0;
   startEpoch();
   live_ = lanes_;
   paths_ = {{block.launch.kernel.entry, lanes_}};
@@ -226,8 +230,6 @@ void Warp::write(Location location, const void* data, uint32_t size, int lane, b
   block.shared.write(location.address, data, size, who, history);
 }
 
-Access Warp::access(int lane) const {
-  return {history.seen[index], line_, static_cast<uint8_t>(index), static_cast<uint8_t>(lane)};
-}
+Access Warp::access(int lane) const { return {history.seen[agent_], line_, agent_, static_cast<uint8_t>(lane)}; }
 
 }  // namespace sim

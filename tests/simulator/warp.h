@@ -130,7 +130,7 @@ class Warp {
   void write(Location location, const void* data, uint32_t size, int lane, bool atomic = false);
 
   Access access(int lane = kManyLanes) const;
-  void startEpoch() { ++history.seen[index]; }
+  void startEpoch() { ++history.seen[agent_]; }
 
   Block& block;
   const int index;
@@ -139,6 +139,7 @@ class Warp {
   AsyncQueue<std::vector<SharedSpan>> wgmmas;
   std::vector<WgmmaUse> wgmmaUses;  ///< by slot
   BarrierState barrierState = BarrierState::None;
+  uint32_t clusterArrivals = 0;
 
  private:
   struct Path {
@@ -155,6 +156,7 @@ class Warp {
   std::vector<Register> registers_;
   std::vector<Path> paths_;
   size_t current_ = 0;
+  const uint8_t agent_;
   const Mask lanes_;
   Mask live_ = 0;
   uint32_t line_ = 0;

@@ -67,8 +67,6 @@ Reg onIntegers(Code& code, OpKind kind, bool isSigned, const Reg& a, const Reg& 
   }
 }
 
-Reg f32(double value) { return Reg::real(Kind::F32, value); }
-
 /// x * 2^n, where x is near 1 or zero, and n is a whole number not above 250.
 Reg scaleByPowerOfTwo(Code& code, Reg x, Reg n) {
   const Target& target = code.module.target;

@@ -41,8 +41,6 @@ struct SmallFormat {
   bool hasInfinity;
 };
 
-Reg f32(double value) { return Reg::real(Kind::F32, value); }
-
 Reg widenInSoftware(Code& code, const Reg& value, const SmallFormat& format) {
   const Reg bits = code.resize(value, Kind::I32, false);
   const Reg magnitude = code.binary("and", bits, format.signBit() - 1);

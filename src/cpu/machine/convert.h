@@ -6,6 +6,8 @@
 
 namespace despina::cpu {
 
+inline Reg f32(double value) { return Reg::real(Kind::F32, value); }
+
 /// How an element is held in a register. Floats narrower than fp32 are held as their bits.
 Kind registerKind(DType type);
 /// The same in memory, where a boolean is a byte.

@@ -64,7 +64,7 @@ Value replaceFields(Call& call) {
   return record->with(std::move(items));
 }
 
-constexpr auto kTable = std::to_array<NamedIntrinsic>({
+constexpr auto kCompileTime = std::to_array<NamedIntrinsic>({
     {"constexpr", [](Call& call) { return call.emit.known(call["value"]); }},
     {"tuple", [](Call& call) { return tuple(call.interpreter.itemsOf(call["args"])); }},
     {"slice", makeSlice},
@@ -82,6 +82,6 @@ constexpr auto kTable = std::to_array<NamedIntrinsic>({
 
 }  // namespace
 
-IntrinsicTable compileTimeIntrinsics() { return kTable; }
+IntrinsicTable compileTimeIntrinsics() { return kCompileTime; }
 
 }  // namespace despina::frontend

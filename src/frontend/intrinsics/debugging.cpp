@@ -76,7 +76,7 @@ Constant expose(const Value& value, ir::Values& tensors) {
   return {std::move(sequence)};
 }
 
-constexpr auto kTable = std::to_array<NamedIntrinsic>({
+constexpr auto kDebugging = std::to_array<NamedIntrinsic>({
     {"static_print", staticPrint},
     {"static_assert", staticAssert},
     {"device_print", devicePrint},
@@ -87,7 +87,7 @@ constexpr auto kTable = std::to_array<NamedIntrinsic>({
 
 }  // namespace
 
-IntrinsicTable debuggingIntrinsics() { return kTable; }
+IntrinsicTable debuggingIntrinsics() { return kDebugging; }
 
 Value setBreakpoint(Call& call) {
   if (!call.emit.options.isInterpreted) {

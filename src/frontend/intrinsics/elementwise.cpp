@@ -102,7 +102,7 @@ Value inlineAssembly(Call& call) {
   return call["dtype"].items() ? tuple(std::move(results)) : results.front();
 }
 
-constexpr auto kTable = std::to_array<NamedIntrinsic>({
+constexpr auto kElementwise = std::to_array<NamedIntrinsic>({
     {"cast", cast},
     {"_widen", [](Call& call) -> Value { return call.emit.cast(call.tensor("x"), DType::I64, {.implicit = true}); }},
     {"where", [](Call& call) -> Value { return call.emit.select(call.tensor("condition"), call["x"], call["y"]); }},
@@ -116,6 +116,6 @@ constexpr auto kTable = std::to_array<NamedIntrinsic>({
 
 }  // namespace
 
-IntrinsicTable elementwiseIntrinsics() { return kTable; }
+IntrinsicTable elementwiseIntrinsics() { return kElementwise; }
 
 }  // namespace despina::frontend

@@ -93,10 +93,10 @@ Value atomic(Call& call) {
   return call.emit.emit(OpKind::Atomic, access.operands, access.stored, attributes);
 }
 
-constexpr auto kTable = std::to_array<NamedIntrinsic>({{"_load", load}, {"_store", store}, {"_atomic", atomic}});
+constexpr auto kMemory = std::to_array<NamedIntrinsic>({{"_load", load}, {"_store", store}, {"_atomic", atomic}});
 
 }  // namespace
 
-IntrinsicTable memoryIntrinsics() { return kTable; }
+IntrinsicTable memoryIntrinsics() { return kMemory; }
 
 }  // namespace despina::frontend

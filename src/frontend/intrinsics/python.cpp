@@ -77,7 +77,7 @@ Value getAttribute(Call& call) {
 
 Value toTuple(Call& call) { return tuple(call.interpreter.itemsOf(call["items"])); }
 
-constexpr auto kTable = std::to_array<NamedIntrinsic>({
+constexpr auto kPython = std::to_array<NamedIntrinsic>({
     {"len", length},
     {"breakpoint", setBreakpoint},
     {"isinstance", [](Call& call) -> Value { return isInstance(call["value"], call["types"], call.interpreter); }},
@@ -95,7 +95,7 @@ constexpr auto kTable = std::to_array<NamedIntrinsic>({
 
 }  // namespace
 
-IntrinsicTable pythonIntrinsics() { return kTable; }
+IntrinsicTable pythonIntrinsics() { return kPython; }
 
 Value makeSlice(Call& call) { return Composite{Kind::Slice, {call["start"], call["stop"], call["step"]}}; }
 

@@ -138,7 +138,7 @@ Value gather(Call& call) {
   return call.emit.emit(OpKind::Gather, {source.id, positions.id}, withShape(source.type, shape), {.axis = axis});
 }
 
-constexpr auto kTable = std::to_array<NamedIntrinsic>({
+constexpr auto kShapes = std::to_array<NamedIntrinsic>({
     {"program_id", [](Call& call) { return gridQuery(call, OpKind::ProgramId); }},
     {"num_programs", [](Call& call) { return gridQuery(call, OpKind::NumPrograms); }},
     {"arange", arange},
@@ -158,6 +158,6 @@ constexpr auto kTable = std::to_array<NamedIntrinsic>({
 
 }  // namespace
 
-IntrinsicTable shapeIntrinsics() { return kTable; }
+IntrinsicTable shapeIntrinsics() { return kShapes; }
 
 }  // namespace despina::frontend

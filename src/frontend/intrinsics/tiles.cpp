@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frontend/intrinsics/intrinsics.h"
+#include "ir/element.h"
 
 namespace despina::frontend {
 namespace {
@@ -78,8 +79,6 @@ Value combine(Call& call, OpKind kind) {
   return call["input"].items() ? tuple(std::move(results)) : results.front();
 }
 
-bool isFloat8(DType dtype) { return isFloat(dtype) && bitWidth(dtype) == 8; }
-
 Shape productShape(const Tensor& a, const Tensor& b) {
   const std::string shapes = format("{} and {}", ir::toString(a.shape()), ir::toString(b.shape()));
   const int rank = a.rank();
@@ -126,7 +125,7 @@ Value dot(Call& call) {
   Tensor a = call.tensor("input");
   Tensor b = call.tensor("other");
   const Shape shape = productShape(a, b);
-  if (a.dtype() != b.dtype() && !(isFloat8(a.dtype()) && isFloat8(b.dtype()))) {
+  if (a.dtype() != b.dtype() && !(ir::isFloat8(a.dtype()) && ir::isFloat8(b.dtype()))) {
     fail(
         "invalid-operands",
         format("tl.dot needs operands of one dtype, not {} and {}", spell(elementOf(a.type)), spell(elementOf(b.type))),
@@ -134,7 +133,7 @@ Value dot(Call& call) {
   }
   if (!isFloat(a.dtype()) && bitWidth(a.dtype()) != 8) call.refuse("input", "a tile of floats or of 8-bit integers", a);
   // Tensor cores sum products of 8-bit floats in fewer bits than float32 has. Those of float16 are summed in full.
-  if (isFloat8(a.dtype()) && !call["max_num_imprecise_acc"].isNone() && emit.options.isGpu()) {
+  if (ir::isFloat8(a.dtype()) && !call["max_num_imprecise_acc"].isNone() && emit.options.isGpu()) {
     a = emit.cast(a, DType::F16);
     b = emit.cast(b, DType::F16);
   }
@@ -158,7 +157,7 @@ Value dot(Call& call) {
   return emit.cast(emit.reshape(product, shape), result);
 }
 
-constexpr auto kTable = std::to_array<NamedIntrinsic>({
+constexpr auto kTiles = std::to_array<NamedIntrinsic>({
     {"_reduce", [](Call& call) { return combine(call, OpKind::Reduce); }},
     {"associative_scan", [](Call& call) { return combine(call, OpKind::Scan); }},
     {"_on_elements", [](Call& call) { return callOnElements(call, "function", call.several("arguments")); }},
@@ -167,6 +166,6 @@ constexpr auto kTable = std::to_array<NamedIntrinsic>({
 
 }  // namespace
 
-IntrinsicTable tileIntrinsics() { return kTable; }
+IntrinsicTable tileIntrinsics() { return kTiles; }
 
 }  // namespace despina::frontend

@@ -27,17 +27,20 @@ RingMap::RingMap(const Plan& plan) : places(plan.rings.size()) {
 }
 
 void RingMap::initialize(const Plan& plan, Module& module) const {
+  Code& code = module.code;
   const Operand base = module.sharedBase();
   for (size_t i = 0; i < places.size(); ++i) {
     const Ring& ring = plan.rings[i];
     if (ring.feed == Feed::Prefetch) continue;
     const int fillers = ring.feed == Feed::Bulk ? 1 : kWarpsPerGroup * kWarpSize;
+    const Operand emptiers = code.mul(ring.isPaired ? module.special("cluster_nctarank") : imm(1), imm(plan.warps));
     for (int barrier = 0; barrier < 2 * ring.slots; ++barrier) {
-      module.code.emit("mbarrier.init.shared::cta.b64 [{}+{}], {}", base, places[i].barriers + barrier * kBarrierBytes,
-                       barrier < ring.slots ? fillers : plan.warps);
+      code.emit("mbarrier.init.shared::cta.b64 [{}+{}], {}", base, places[i].barriers + barrier * kBarrierBytes,
+                barrier < ring.slots ? imm(fillers) : emptiers);
     }
   }
-  module.code.emit("fence.proxy.async.shared::cta");
+  code.emit("fence.proxy.async.shared::cta");
+  if (plan.isPaired()) code.emit("fence.mbarrier_init.release.cluster");
 }
 
 Buffers::Buffers(Role& role, const RingMap& rings)
@@ -90,22 +93,36 @@ void Buffers::publishToTensorCores() {
   if (plan_.usesWgmma()) code_.emit("fence.proxy.async.shared::cta");
 }
 
+void Buffers::waitUntilEmpty(int ring) {
+  // A fresh barrier counts as having just finished the phase before its first, so the first round does not wait.
+  wait(barrierAddress(ring, heads_[ring].slot, false), code_.bitXor(heads_[ring].phase, imm(1)));
+}
+
+void Buffers::awaitPartner() {
+  for (int ring = 0; ring < plan_.rings.size(); ++ring) {
+    if (!plan_.rings[ring].isPaired) continue;
+    const Operand left = code_.variable(imm(plan_.rings[ring].slots));
+    code_.repeat([&] {
+      waitUntilEmpty(ring);
+      advance(heads_[ring], plan_.rings[ring].slots);
+      code_.assign(left, code_.sub(left, imm(1)));
+      return code_.less(imm(0), left);
+    });
+  }
+}
+
 void Buffers::fill(int buffer) {
   const Buffer& filled = plan_.buffers[buffer];
   const Cursor& head = heads_[filled.ring];
   addresses_[buffer] = slotAddress(rings_.places[filled.ring].slots, filled.ring, head.slot);
   const Operand full = barrierAddress(filled.ring, head.slot, true);
-  // A fresh barrier counts as having just finished the phase before its first, so the first round does not wait.
-  const auto waitUntilEmpty = [&] {
-    wait(barrierAddress(filled.ring, head.slot, false), code_.bitXor(head.phase, imm(1)));
-  };
   if (filled.feed == Feed::Bulk) {
     code_.when(role_.threads.warps == 1 ? truth(true) : code_.equal(role_.threads.warp(), imm(0)), [&] {
-      waitUntilEmpty();
+      waitUntilEmpty(filled.ring);
       startBulkLoad(role_, filled, addresses_[buffer], full);
     });
   } else {
-    waitUntilEmpty();
+    waitUntilEmpty(filled.ring);
     if (copyToShared(role_, filled.load, tile(buffer))) {
       code_.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}]", full);
     } else {
@@ -147,11 +164,16 @@ void Buffers::release(int buffer, Operand condition) {
   if (released.feed == Feed::Stash) role_.threads.release(offsets_[buffer]);
   if (!released.isProduced()) return;
   const Cursor& tail = tails_[released.ring];
-  // One lane speaks for its warp.
+  // One lane speaks for its warp to each block.
   role_.threads.warpBarrier();
-  const Operand isFirstLane = code_.equal(code_.bitAnd(role_.threads.id(), imm(kWarpSize - 1)), imm(0));
-  code_.emit("{}mbarrier.arrive.shared::cta.b64 _, [{}]", code_.guard(code_.bitAnd(condition, isFirstLane)),
-             barrierAddress(released.ring, tail.slot, false));
+  const bool isPaired = plan_.rings[released.ring].isPaired;
+  const Operand lane = code_.bitAnd(role_.threads.id(), imm(kWarpSize - 1));
+  const Operand speaks = code_.less(lane, isPaired ? role_.threads.clusterSize() : imm(1));
+  Operand barrier = barrierAddress(released.ring, tail.slot, false);
+  if (isPaired)
+    barrier = code_.compute(Kind::B32, "mapa.shared::cluster.u32", {barrier, code_.select(speaks, lane, imm(0))});
+  code_.emit("{}mbarrier.arrive.shared::{}.b64 _, [{}]", code_.guard(code_.bitAnd(condition, speaks)),
+             isPaired ? "cluster" : "cta", barrier);
   advance(tail, plan_.rings[released.ring].slots, condition);
 }
 

@@ -31,6 +31,9 @@ class Buffers {
   void acquire(int buffer);
   void release(int buffer, Operand condition = truth(true));
 
+  /// The producer's last step. A block must outlast the other's signals to its barriers.
+  void awaitPartner();
+
   void prime(ir::OpId loop);
   void refill(ir::OpId loop);
   void drain(ir::OpId loop);
@@ -57,6 +60,7 @@ class Buffers {
   Operand slotAddress(int offset, int ring, Operand slot);
   Operand barrierAddress(int ring, Operand slot, bool isFull);
   void wait(Operand barrier, Operand phase);
+  void waitUntilEmpty(int ring);
   void stash(int buffer);
   void prefetch(ir::OpId loop, const Pipeline& pipeline, Operand iteration);
   void publishToTensorCores();

@@ -55,6 +55,11 @@ class Coordinates {
     return code_.vector(all);
   }
 
+  Operand equals(const Coordinates& other) const {
+    return code_.bitAnd(code_.bitAnd(code_.equal(start_[0], other.start_[0]), code_.equal(start_[1], other.start_[1])),
+                        code_.bitAnd(code_.equal(fine_, other.fine_), code_.equal(coarse_, other.coarse_)));
+  }
+
  private:
   Code& code_;
   std::array<Operand, 2> start_;
@@ -69,19 +74,38 @@ void startBulkLoad(Role& role, const Buffer& buffer, Operand target, Operand bar
   const Panels& panels = buffer.panels;
   const BulkBox& box = buffer.box.value();
   const int columns = panels.rowBytes() / panels.elementBytes;
-  const int rows = std::min(panels.rowCount(), BulkBox::kMostRows);
+  const int panelCount = static_cast<int>(box.axes[0].size) / columns;
+  const bool isPaired = role.plan.rings[buffer.ring].isPaired;
+  const int rows = std::min(panels.rowCount() / (isPaired && panelCount == 1 ? 2 : 1), BulkBox::kMostRows);
   const Coordinates coordinates(role, buffer.load, box);
   const Operand map =
       role.threads.invariant([&] { return role.threads.module.tensorMap(box.tensorMap(columns, rows)); });
+
+  Operand isShared = truth(false);
+  if (isPaired) {
+    Role partner = role.partner();
+    isShared = code.bitAnd(code.equal(role.threads.clusterSize(), imm(2)),
+                           coordinates.equals(Coordinates(partner, buffer.load, box)));
+  }
   const std::string guard = code.guard(role.threads.elect());
   code.emit("{}mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {}", guard, barrier, panels.bytes());
-  int offset = 0;
-  for (int column = 0; column < box.axes[0].size; column += columns) {
-    for (int row = 0; row < panels.rowCount(); row += rows, offset += rows * panels.rowBytes()) {
-      code.emit("{}cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}, {}], [{}]",
-                guard, code.add(target, imm(offset)), map, coordinates.at(imm(column), imm(row)), barrier);
-    }
-  }
+
+  const int perPanel = panels.rowCount() / rows;
+  const int count = panelCount * perPanel;
+  const auto copy = [&](Operand number, bool toBoth) {
+    const Operand column = code.mul(code.shift(number, -log2(perPanel)), imm(columns));
+    const Operand row = code.mul(code.bitAnd(number, imm(perPanel - 1)), imm(rows));
+    code.emit("{}cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes{} [{}], [{}, {}], [{}]{}",
+              guard, toBoth ? ".multicast::cluster" : "",
+              code.add(target, code.mul(number, imm(rows * panels.rowBytes()))), map, coordinates.at(column, row),
+              barrier, toBoth ? ", 3" : "");
+  };
+  code.when(isShared, [&] {
+    for (int i = 0; i < count; i += 2) copy(code.add(role.threads.rank(), imm(i)), true);
+  });
+  code.when(code.invert(isShared), [&] {
+    for (int i = 0; i < count; ++i) copy(imm(i), false);
+  });
 }
 
 BulkStores::BulkStores(Role& role, int bytes) : role_(role) {

@@ -102,7 +102,8 @@ void lowerAssert(Role& role, const Op& op) {
   for (const Operand element : tile.elements) holds = code.bitAnd(holds, element);
   const Operand fails = code.bitAnd(code.invert(holds), role.threads.isFirstCopy(tile.layout));
   // A call anywhere in the kernel makes the assembler serialise all its `wgmma`s, so those kernels stop without a word.
-  if (role.plan.usesWgmma()) return code.emit("{}trap", code.guard(fails));
+  // `brkpt` assembles to the same instruction as `trap`, which would hold the thread to the registers it started with.
+  if (role.plan.usesWgmma()) return code.emit("{}brkpt", code.guard(fails));
   const SourceExcerpt where = role.fn.diagnose(op.location, "", "").where;
   code.when(
       fails,

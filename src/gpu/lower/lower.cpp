@@ -19,9 +19,7 @@ class KernelLowering {
         module_(kernel.fn, options.architecture),
         code_(module_.code),
         rings_(plan),
-        thread_(code_.fresh(Kind::B32)) {
-    code_.define({thread_}, format("mov.u32 {}, %tid.x", thread_));
-  }
+        thread_(module_.special("tid.x")) {}
 
   Program run() {
     const int consumers = plan_.warps * kWarpSize;
@@ -30,7 +28,12 @@ class KernelLowering {
       return module_.finish(consumers, sharedBytes, options_.registerLimit);
     }
     code_.when(code_.equal(thread_, imm(0)), [&] { rings_.initialize(plan_, module_); }, false);
-    code_.emit("bar.sync 0");
+    if (plan_.isPaired()) {
+      code_.emit("barrier.cluster.arrive.aligned");
+      code_.emit("barrier.cluster.wait.aligned");
+    } else {
+      code_.emit("bar.sync 0");
+    }
 
     const Registers& registers = allowance_.registers;
     const std::string producer = code_.label();
@@ -68,6 +71,7 @@ class KernelLowering {
       Buffers buffers(role, rings_);
       lowerSteps(role, buffers, nullptr, schedule_.producer);
       if (warps > 1) code_.emit("cp.async.wait_all");
+      buffers.awaitPartner();
     });
   }
 

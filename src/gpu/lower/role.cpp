@@ -55,6 +55,15 @@ Role::Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Regis
   for (int i = 0; i < parameters.size(); ++i) bind(parameters[i], threads.module.parameter(i));
 }
 
+Role Role::partner() const {
+  Role other = *this;
+  other.isPartner_ = true;
+  for (const ValueId value : plan.producerValues) {
+    std::erase_if(other.entries_[value], [](const Entry& entry) { return !entry.isBound; });
+  }
+  return other;
+}
+
 void Role::remember(ValueId value, const Tile& tile, bool isBound) {
   entries_[value].push_back({code.scope(), tile, isBound});
 }
@@ -105,13 +114,11 @@ Tile Role::compute(OpId id, const Layout& layout) {
   const auto repeated = [&](Operand element) { return Tile{layout, Operands(layout.registerCount(), element)}; };
   switch (op.kind) {
     case OpKind::Constant: return repeated(constant(code, type.dtype, op.attributes.bits));
-    case OpKind::ProgramId:
-    case OpKind::NumPrograms: {
-      const std::string_view name = op.kind == OpKind::ProgramId ? "ctaid" : "nctaid";
-      const Operand value = code.fresh(Kind::B32);
-      code.define({value}, format("mov.u32 {}, %{}.{}", value, name, "xyz"[op.attributes.axis]));
-      return repeated(value);
+    case OpKind::ProgramId: {
+      const Operand block = threads.module.special(format("ctaid.{}", "xyz"[op.attributes.axis]));
+      return repeated(code.bitXor(block, imm(isPartner_ ? 1 : 0)));
     }
+    case OpKind::NumPrograms: return repeated(threads.module.special(format("nctaid.{}", "xyz"[op.attributes.axis])));
     case OpKind::Iota: {
       Tile tile{layout};
       const Operand own = threads.coordinate(layout, type.shape, 0);

@@ -38,6 +38,9 @@ class Role {
   /// Says that the code of `block` goes into the current scope.
   void enter(ir::BlockId block) { depths_[block] = code.depth(); }
 
+  /// For a producer: the same point of the program as the other block of its cluster sees it.
+  Role partner() const;
+
   const AccessPattern& patternOf(ir::OpId access);
 
  private:
@@ -53,6 +56,7 @@ class Role {
   IdMap<ir::ValueId, std::vector<Entry>> entries_;
   IdMap<ir::BlockId, int> depths_;
   std::map<ir::OpId, AccessPattern> patterns_;
+  bool isPartner_ = false;
 };
 
 }  // namespace despina::gpu

@@ -65,6 +65,10 @@ Operand Threads::invariant(const std::function<Operand()>& compute) {
   return result;
 }
 
+Operand Threads::special(std::string_view name) {
+  return invariant([&] { return module.special(name); });
+}
+
 Operand Threads::warp() {
   return invariant([&] { return shuffle(code, code.shift(id_, -log2(kWarpSize)), "idx", imm(0)); });
 }

@@ -59,6 +59,9 @@ class Threads {
   Operand isFirstCopy(const Layout& layout);
   /// True in one lane of the warp, always the same.
   Operand elect();
+  /// This block's place in its cluster, and the cluster's size: 1 or 2.
+  Operand rank() { return special("cluster_ctarank"); }
+  Operand clusterSize() { return special("cluster_nctarank"); }
   /// Computes something that depends only on the thread once, at the start of the role.
   Operand invariant(const std::function<Operand()>& compute);
 
@@ -79,6 +82,7 @@ class Threads {
   int allocationCount() const { return allocationCount_; }
 
  private:
+  Operand special(std::string_view name);
   Operand group() { return spreadUniformly({0, 0, 1}); }
   Operand gatherBits(Operand source, const Bits& contributions);
 

@@ -10,9 +10,9 @@ using namespace ir;
 
 namespace {
 
-using Kind = LaunchExpression::Kind;
+using Form = LaunchExpression::Kind;
 
-LaunchExpression fixed(int64_t value) { return {Kind::Constant, value}; }
+LaunchExpression fixed(int64_t value) { return {Form::Constant, value}; }
 
 /// Follows a scalar back to the parameters. Narrow arithmetic is taken not to wrap, since a size that did would be of
 /// no use.
@@ -21,9 +21,9 @@ class LaunchReader {
   explicit LaunchReader(const Kernel& kernel) : kernel_(kernel), fn_(kernel.fn) {}
 
   std::optional<LaunchExpression> read(const analysis::Polynomial& polynomial) const {
-    LaunchExpression sum{Kind::Sum};
+    LaunchExpression sum{Form::Sum};
     for (const analysis::Polynomial::Term& term : polynomial.terms()) {
-      LaunchExpression product{Kind::Product, 0, {fixed(term.coefficient)}};
+      LaunchExpression product{Form::Product, 0, {fixed(term.coefficient)}};
       for (const ValueId symbol : term.factors) {
         std::optional<LaunchExpression> factor = read(symbol);
         if (!factor) return {};
@@ -35,7 +35,7 @@ class LaunchReader {
   }
 
   bool isNonNegative(const LaunchExpression& expression) const {
-    if (expression.kind == Kind::Parameter) return fn_.parameters[expression.value].facts.isNonNegative;
+    if (expression.kind == Form::Parameter) return fn_.parameters[expression.value].facts.isNonNegative;
     return expression.value >= 0 && std::all_of(expression.operands.begin(), expression.operands.end(),
                                                 [&](const LaunchExpression& each) { return isNonNegative(each); });
   }
@@ -44,7 +44,7 @@ class LaunchReader {
   std::optional<LaunchExpression> read(ValueId symbol) const {
     if (!isInteger(fn_.dtype(symbol))) return {};
     if (const std::optional<int> parameter = fn_.parameterIndex(symbol))
-      return LaunchExpression{Kind::Parameter, *parameter};
+      return LaunchExpression{Form::Parameter, *parameter};
     const Op* op = fn_.definer(symbol);
     if (!op || bitWidth(fn_.dtype(symbol)) < 32 || !isSigned(fn_.dtype(symbol))) return {};
     const auto operand = [&](int i) { return read(kernel_.integers.congruent(op->operands[i])); };
@@ -53,7 +53,7 @@ class LaunchReader {
       const std::optional<LaunchExpression> left = operand(0);
       const std::optional<LaunchExpression> right = operand(1);
       if (!left || !right || !isNonNegative(*left) || !isNonNegative(*right)) return {};
-      const Kind kind = op->kind == OpKind::Add ? Kind::Sum : op->kind == OpKind::Mul ? Kind::Product : Kind::Quotient;
+      const Form kind = op->kind == OpKind::Add ? Form::Sum : op->kind == OpKind::Mul ? Form::Product : Form::Quotient;
       return LaunchExpression{kind, 0, {*left, *right}};
     }
     return {};

@@ -46,7 +46,9 @@ std::string describe(const Kernel& kernel, const Plan& plan, const Schedule& sch
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Buffer& buffer = plan.buffers[i];
     text += format("buffer {}: {} by {}", i, toString(kernel.fn.type(buffer.value)), nameOf(buffer.feed, kFeeds));
-    text += buffer.ring < 0 ? "\n" : format(", ring {} of {}\n", buffer.ring, plan.rings[buffer.ring].slots);
+    text += buffer.ring < 0 ? "\n"
+                            : format(", ring {} of {}{}\n", buffer.ring, plan.rings[buffer.ring].slots,
+                                     plan.rings[buffer.ring].isPaired ? ", paired" : "");
   }
   if (plan.hasProducer()) {
     text += "producer:\n";

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/plan/dots.h"
+#include "gpu/plan/pairs.h"
 #include "gpu/plan/staging.h"
 
 namespace despina::gpu {
@@ -32,6 +33,10 @@ bool Plan::producerCopiesItself() const {
   return std::any_of(rings.begin(), rings.end(), [](const Ring& ring) { return ring.feed == Feed::Producer; });
 }
 
+bool Plan::isPaired() const {
+  return std::any_of(rings.begin(), rings.end(), [](const Ring& ring) { return ring.isPaired; });
+}
+
 bool Plan::usesWgmma() const {
   return std::any_of(dots.begin(), dots.end(), [](const auto& each) { return each.second.unit == Unit::Wgmma; });
 }
@@ -45,6 +50,7 @@ Plan makePlan(const Kernel& kernel, const Wishes& wishes) {
   Plan plan{.wishes = wishes, .warps = chooseWarps(kernel, wishes)};
   if (wishes.stages >= 2) stageLoads(kernel, plan);
   planDots(kernel, plan);
+  pairRings(kernel, plan);
   return plan;
 }
 

@@ -43,6 +43,8 @@ struct Ring {
   Feed feed = Feed::Bulk;
   int slotBytes = 0;
   int slots = 0;
+  /// Whether the two blocks of a cluster fill and empty it in step, and fetch only once what both need.
+  bool isPaired = false;
 };
 
 enum class Unit : uint8_t { Wgmma, Mma, Fma };
@@ -94,6 +96,7 @@ struct Plan {
 
   bool hasProducer() const;
   bool producerCopiesItself() const;
+  bool isPaired() const;
   bool usesWgmma() const;
   /// The buffer into which this load goes, or -1.
   int bufferOf(ir::OpId load) const;

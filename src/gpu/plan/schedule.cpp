@@ -9,7 +9,7 @@ using namespace ir;
 
 namespace {
 
-using Kind = Step::Kind;
+using Do = Step::Kind;
 
 /// What is the same for all blocks.
 class Context {
@@ -84,9 +84,9 @@ class BlockScheduler {
   /// What must follow the loop whose body this is.
   Steps afterLoop() const {
     Steps steps;
-    if (!inFlight_.empty()) steps.push_back({.kind = Kind::Await, .count = 0});
+    if (!inFlight_.empty()) steps.push_back({.kind = Do::Await, .count = 0});
     for (const Lifetime& lifetime : lifetimes_) {
-      if (lifetime.isHeld) steps.push_back({Kind::ReleaseLast, owner_, lifetime.buffer});
+      if (lifetime.isHeld) steps.push_back({Do::ReleaseLast, owner_, lifetime.buffer});
     }
     return steps;
   }
@@ -136,7 +136,7 @@ class BlockScheduler {
   void schedule() {
     steps_.clear();
     for (Lifetime& lifetime : lifetimes_) lifetime.isHeld = false;
-    if (hasPrefetch(owner_)) steps_.push_back({Kind::Refill, owner_});
+    if (hasPrefetch(owner_)) steps_.push_back({Do::Refill, owner_});
     for (position_ = 0; position_ < ops_.size(); ++position_) {
       acquireBuffers();
       const OpId id = ops_[position_];
@@ -160,7 +160,7 @@ class BlockScheduler {
     for (Lifetime& lifetime : lifetimes_) {
       if (lifetime.first != position_) continue;
       awaitValue(plan_.buffers[lifetime.buffer].value);
-      steps_.push_back({.kind = Kind::Acquire, .buffer = lifetime.buffer});
+      steps_.push_back({.kind = Do::Acquire, .buffer = lifetime.buffer});
       lifetime.isHeld = true;
     }
     releaseBuffers(position_ - 1);
@@ -175,11 +175,11 @@ class BlockScheduler {
         });
       };
       if (lifetime.isHeldOver && !isBeingRead(true)) {
-        steps_.push_back({Kind::ReleasePrevious, owner_, lifetime.buffer});
+        steps_.push_back({Do::ReleasePrevious, owner_, lifetime.buffer});
         lifetime.isHeldOver = false;
       }
       if (lifetime.isHeld && lifetime.last <= done && !isBeingRead(false)) {
-        steps_.push_back({.kind = Kind::Release, .buffer = lifetime.buffer});
+        steps_.push_back({.kind = Do::Release, .buffer = lifetime.buffer});
         lifetime.isHeld = false;
       }
     }
@@ -191,7 +191,7 @@ class BlockScheduler {
     const auto youngest = std::find_if(inFlight_.rbegin(), inFlight_.rend(), isNeeded);
     if (youngest == inFlight_.rend()) return;
     inFlight_.erase(inFlight_.begin(), youngest.base());
-    steps_.push_back({.kind = Kind::Await, .count = static_cast<int>(inFlight_.size())});
+    steps_.push_back({.kind = Do::Await, .count = static_cast<int>(inFlight_.size())});
     releaseBuffers(position_ - 1);
   }
 
@@ -256,7 +256,7 @@ class BlockScheduler {
     if (info(op.kind).family == Family::Statement || op.kind == OpKind::InlineAsm)
       await([](const Product&) { return true; });
     for (const ValueId operand : op.operands) awaitValue(operand);
-    if (op.results.empty() || !context_.layouts.isOnDemand[op.result()]) steps_.push_back({Kind::Run, id});
+    if (op.results.empty() || !context_.layouts.isOnDemand[op.result()]) steps_.push_back({Do::Run, id});
   }
 
   void scheduleProduct(OpId id) {
@@ -268,7 +268,7 @@ class BlockScheduler {
       awaitValue(operands[2]);
       if (channel >= 0) awaitValue(carriedArgument(channel));
     }
-    steps_.push_back({.kind = Kind::Issue, .op = id, .count = channel >= 0 ? channel : spentChannel(id)});
+    steps_.push_back({.kind = Do::Issue, .op = id, .count = channel >= 0 ? channel : spentChannel(id)});
     inFlight_.push_back({id});
   }
 
@@ -278,8 +278,8 @@ class BlockScheduler {
     } else {
       await([](const Product&) { return true; });
     }
-    if (hasPrefetch(id)) steps_.push_back({Kind::Prime, id});
-    Step step{Kind::Run, id};
+    if (hasPrefetch(id)) steps_.push_back({Do::Prime, id});
+    Step step{Do::Run, id};
     Steps after;
     for (const BlockId region : fn_.op(id).regions) {
       BlockScheduler scheduler(context_, region);
@@ -288,7 +288,7 @@ class BlockScheduler {
     }
     steps_.push_back(std::move(step));
     steps_.insert(steps_.end(), after.begin(), after.end());
-    if (hasPrefetch(id)) steps_.push_back({Kind::Drain, id});
+    if (hasPrefetch(id)) steps_.push_back({Do::Drain, id});
   }
 
   void finishBlock() {
@@ -314,9 +314,9 @@ Steps scheduleProducer(const Kernel& kernel, const Plan& plan, BlockId block) {
   Steps steps;
   for (const OpId id : kernel.fn.block(block).ops) {
     if (const int buffer = plan.bufferOf(id); buffer >= 0 && plan.buffers[buffer].isProduced()) {
-      steps.push_back({Kind::Fill, id, buffer});
+      steps.push_back({Do::Fill, id, buffer});
     } else if (plan.producerControl.contains(id)) {
-      Step& step = steps.emplace_back(Step{Kind::Run, id});
+      Step& step = steps.emplace_back(Step{Do::Run, id});
       for (const BlockId region : kernel.fn.op(id).regions)
         step.regions.push_back(scheduleProducer(kernel, plan, region));
     }
@@ -333,21 +333,21 @@ bool addTurns(Steps& steps, bool isLoopBody, const Context& context) {
   for (Step& step : steps) {
     for (Steps& region : step.regions) found |= addTurns(region, fn.op(step.op).kind == OpKind::For, context);
   }
-  const auto is = [](Kind kind) { return [kind](const Step& step) { return step.kind == kind; }; };
-  const auto firstAwait = std::find_if(steps.begin(), steps.end(), is(Kind::Await));
-  if (found || !isLoopBody || firstAwait == steps.end() || std::any_of(firstAwait, steps.end(), is(Kind::Issue)))
+  const auto is = [](Do kind) { return [kind](const Step& step) { return step.kind == kind; }; };
+  const auto firstAwait = std::find_if(steps.begin(), steps.end(), is(Do::Await));
+  if (found || !isLoopBody || firstAwait == steps.end() || std::any_of(firstAwait, steps.end(), is(Do::Issue)))
     return found;
-  if (std::count_if(steps.begin(), firstAwait, is(Kind::Issue)) < 2 ||
-      std::count_if(firstAwait, steps.end(), is(Kind::Await)) < 2)
+  if (std::count_if(steps.begin(), firstAwait, is(Do::Issue)) < 2 ||
+      std::count_if(firstAwait, steps.end(), is(Do::Await)) < 2)
     return false;
   // Other work between the products might wait for the other warpgroup, which is waiting for its turn.
-  const auto firstIssue = std::find_if(steps.begin(), steps.end(), is(Kind::Issue));
+  const auto firstIssue = std::find_if(steps.begin(), steps.end(), is(Do::Issue));
   const auto mayWaitForAll = [&](const Step& step) {
-    if (step.kind == Kind::Run)
+    if (step.kind == Do::Run)
       return fn.op(step.op).results.size() != 1 || !fn.type(fn.op(step.op).result()).isScalar() ||
              !isElementwise(fn.op(step.op).kind);
-    if (step.kind == Kind::Acquire) return !plan.buffers[step.buffer].isProduced();
-    if (step.kind != Kind::Issue) return false;
+    if (step.kind == Do::Acquire) return !plan.buffers[step.buffer].isProduced();
+    if (step.kind != Do::Issue) return false;
     const DotPlan& dot = plan.dots.at(step.op);
     const ValueId sum = fn.op(step.op).operands[2];
     return (dot.left.buffer < 0 && !layouts.of(dot.left.value).hasSameThreads(dot.left.fragments)) ||
@@ -355,8 +355,8 @@ bool addTurns(Steps& steps, bool isLoopBody, const Context& context) {
   };
   if (std::any_of(firstIssue, firstAwait, mayWaitForAll)) return false;
   const auto take = firstIssue - steps.begin();
-  steps.insert(firstAwait, {Kind::PassTurn});
-  steps.insert(steps.begin() + take, {Kind::TakeTurn});
+  steps.insert(firstAwait, {Do::PassTurn});
+  steps.insert(steps.begin() + take, {Do::TakeTurn});
   return true;
 }
 

@@ -15,7 +15,7 @@ using namespace ir;
 namespace {
 
 /// Of a thread's 255, what the two accumulators and the operand between them may take.
-constexpr int kMostRegisters = 176;
+constexpr int kMostProductRegisters = 176;
 
 /// A loop's body, cut into the parts that move against each other.
 struct Parts {
@@ -42,7 +42,7 @@ class LoopAnalysis {
     const Op& first = fn_.op(dots[0]);
     const Op& last = fn_.op(dots[1]);
     const int64_t bytes = bytesOf(first.result()) + bytesOf(last.result()) + bytesOf(last.operands[0]);
-    if (bytes > int64_t{kMostRegisters} * 4 * kWarpSize * warps) return {};
+    if (bytes > int64_t{kMostProductRegisters} * 4 * kWarpSize * warps) return {};
 
     const std::vector<analysis::Use>& uses = kernel_.structure.uses(last.result());
     if (uses.size() != 1 || uses[0].op != body_.ops.back()) return {};

@@ -44,6 +44,12 @@ Operand Module::parameter(int index) {
   return bytes >= 4 ? value : unpack(code, type, {&value, 1}, 1)[0];
 }
 
+Operand Module::special(std::string_view name) {
+  const Operand value = code.fresh(Kind::B32);
+  code.define({value}, format("mov.u32 {}, %{}", value, name));
+  return value;
+}
+
 Operand Module::sharedBase() {
   const Operand base = code.fresh(Kind::B32);
   code.define({base}, format("mov.b32 {}, {}", base, kSharedSymbol));

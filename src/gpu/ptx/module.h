@@ -18,6 +18,8 @@ class Module {
   const int architecture;
 
   Operand parameter(int index);
+  /// A special register of 32 bits that never changes, such as "tid.x".
+  Operand special(std::string_view name);
   /// The address of the kernel's dynamic shared memory.
   Operand sharedBase();
   /// The generic address of a constant, zero-terminated string.

@@ -42,7 +42,37 @@ void arrive(Warp& warp, NamedBarrier& barrier, uint32_t threads, bool waits) {
   warp.barrierState = BarrierState::Waiting;
 }
 
+Action clusterBarrier(Decoder& d) {
+  d.ignoreOrdering();
+  d.take("aligned");
+  return [waits = d.takeOneOf({"wait", "arrive"}) == 0](Warp& warp, Mask active) {
+    if (!warp.converge(active)) return;
+    Cluster& cluster = warp.block.cluster;
+    if (!waits) {
+      ++warp.clusterArrivals;
+      cluster.gathering.merge(warp.history);
+      warp.startEpoch();
+      return warp.block.noteProgress();
+    }
+    for (const Block& block : cluster.blocks) {
+      for (const Warp& other : block.warps) {
+        if (other.liveLanes() != 0 && other.clusterArrivals < warp.clusterArrivals) return warp.stall();
+      }
+    }
+    warp.history.merge(cluster.gathering);
+  };
+}
+
+Action mapToBlock(Decoder& d) {
+  d.ignore({"shared::cluster", "u32"});
+  const Slot target = d.target(0);
+  const Slot address = d.source(1);
+  const auto map = [](uint64_t own, uint64_t rank) { return own | (rank + 1) << Block::kRankShift; };
+  return lanewise(map, target, address, d.source(2));
+}
+
 Action namedBarrier(Decoder& d) {
+  if (d.take("cluster")) return clusterBarrier(d);
   if (d.take("warp") && d.take("sync")) {
     return [members = d.source(0)](Warp& warp, Mask active) { warp.converge(active, warp[members][*Lanes{active}]); };
   }
@@ -62,9 +92,13 @@ Action namedBarrier(Decoder& d) {
 }
 
 Mbarrier& mbarrierAt(Warp& warp, const Address& address, int lane) {
-  const uint32_t at = warp.sharedAddress(address, lane, 8);
-  warp.read({Space::Shared, at}, 8, lane, true);  // its initialisation must be ordered before this
-  return warp.block.mbarrier(at);
+  const uint32_t anywhere = warp.sharedAddress(address, lane, 8);
+  Block& owner = warp.block.ownerOf(anywhere);
+  const uint32_t at = lowBits(anywhere, Block::kRankShift);
+  Access who = warp.access(lane);
+  who.atomic = true;
+  owner.shared.read(at, 8, who, warp.history);  // its initialisation must be ordered before this
+  return owner.mbarrier(at);
 }
 
 Action initialiseMbarrier(Decoder& d, Space space) {
@@ -167,8 +201,8 @@ Action setRegisterBudget(Decoder& d) {
 }  // namespace
 
 DecoderTable barrierInstructions() {
-  return {{"bar", namedBarrier}, {"barrier", namedBarrier}, {"mbarrier", mbarrier},
-          {"fence", fence},      {"membar", fence},         {"setmaxnreg", setRegisterBudget}};
+  return {{"bar", namedBarrier}, {"barrier", namedBarrier},         {"mbarrier", mbarrier}, {"fence", fence},
+          {"membar", fence},     {"setmaxnreg", setRegisterBudget}, {"mapa", mapToBlock}};
 }
 
 }  // namespace sim

@@ -160,8 +160,8 @@ Action pause(Decoder& d) {
 }  // namespace
 
 DecoderTable controlInstructions() {
-  return {{"bra", branch},    {"ret", leave}, {"exit", leave},      {"call", call},
-          {"resume", resume}, {"trap", trap}, {"nanosleep", pause}, {"griddepcontrol", pause}};
+  return {{"bra", branch}, {"ret", leave},  {"exit", leave},      {"call", call},           {"resume", resume},
+          {"trap", trap},  {"brkpt", trap}, {"nanosleep", pause}, {"griddepcontrol", pause}};
 }
 
 }  // namespace sim

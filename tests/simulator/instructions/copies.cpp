@@ -159,17 +159,22 @@ Bytes fetch(const Box& box) {
   return data;
 }
 
-Action bulkLoad(const BulkOperands& operands, const Address& barrierAddress) {
+/// `targets` has a bit for each block of the cluster that gets the copy; with none, this block alone does.
+Action bulkLoad(const BulkOperands& operands, const Address& barrierAddress, Slot targets) {
   return [=](Warp& warp, Mask active) {
-    SharedMemory& shared = warp.block.shared;
     for (const int lane : Lanes{active}) {
       const Box box = operands.box(warp, lane);
-      Mbarrier& barrier = warp.block.mbarrier(warp.sharedAddress(barrierAddress, lane, 8));
-      shared.startWrite(box.span.address, fetch(box).data(), box.span.size, warp.access(lane), warp.history);
-      barrier.copies.emplace_back([&shared, &barrier, span = box.span] {
-        shared.finishWrite(span.address, span.size, barrier.access(span.line));
-        barrier.update(0, -int64_t{span.size});
-      });
+      const Bytes data = fetch(box);
+      const Mask ranks = lowBits(warp[targets][lane], 16);
+      for (const int rank : Lanes{ranks != 0 ? ranks : 1U << warp.block.rank}) {
+        Block& target = warp.block.ownerOf((rank + 1) << Block::kRankShift);
+        Mbarrier& barrier = target.mbarrier(warp.sharedAddress(barrierAddress, lane, 8));
+        target.shared.startWrite(box.span.address, data.data(), box.span.size, warp.access(lane), warp.history);
+        barrier.copies.emplace_back([&target, &barrier, span = box.span] {
+          target.shared.finishWrite(span.address, span.size, barrier.access(span.line));
+          barrier.update(0, -int64_t{span.size});
+        });
+      }
     }
     warp.block.noteProgress();
   };
@@ -226,7 +231,11 @@ Action bulkCopy(Decoder& d) {
   if (tensor) operands.coordinates = d.sources(d.operand(globalIndex).items.at(1));
   if (!tensor) operands.size = d.source(2);
   if (operands.coordinates.size() != rank) fail("expected %zu coordinates", rank);
-  if (loads) return bulkLoad(operands, d.address(tensor ? 2 : 3, Space::Shared));
+  const size_t barrierIndex = tensor ? 2 : 3;
+  if (loads) {
+    const Slot targets = d.take("multicast::cluster") ? d.source(barrierIndex + 1) : d.constant(0);
+    return bulkLoad(operands, d.address(barrierIndex, Space::Shared), targets);
+  }
   return bulkStore(operands, tensor && d.take("reduce") ? takeCombine(d) : Combine::Exchange);
 }
 

@@ -51,13 +51,13 @@ Action withCarry(Decoder& d, bool carriesOut) {
 Action continueCarry(Decoder& d) { return withCarry(d, d.take("cc")); }
 
 template <auto Compute>
-Action unary(Decoder& d) {
+Action unaryOnIntegers(Decoder& d) {
   const Type type = d.takeType();
   return lanewise([=](Word a) -> Word { return Compute(extend(a, type), type); }, d.target(0), d.source(1));
 }
 
 template <auto Compute>
-Action binary(Decoder& d) {
+Action binaryOnIntegers(Decoder& d) {
   if (d.take("cc")) return withCarry(d, true);
   const Type type = d.takeType();
   const bool saturates = d.take("sat");
@@ -253,22 +253,22 @@ Action setPredicate(Decoder& d) {
 
 DecoderTable integerInstructions() {
   return {
-      {"add", binary<[](Word a, Word b, Type) { return a + b; }>},
-      {"sub", binary<[](Word a, Word b, Type) { return a - b; }>},
-      {"and", binary<[](Word a, Word b, Type) { return a & b; }>},
-      {"or", binary<[](Word a, Word b, Type) { return a | b; }>},
-      {"xor", binary<[](Word a, Word b, Type) { return a ^ b; }>},
-      {"min", binary<[](Word a, Word b, Type type) { return isLess(a, b, type) ? a : b; }>},
-      {"max", binary<[](Word a, Word b, Type type) { return isLess(a, b, type) ? b : a; }>},
-      {"div", binary<divide>},
-      {"rem", binary<[](Word a, Word b, Type type) { return a - (divide(a, b, type) * b); }>},
-      {"neg", unary<[](Word a, Type) { return -a; }>},
-      {"not", unary<[](Word a, Type) { return ~a; }>},
-      {"cnot", unary<[](Word a, Type) { return a == 0; }>},
-      {"abs", unary<[](Word a, Type type) { return isLess(a, 0, type) ? -a : a; }>},
-      {"popc", unary<[](Word a, Type) { return std::popcount(a); }>},
-      {"clz", unary<[](Word a, Type type) { return type.bits - std::bit_width(a); }>},
-      {"brev", unary<reverseBits>},
+      {"add", binaryOnIntegers<[](Word a, Word b, Type) { return a + b; }>},
+      {"sub", binaryOnIntegers<[](Word a, Word b, Type) { return a - b; }>},
+      {"and", binaryOnIntegers<[](Word a, Word b, Type) { return a & b; }>},
+      {"or", binaryOnIntegers<[](Word a, Word b, Type) { return a | b; }>},
+      {"xor", binaryOnIntegers<[](Word a, Word b, Type) { return a ^ b; }>},
+      {"min", binaryOnIntegers<[](Word a, Word b, Type type) { return isLess(a, b, type) ? a : b; }>},
+      {"max", binaryOnIntegers<[](Word a, Word b, Type type) { return isLess(a, b, type) ? b : a; }>},
+      {"div", binaryOnIntegers<divide>},
+      {"rem", binaryOnIntegers<[](Word a, Word b, Type type) { return a - (divide(a, b, type) * b); }>},
+      {"neg", unaryOnIntegers<[](Word a, Type) { return -a; }>},
+      {"not", unaryOnIntegers<[](Word a, Type) { return ~a; }>},
+      {"cnot", unaryOnIntegers<[](Word a, Type) { return a == 0; }>},
+      {"abs", unaryOnIntegers<[](Word a, Type type) { return isLess(a, 0, type) ? -a : a; }>},
+      {"popc", unaryOnIntegers<[](Word a, Type) { return std::popcount(a); }>},
+      {"clz", unaryOnIntegers<[](Word a, Type type) { return type.bits - std::bit_width(a); }>},
+      {"brev", unaryOnIntegers<reverseBits>},
       {"bfind", findLeadingBit},
       {"mul", multiply},
       {"mad", multiply},
