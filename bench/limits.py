@@ -4,6 +4,7 @@ python limits.py build/release/bin/despina
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -45,11 +46,11 @@ PAST_A_LIMIT = {
     "tile on a GPU": ("tl.store(Y + tl.arange(0, 2**20), 0)", "sm_90", "too large for 4 warps"),
     "integer size": ("big: tl.constexpr = 9**9**9", "cpu", "250 bits"),
     "string size": ("'a' * 10**11", "cpu", "limit of 65536"),
-    "CPU code": (unrolled(3000, "tl.store(Y + j * n + i, x, i < n)"), "cpu", "200000 instructions"),
+    "CPU code": (unrolled(3000, "tl.store(Y + j * n + i, x, i < n)"), "cpu", "100000 instructions"),
     "GPU code": (
         "y = tl.load(X + tl.arange(0, 2**17))\n" + unrolled(1000, "y = y * y + j") + "\nx += tl.sum(y)",
         "sm_90",
-        "500000 instructions",
+        "300000 instructions",
     ),
 }
 
@@ -79,6 +80,7 @@ def compile_body(program: str | Path, body: str, target: str) -> Outcome:
         form = "c" if target == "cpu" else "ptx"
         command = [program, "compile", path, "-s", "*fp32:16, *fp32:16, i32", "-t", target, "-e", form]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            resource.prlimit(process.pid, resource.RLIMIT_CPU, (60, 60))
             message = process.stderr.read()
             _, status, usage = os.wait4(process.pid, 0)
     return Outcome(os.waitstatus_to_exitcode(status), message, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10)

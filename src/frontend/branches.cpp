@@ -19,7 +19,7 @@ class Interpreter::Fork {
         outer_(emit_.builder.block),
         firstInner_(emit_.fn().valueCount()),
         states_{in_.state(), in_.state()} {
-    in_.step(std::ssize(in_.state().variables));
+    in_.step(2 * std::ssize(in_.state().variables));
     if (emit_.elementwise) return;
     blocks_ = {emit_.fn().addBlock(), emit_.fn().addBlock()};
     op_ = emit_.builder.create(ir::OpKind::If, {condition_.id}, {}, {}, {blocks_[0], blocks_[1]});

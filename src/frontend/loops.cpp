@@ -138,7 +138,7 @@ class Interpreter::Loop {
   ir::BlockId enterBlock() {
     const ir::BlockId block = emit_.builder.block = fn_.addBlock();
     if (counting_) fn_.addArgument(block, lower(counting_->count.type));
-    in_.step(std::ssize(entry_.variables));
+    in_.step(2 * std::ssize(entry_.variables));
     in_.state() = entry_;
     for (auto& [name, value] : in_.state().variables) {
       if (!isAssigned(name)) continue;

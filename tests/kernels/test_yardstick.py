@@ -20,6 +20,14 @@ kernels = load_kernels("despina", BENCH / "kernels.py")
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
 
+@pytest.fixture(autouse=True)
+def _checked_on_the_evaluator(device, monkeypatch):
+    """So that a false alarm fails a test."""
+    if device.name == "eval":
+        monkeypatch.setenv("DESPINA_CHECK", "1")
+        monkeypatch.setitem(globals(), "kernels", load_kernels("despina", BENCH / "kernels.py"))
+
+
 def whole_numbers(*shape, dtype, device):
     """Small enough that products and their sums are exact, whatever the order and the precision."""
     return torch.randint(-3, 4, shape, device=device).to(dtype)

@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 import torch
+from test_docs import blocks_of, is_part_of
 
 import despina
 import despina.language as tl
@@ -235,6 +236,16 @@ def test_the_page_in_a_browser(project, page):
         tuple(pixel) for pixel in (imread(project.folder / "page.png")[::4, ::4, :3] * 255).round().reshape(-1, 3)
     }
     assert {(124, 173, 222), (222, 124, 144)} <= colours  # those of programs 0 and 1
+
+
+def test_the_manual_shows_what_is_said(project, checkout):
+    blocks = blocks_of(checkout / "docs/debugging.md")
+    kernels = [block.text for block in blocks if "def add_bias" in block.text]
+    excerpts = [block.text for block in blocks if block.language == "console" and "load from" in block.text]
+    for kernel, excerpt in zip(kernels, excerpts, strict=True):
+        script = project.write("script.py", "import numpy as np, triton, triton.language as tl\n" + kernel)
+        text = project.despina("--explain", "-", script).stdout
+        assert all(is_part_of(line, text) for line in excerpt.splitlines()), text
 
 
 def test_explain_never_overwrites_the_script(project):

@@ -114,7 +114,7 @@ void Code::finish(std::string_view name, bool isExported) {
 }
 
 Reg Code::emit(Kind kind, int lanes, std::string_view instruction) {
-  constexpr int kMostInstructions = 200'000;  // beyond which LLVM would take many minutes
+  constexpr int kMostInstructions = 100'000;  // beyond which LLVM may take minutes
   if (nextName_ > kMostInstructions) {
     throw Error("length-limit", format("the kernel is past the limit of {} instructions for a CPU; `tl.static_range` "
                                        "and calls are unrolled, but `range` is not",

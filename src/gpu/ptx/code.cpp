@@ -41,7 +41,7 @@ std::string_view toString(Kind kind) {
 }
 
 Operand Code::fresh(Kind kind) {
-  constexpr size_t kMostInstructions = 500'000;  // beyond which the assembler would take many minutes
+  constexpr size_t kMostInstructions = 300'000;  // beyond which the assembler would take many minutes
   if (registers_.size() > kMostInstructions) {
     throw Error("out-of-resources", format("the kernel is past the limit of {} instructions a thread; use smaller "
                                            "tiles, more warps, or less unrolling",
