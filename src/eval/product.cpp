@@ -59,7 +59,8 @@ DESPINA_WIDE_VECTORS void addInBlocks(const Matrices<double> m) {
 
 void addProduct(const Matrices<double>& matrices) {
   const bool fitsBlocks = matrices.rows % kHeight == 0 && matrices.columns % kWidth == 0;
-  fitsBlocks&& hasWideVectors() ? addInBlocks(matrices) : matrices.addPlainly();
+  if (fitsBlocks && hasWideVectors()) return addInBlocks(matrices);
+  matrices.addPlainly();
 }
 
 void addProduct(const Matrices<uint64_t>& matrices) { matrices.addPlainly(); }

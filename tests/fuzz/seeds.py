@@ -15,7 +15,7 @@ def sources(*patterns: str) -> list[str]:
 
 def definitions() -> Iterator[str]:
     for text in sources("bench/**/*.py", "src/**/*.py", "tests/**/*.py", "tests/**/*.test", "python/**/*.py"):
-        for node in ast.walk(ast.parse(text)):
+        for node in ast.walk(ast.parse(text.partition("\n# ---- expected")[0])):
             if isinstance(node, ast.FunctionDef | ast.ClassDef):
                 yield ast.unparse(node)
 
