@@ -86,6 +86,15 @@ TEST_F(KernelTest, MistakesAreErrors) {
   EXPECT_THAT([&] { Kernel::fromFile("/no/such/file.py"); }, refuses("/no/such/file.py"));
 }
 
+TEST_F(KernelTest, ChecksAndExplains) {
+  EXPECT_THAT([&] { scale.launch({1}, {x, out, 4}, {.compile = {.checks = true}}); },
+              ThrowsMessage<Error>(HasSubstr("out of bounds: lane (3) of program (0, 0, 0) reads X[3]")));
+  Report report;
+  scale.launch({1}, {x, out, 3}, {.report = &report});
+  EXPECT_THAT(out, ElementsAre(0.5, 2.5, 4.5, 9));
+  EXPECT_THAT(report.text(), HasSubstr("25% of the lanes are masked off"));
+}
+
 TEST_F(KernelTest, EightThreadsShareOneAutotuner) {
   const Autotuner tuned(scale, {{{{"BLOCK", 128}}}, {{{"BLOCK", 4}}}, {{{"BLOCK", 16}}}}, {"n"});
   const std::vector<float> ones(64, 1);
