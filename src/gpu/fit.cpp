@@ -14,6 +14,8 @@ namespace {
 constexpr int kMostBlocks = 3;
 /// The hardware keeps this much shared memory for each block.
 constexpr int kReservedBytes = 1024;
+/// For one multiprocessor: enough to cover the latency of L2 while the tensor cores run at full speed.
+constexpr int kBytesInFlight = 144 * 1024;
 constexpr int kLeastStoreBytesPerWarp = 2048;
 constexpr int kMostStoreBytes = 64 * 1024;
 
@@ -37,7 +39,7 @@ class Fitter {
   Program run() {
     const Plan& wished = candidate(wishes_.stages).plan;
     for (int blocks = kMostBlocks; blocks > 1 && wished.hasProducer(); --blocks) {
-      if (std::optional<Program> program = attempt(wishes_.stages, blocks)) return *std::move(program);
+      if (std::optional<Program> program = attemptDeeply(wishes_.stages, blocks)) return *std::move(program);
     }
     // A lone warpgroup leaves the tensor cores idle whenever it does anything else, so a second is worth a stage.
     const int leastStages = kernel_.dots.size() > 1 ? 2 : 3;
@@ -45,7 +47,7 @@ class Fitter {
       if (std::optional<Program> program = attempt(wishes_.stages - 1, 2)) return *std::move(program);
     }
     for (int stages = wishes_.stages;; --stages) {
-      if (std::optional<Program> program = attempt(stages, 1)) return *std::move(program);
+      if (std::optional<Program> program = attemptDeeply(stages, 1)) return *std::move(program);
       if (candidate(stages).plan.rings.empty()) break;
     }
     throw Error(describeShortage());
@@ -76,6 +78,18 @@ class Fitter {
     diagnostic.notes.push_back(
         {format("use smaller tiles: this one, {}, takes {} bytes", toString(fn.type(largest)), bytesOf(largest))});
     return diagnostic;
+  }
+
+  /// Small tiles need more stages than their authors ask for, to have enough bytes on their way.
+  std::optional<Program> attemptDeeply(int stages, int blocks) {
+    const Plan& plan = candidate(stages).plan;
+    int stageBytes = 0;
+    for (const Ring& ring : plan.rings) stageBytes += ring.slots > 1 ? ring.slotBytes : 0;
+    if (plan.hasProducer() && stages == wishes_.stages && stageBytes > 0) {
+      const int enough = std::min((kBytesInFlight - 1) / (stageBytes * blocks) + 1, kMostStages);
+      if (std::optional<Program> program = enough > stages ? attempt(enough, blocks) : std::nullopt) return program;
+    }
+    return attempt(stages, blocks);
   }
 
   /// Depth in the rings is worth more than room for results, so those get what is left.

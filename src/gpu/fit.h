@@ -5,6 +5,8 @@
 
 namespace despina::gpu {
 
+inline constexpr int kMostStages = 8;
+
 /// Plans and lowers a prepared kernel, lowering the wishes as far as it takes to fit in shared memory.
 ///
 /// A kernel with a producer is made to leave room for more blocks on its multiprocessor, if that costs little: one

@@ -5,6 +5,7 @@
 
 #include "gpu/fit.h"
 #include "gpu/prepare/legalize.h"
+#include "gpu/prepare/masks.h"
 #include "gpu/prepare/overlap_dots.h"
 #include "gpu/prepare/pad.h"
 #include "gpu/prepare/programs.h"
@@ -20,7 +21,6 @@ using namespace ir;
 namespace {
 
 constexpr int kMostWarps = 32;
-constexpr int kMostStages = 8;
 
 void tidy(Function& fn) {
   passes::simplify(fn);
@@ -62,6 +62,7 @@ bool prepare(Function& fn, const Wishes& wishes) {
     mayReorderPrograms = !kernel.programsInteract() && !prints(fn);
     warps = plan.warps;
   }
+  skipIdleMasks(fn);
   const bool isPersistent = mayReorderPrograms && schedulePrograms(fn);
   overlapDots(fn, wishes.architecture, warps);
   tidy(fn);

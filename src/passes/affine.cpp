@@ -93,6 +93,35 @@ const Affine& AffineReader::read(const Placed& placed) {
   return known_[placed] = result && !isTooLarge(*result) ? *std::move(result) : opaque(placed);
 }
 
+/// A multiple promised along a contiguous axis speaks of where each row starts. That goes onto the scalars.
+Affine AffineReader::hinted(Affine value, const Op& hint, const Placed& placed) {
+  constexpr int64_t kLargestUseful = 16;
+  const auto promised = [&](ValueId scalar, int64_t multiple) {
+    return out_.emit(OpKind::Hint, {scalar}, fn_.type(scalar), {.multiple = {static_cast<int>(multiple)}});
+  };
+  for (size_t i = 0; i < hint.attributes.multiple.size(); ++i) {
+    const int64_t given = hint.attributes.multiple[i];
+    const int64_t multiple = std::min(given & -given, kLargestUseful);
+    const int64_t unit = value.strides[placed.axes[i]].constant().value_or(0);
+    const Op* step = fn_.definer(hint.operands[0], OpKind::Offset);
+    if (unit != (!value.root ? 1 : step ? step->attributes.scale : -1) || multiple <= unit) continue;
+
+    if (value.root && std::min(integers_.divisor(value.root->value), integers_.divisor(value.uniform)) < multiple) {
+      const ValueId start = out_.offset(value.root->value, materialize(out_, std::exchange(value.uniform, 0)), 1);
+      value.root->value = promised(start, multiple);
+    } else if (!value.root && integers_.divisor(value.uniform) < multiple) {
+      value.uniform = Polynomial::symbol(promised(materialize(out_, value.uniform), multiple));
+    }
+    for (size_t axis = 0; axis < value.strides.size(); ++axis) {
+      const std::optional<Polynomial> elements = value.strides[axis].dividedBy(unit);
+      if (axis == placed.axes[i] || !elements || elements->constant()) continue;
+      if (integers_.divisor(value.strides[axis]) >= multiple) continue;
+      value.strides[axis] = Polynomial::symbol(promised(materialize(out_, *elements), multiple / unit)) * unit;
+    }
+  }
+  return value;
+}
+
 std::optional<Affine> AffineReader::readOp(const Op& op, const Placed& placed) {
   const auto at = [&](int i) { return Placed{op.operands[i], placed.axes}; };
   switch (op.kind) {
@@ -109,7 +138,9 @@ std::optional<Affine> AffineReader::readOp(const Op& op, const Placed& placed) {
     case OpKind::Hint: {
       // Where we see no structure ourselves, the hint is all there is to go on.
       const Affine& inner = read(at(0));
-      return inner.residuals.empty() && (!inner.root || inner.root->axes.empty()) ? std::optional(inner) : std::nullopt;
+      return inner.residuals.empty() && (!inner.root || inner.root->axes.empty())
+                 ? std::optional(hinted(inner, op, placed))
+                 : std::nullopt;
     }
     case OpKind::Add: return sum(read(at(0)), read(at(1)));
     case OpKind::Sub: return sum(read(at(0)), scaled(read(at(1)), -1));

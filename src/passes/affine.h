@@ -78,6 +78,7 @@ class AffineReader {
   /// For narrow types, the result is right in as many low bits as the type has.
   const Affine& read(const Placed& placed);
   std::optional<Affine> readOp(const ir::Op& op, const Placed& placed);
+  Affine hinted(Affine value, const ir::Op& hint, const Placed& placed);
   std::optional<Affine> readReshape(const ir::Op& op, const Placed& placed);
   std::optional<Affine> readFold(const ir::Op& op, const Placed& placed);
   /// The value itself, not just its low bits.

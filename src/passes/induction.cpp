@@ -53,6 +53,10 @@ class Expander {
     std::vector<Step> steps;
     while (next != current) {
       const Op* op = fn_.definer(next);
+      if (op && op->kind == OpKind::Hint) {
+        next = op->operands[0];
+        continue;
+      }
       if (!op || (op->kind != OpKind::Add && op->kind != OpKind::Sub && op->kind != OpKind::Offset))
         return std::nullopt;
       const int carried = op->kind == OpKind::Add && structure_.isWithin(op->operands[1], loop) ? 1 : 0;

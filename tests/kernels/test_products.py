@@ -28,7 +28,7 @@ f16 = torch.float16
         ("add_product", (144, 272, 200), {}),
         ("routed_matmul", (2, 70, 144, 208), {}),
         ("grouped_attention", (1, 2, 250, 128, False), {}),
-        ("grouped_attention", (2, 2, 201, 64, True), {}),
+        ("grouped_attention", (1, 2, 401, 64, True), {}),
         ("packed_attention", ([260, 17, 128], 1, 128), {}),
     ],
 )

@@ -80,7 +80,8 @@ MEET = "barrier.cluster.arrive; barrier.cluster.wait;"
 LEADER = ".reg .pred %leads; mov.u32 %r1, %cluster_ctarank; setp.eq.and.u32 %leads, %r1, 0, %first;"
 SECOND_SKIPS = "setp.eq.u32 %first, %r1, 1; @%first bra end;"
 MULTICAST = BULK_LOAD.replace("%first", "%leads").replace("bytes", "bytes.multicast::cluster").replace(";", ", 3;")
-SIGNAL = "mov.u32 %r2, pool; mapa.shared::cluster.u32 %r2, %r2, 1; @%leads mbarrier.arrive.shared::cluster.b64 _, [%r2+2048];"
+SIGNAL = "mov.u32 %r2, pool; mapa.shared::cluster.u32 %r2, %r2, 1;"
+SIGNAL += "@%leads mbarrier.arrive.shared::cluster.b64 _, [%r2+2048];"
 
 
 @pytest.mark.parametrize(

@@ -150,8 +150,10 @@ class AtomicLowering {
             Operand next = combine(result, value, expected);
             next = isByte ? code_.compute(kind, "bfi.b32", {next, word, shift, imm(8)})
                           : bitcast(code_, dtype_, wordType, next);
-            const Operand seen = code_.fresh(kind);
-            code_.emit("atom.relaxed.{}.global.cas.{} {}, [{}], {}, {}", scope(), toString(kind), seen, aligned, word,
+            // A maximum soon stops changing, and then nobody need contend for it.
+            const Operand seen = code_.variable(word);
+            code_.emit("{}atom.relaxed.{}.global.cas.{} {}, [{}], {}, {}",
+                       code_.guard(code_.invert(code_.equal(next, word))), scope(), toString(kind), seen, aligned, word,
                        next);
             const Operand failed = code_.invert(code_.equal(seen, word));
             code_.assign(word, seen);

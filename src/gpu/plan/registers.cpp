@@ -30,10 +30,11 @@ class Pressure {
   int peak() const {
     std::vector<int> changes(clock_ + 1);
     const auto hold = [&](ValueId value, int from) {
-      if (fn_.type(value).isScalar() || layouts_.isOnDemand[value]) return;
+      if (fn_.type(value).isScalar() || isFleeting(value)) return;
       const int registers = layouts_.of(value).registerCount() * bitWidth(fn_.dtype(value)) / 32;
       changes[from] += registers;
-      changes[std::max(from, lastUse(value, value))] -= registers;
+      std::set<ValueId> seen;
+      changes[std::max(from, lastUse(value, value, seen))] -= registers;
     };
     fn_.walk(Function::body(), [&](OpId id) {
       for (const ValueId result : fn_.op(id).results) hold(result, ends_[id]);
@@ -54,13 +55,26 @@ class Pressure {
     }
   }
 
-  /// Of the registers of `held`, by way of `value`, which is `held` or a view of it.
-  int lastUse(ValueId held, ValueId value) const {
+  /// Whether each element can be used up as soon as it is made, so that the tile as a whole takes no registers.
+  bool isFleeting(ValueId value) const {
+    if (layouts_.isOnDemand[value]) return true;
+    const std::vector<analysis::Use>& uses = kernel_.structure.uses(value);
+    const Op* op = fn_.definer(value);
+    return op && isElementwise(op->kind) && std::all_of(uses.begin(), uses.end(), [&](analysis::Use use) {
+             const OpKind kind = fn_.op(use.op).kind;
+             return (isElementwise(kind) || kind == OpKind::Store) &&
+                    kernel_.structure.blockOf(use.op) == kernel_.structure.blockOf(value);
+           });
+  }
+
+  /// Of the registers of `held`, by way of `value`, which is `held` or a fleeting tile made from it.
+  int lastUse(ValueId held, ValueId value, std::set<ValueId>& seen) const {
     int last = 0;
+    if (!seen.insert(value).second) return last;
     for (const analysis::Use use : kernel_.structure.uses(value)) {
       const Op& user = fn_.op(use.op);
-      if (user.results.size() == 1 && layouts_.isOnDemand[user.result()]) {
-        last = std::max(last, lastUse(held, user.result()));
+      if (user.results.size() == 1 && !fn_.type(user.result()).isScalar() && isFleeting(user.result())) {
+        last = std::max(last, lastUse(held, user.result(), seen));
         continue;
       }
       if (user.kind == OpKind::Dot && use.operand < 2) {
