@@ -145,10 +145,12 @@ class Tracer final : public BoundedEvaluator {
                            });
     const Axis down = take([&](const Axis& axis) { return axis.isRegular() && !mayJoinUp; });
     axes.push_back(take([](const Axis& axis) { return axis.stride == 1; }));  // innermost, so that neighbours join up
+    const auto stepped =
+        std::find_if(axes.rbegin(), axes.rend(), [](const Axis& axis) { return axis.size > 1 && axis.stride > 1; });
     const Patch blank{.program = number_,
                       .elementBytes = byteSize(fn_.dtype(op.operands[2])),
                       .writes = op.kind != OpKind::Load,
-                      .pitch = down.stride,
+                      .pitch = down.size == 1 && stepped != axes.rend() ? stepped->stride : down.stride,
                       .rows = down.size,
                       .columns = across.size,
                       .liveRows = down.live,

@@ -20,7 +20,7 @@ struct Patch {
   int parameter = 0;
   int elementBytes = 0;
   bool writes = false;
-  /// In elements: from the argument to the first, and from one row to the next.
+  /// In elements: from the argument to the first, and from one row to the next, even if that is in another patch.
   int64_t start = 0;
   int64_t pitch = 0;
   int64_t rows = 1;

@@ -19,7 +19,7 @@ int64_t guessPitch(std::span<const Patch> patches) {
   const auto tallest = std::max_element(patches.begin(), patches.end(), [](const Patch& a, const Patch& b) {
     return (a.pitch != 0 ? a.rows : 0) < (b.pitch != 0 ? b.rows : 0);
   });
-  if (tallest->rows > 1 && tallest->pitch != 0) return std::abs(tallest->pitch);
+  if (tallest->pitch != 0) return std::abs(tallest->pitch);
   std::set<int64_t> starts;
   int64_t end = 1;
   for (size_t i = 0; i < patches.size(); ++i) {

@@ -1,5 +1,6 @@
 """`despina explain`, and `python -m despina --explain`."""
 
+import contextlib
 import re
 import shutil
 import textwrap
@@ -150,16 +151,34 @@ def add_rows(X, Rows, Out, rows, columns):
     tl.store(target, tl.load(target, live) + tl.load(X + source, live), live)
 
 
+@contextlib.contextmanager
+def explaining():
+    _native.swap_report(report := _native.new_report())
+    try:
+        yield report
+    finally:
+        _native.swap_report(None)
+
+
+@despina.jit
+def fill_triangle(Out, n):
+    i, j = tl.program_id(0) * 2 + tl.arange(0, 2)[:, None], tl.arange(0, 4)
+    tl.store(Out + i * n + j, 1, j <= i)
+
+
+def test_the_picture_of_a_mask_that_is_no_rectangle():
+    with explaining() as report:
+        fill_triangle[(2,)](torch.zeros(4, 5), 5)
+    assert report.text().decode().split()[-4:] == ["0---.", "00--.", "111-.", "1111."]
+
+
 @pytest.mark.devices("cpu", "sim90", "cuda")
 def test_a_real_launch_is_timed_and_pictured(device):
     x, out = torch.ones(6, 5, device=device), torch.zeros(6, 5, device=device)
     rows = torch.tensor([0, 0, 0, 0, 2, 2], device=device)
-    _native.swap_report(report := _native.new_report())
-    try:
+    with explaining() as report:
         for _ in range(3):
             add_rows[(2,)](x, rows, out, 6, 5)
-    finally:
-        _native.swap_report(None)
     assert (out == 3).all()
     text = report.text().decode()
     assert re.search(r"grid \(2, 1, 1\): [\d.]+ [µm]?s, the fastest of 3 launches", text)
