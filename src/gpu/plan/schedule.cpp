@@ -248,6 +248,13 @@ class BlockScheduler {
     return isElementwise(op->kind) && followsProduct(op->operands[along]);
   }
 
+  /// Whether the operation makes the next iteration's operand, which goes into the registers that the product reads.
+  bool replacesOperand(const Op& op, const Product& product) const {
+    const DotPlan::Side& left = plan_.dots.at(product.dot).left;
+    const Values sources = kernel_.structure.sources(left.value);
+    return left.buffer < 0 && std::ranges::find_first_of(op.results, sources) != op.results.end();
+  }
+
   void scheduleOp(OpId id) {
     const Op& op = fn_.op(id);
     if (isWgmma(id)) return scheduleProduct(id);
@@ -256,6 +263,7 @@ class BlockScheduler {
     if (info(op.kind).family == Family::Statement || op.kind == OpKind::InlineAsm)
       await([](const Product&) { return true; });
     for (const ValueId operand : op.operands) awaitValue(operand);
+    await([&](const Product& product) { return replacesOperand(op, product); });
     if (op.results.empty() || !context_.layouts.isOnDemand[op.result()]) steps_.push_back({Do::Run, id});
   }
 

@@ -1,14 +1,8 @@
 // Each file in diagnostics/ holds kernels that are wrong, and after a rule what the compiler says about each.
-// To accept a change in the messages, run this program with REFRESH=1 and read the diff.
 
-#include <gtest/gtest.h>
-
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
 #include <regex>
-#include <sstream>
 
+#include "../expectations.h"
 #include "frontend/file_host.h"
 #include "frontend/frontend.h"
 #include "support/format.h"
@@ -17,14 +11,6 @@ namespace despina::frontend {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kRule = "\n# ---- expected ----\n";
-
-std::string contentsOf(const fs::path& path) {
-  std::stringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
 
 /// A parameter's name says what it gets: X a pointer, Const a read-only one, n an int32, and SIZE the constant 16.
 std::vector<Constant> argumentsFor(const std::shared_ptr<const Host>& kernel) {
@@ -54,16 +40,8 @@ std::string diagnose(const SourceFile& source) {
 fs::path folder() { return fs::path(DESPINA_TESTS_DIR) / "unit/frontend/diagnostics"; }
 
 TEST(Diagnostics, HaveTheExpectedText) {
-  for (const fs::path& path : fs::directory_iterator(folder())) {
-    const std::string before = contentsOf(path);
-    const std::string source = before.substr(0, before.find(kRule));
-    const std::string after = source + std::string(kRule) + diagnose({path.stem().string() + ".py", source});
-    if (std::getenv("REFRESH") != nullptr) {
-      std::ofstream(path) << after;
-    } else {
-      EXPECT_EQ(before, after) << path;
-    }
-  }
+  checkExpectations(
+      folder(), [](const std::string& name, const std::string& source) { return diagnose({name + ".py", source}); });
 }
 
 TEST(Diagnostics, AreAllTested) {
