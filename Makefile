@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 PRESET ?= dev
 # So that two build folders share what ccache holds.
 export CCACHE_BASEDIR := $(CURDIR)
-CXX_FILES = $(shell find include src python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
+CXX_FILES = $(shell find include src python tests examples bench -name '*.cpp' -o -name '*.h' -o -name '*.c')
 HAS_GPU = $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 
 .PHONY: run test lint format wheel clean
