@@ -70,7 +70,7 @@ Action binaryOnIntegers(Decoder& d) {
   return lanewise(compute, d.target(0), d.source(1), d.source(2));
 }
 
-Word divide(Word a, Word b, Type type) {
+Word quotientOf(Word a, Word b, Type type) {
   if (b == 0) return ~Word{0};
   if (!type.isSigned()) return a / b;
   return b == ~Word{0} ? -a : static_cast<Word>(static_cast<int64_t>(a) / static_cast<int64_t>(b));
@@ -260,8 +260,8 @@ DecoderTable integerInstructions() {
       {"xor", binaryOnIntegers<[](Word a, Word b, Type) { return a ^ b; }>},
       {"min", binaryOnIntegers<[](Word a, Word b, Type type) { return isLess(a, b, type) ? a : b; }>},
       {"max", binaryOnIntegers<[](Word a, Word b, Type type) { return isLess(a, b, type) ? b : a; }>},
-      {"div", binaryOnIntegers<divide>},
-      {"rem", binaryOnIntegers<[](Word a, Word b, Type type) { return a - (divide(a, b, type) * b); }>},
+      {"div", binaryOnIntegers<quotientOf>},
+      {"rem", binaryOnIntegers<[](Word a, Word b, Type type) { return a - (quotientOf(a, b, type) * b); }>},
       {"neg", unaryOnIntegers<[](Word a, Type) { return -a; }>},
       {"not", unaryOnIntegers<[](Word a, Type) { return ~a; }>},
       {"cnot", unaryOnIntegers<[](Word a, Type) { return a == 0; }>},
