@@ -33,7 +33,7 @@ lint:
 	$(PYTHON_IN_VENV) -m mypy
 	cmake --preset unity --log-level=WARNING
 	cmake --build build/unity --target despina_prelude
-	run-clang-tidy-19 -quiet -j $(JOBS) -p build/unity "^$(CURDIR)/(src|python|tests|examples|build/unity/.*/Unity)/"
+	run-clang-tidy-19 -quiet -j $(JOBS) -p build/unity "^$(CURDIR)/(src|python|tests|examples|build/unity/(?!.*nanobind).*/Unity)/"
 
 format:
 	@tools/setup.sh lint

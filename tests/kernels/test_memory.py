@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from snippets import integers
@@ -107,3 +109,19 @@ def test_spin_lock(device):
     lock, total = torch.zeros(1, dtype=torch.int32, device=device), torch.zeros(32, device=device)
     add_under_lock[(20,)](lock, total)
     assert total.tolist() == [190] * 32
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("name", "expected"), [("max", torch.fmax), ("min", torch.fmin)])
+def test_atomic_extremes_of_floats(device, dtype, name, expected):
+    @despina.jit
+    def meet(X, Y, Old, NAME: tl.constexpr):
+        i = tl.arange(0, 64)
+        y = tl.load(Y + i)
+        tl.store(Old + i, tl.atomic_max(X + i, y) if NAME == "max" else tl.atomic_min(X + i, y))
+
+    values = torch.tensor([-math.inf, -2, -1, 0, 3, math.inf, math.nan, -math.nan], dtype=dtype, device=device)
+    before, y = values.repeat(8), values.repeat_interleave(8)
+    x, old = before.clone(), torch.empty_like(y)
+    meet[(1,)](x, y, old, name)
+    torch.testing.assert_close((x, old), (expected(before, y), before), rtol=0, atol=0, equal_nan=True)

@@ -139,6 +139,17 @@ void SharedMemory::startWrite(uint32_t address, const void* data, uint32_t size,
   std::memcpy(target, data, size);
 }
 
+void SharedMemory::checkReadsAreFenced(uint32_t address, uint32_t size, const History& history) const {
+  for (uint32_t at = address; at < std::min<size_t>(address + size, data_.size()); ++at) {
+    for (uint64_t readers = shadows_[at].readers; readers != 0; readers &= readers - 1) {
+      const Access& read = reads_[std::countr_zero(readers)][at];
+      if (read.needsProxyFence && read.epoch > history.fenced[read.agent]) {
+        race(at, "no fence.proxy.async lies between a load and this bulk copy", read.line);
+      }
+    }
+  }
+}
+
 void SharedMemory::finishWrite(uint32_t address, uint32_t size, const Access& who) {
   for (uint32_t at = address; at < address + size; ++at) {
     --shadows_[at].asyncWrites;

@@ -57,6 +57,8 @@ class SharedMemory {
   void startRead(uint32_t address, uint32_t size, const Access& who, const History& history);
   void finishRead(uint32_t address, uint32_t size, const Access& who);
   void startWrite(uint32_t address, const void* data, uint32_t size, const Access& who, const History& history);
+  /// For a write by the copy engine, which a barrier alone does not order after the threads' reads.
+  void checkReadsAreFenced(uint32_t address, uint32_t size, const History& history) const;
   void finishWrite(uint32_t address, uint32_t size, const Access& who);
 
  private:

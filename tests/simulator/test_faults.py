@@ -62,6 +62,7 @@ def run(body, blocks=1):
         (WGMMA, WAIT, "add.f32 %f0, %f0, %f1;", "accumulator of a wgmma in flight"),
         (WGMMA, WAIT, STORE, "asynchronous read has not been waited for"),
         (INIT + EXPECT + BULK_LOAD, POLL, LOAD_OTHER, "race"),
+        (INIT + LOAD_OWN, "fence.proxy.async;", "bar.sync 0;" + EXPECT + BULK_LOAD + POLL, "between a load and this"),
         (INIT, EXPECT, BULK_LOAD + POLL, "deadlock"),
         (BULK_STORE, "cp.async.bulk.wait_group.read 0;", "", "exits while a bulk store"),
         ("", "@%first", "ld.global.b32 %r0, [%mine+16];", "at offset 2048 of an allocation of 2048 bytes"),
@@ -87,7 +88,7 @@ SIGNAL += "@%leads mbarrier.arrive.shared::cluster.b64 _, [%r2+2048];"
 @pytest.mark.parametrize(
     ("before", "needed", "after", "message"),
     [
-        (INIT + MEET + EXPECT + LOAD_OWN, MEET, MULTICAST + POLL, "race"),
+        (INIT + MEET + EXPECT + LOAD_OWN + "fence.proxy.async;", MEET, MULTICAST + POLL, "race"),
         (INIT, MEET, SIGNAL + MEET, "race"),
         (INIT + MEET + SECOND_SKIPS + "bar.sync 0;" * 4 + SIGNAL + "end:", MEET, "", "has exited"),
     ],

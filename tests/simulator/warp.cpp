@@ -214,6 +214,7 @@ const std::byte* Warp::read(Location location, uint32_t size, int lane, bool ato
   if (location.space != Space::Shared) return unsharedBytes(location, size, lane);
   Access who = access(lane);
   who.atomic = atomic;
+  who.needsProxyFence = true;
   return block.shared.read(location.address, size, who, history);
 }
 

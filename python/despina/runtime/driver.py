@@ -25,9 +25,7 @@ def default_device() -> int:
 
 def current_stream(gpu: int) -> int:
     torch = sys.modules.get("torch")
-    if not torch or gpu == CPU or not torch.cuda.is_available() or gpu >= torch.cuda.device_count():
-        return 0
-    return int(torch.cuda.current_stream(gpu).cuda_stream)
+    return int(torch.cuda.current_stream(gpu).cuda_stream) if torch and gpu != CPU and torch.cuda.is_available() else 0
 
 
 @cache

@@ -51,8 +51,9 @@ class AtomicLowering {
     for (int reg = 0; reg < values.elements.size(); reg += addresses.vector) {
       const Operand live = code_.bitAnd(addresses.isLive(reg, addresses.vector), role_.threads.isFirstCopy(layout_));
       const std::span<const Operand> own(&values.elements[reg], addresses.vector);
-      const Operands found = hasInstruction() ? useInstruction(addresses.of(reg), live, own, expected.elements[reg])
-                                              : useLoop(addresses.of(reg), live, own[0], expected.elements[reg]);
+      const Operands found = isFloatExtreme()   ? useIntegers(addresses.of(reg), live, own[0])
+                             : hasInstruction() ? useInstruction(addresses.of(reg), live, own, expected.elements[reg])
+                                                : useLoop(addresses.of(reg), live, own[0], expected.elements[reg]);
       old.elements.insert(old.elements.end(), found.begin(), found.end());
     }
 
@@ -66,15 +67,25 @@ class AtomicLowering {
     return kScopes[static_cast<size_t>(op_.attributes.scope)];
   }
 
+  std::string_view ordering() const {
+    constexpr std::array<std::string_view, 4> kOrderings = {"acq_rel", "acquire", "release", "relaxed"};
+    return kOrderings[static_cast<size_t>(ordering_)];
+  }
+
   bool isFloatAdd() const {
     return op_.kind == OpKind::Atomic && op_.attributes.atomic == AtomicKind::Add && isFloat(dtype_);
+  }
+  bool isFloatExtreme() const {
+    const AtomicKind kind = op_.attributes.atomic;
+    return op_.kind == OpKind::Atomic && (kind == AtomicKind::Min || kind == AtomicKind::Max) && isFloat(dtype_) &&
+           bitWidth(dtype_) >= 32;
   }
   bool hasVectors() const {
     return isFloatAdd() && role_.threads.module.architecture >= 90 && hasInstruction() && dtype_ != DType::F64;
   }
 
   bool hasInstruction() const {
-    if (op_.kind == OpKind::Load) return true;
+    if (op_.kind == OpKind::Load || isFloatExtreme()) return true;
     if (isFloatAdd()) return dtype_ == DType::BF16 ? role_.threads.module.architecture >= 90 : bitWidth(dtype_) >= 16;
     const bool movesBits = op_.kind == OpKind::CompareSwap || op_.attributes.atomic == AtomicKind::Exchange;
     return bitWidth(dtype_) >= 32 && (movesBits || !isFloat(dtype_));
@@ -101,7 +112,6 @@ class AtomicLowering {
 
   Operands useInstruction(const Addresses::Address& address, Operand live, std::span<const Operand> values,
                           Operand expected) {
-    constexpr std::array<std::string_view, 4> kOrderings = {"acq_rel", "acquire", "release", "relaxed"};
     const bool isPacked = values.size() > 1 || (op_.kind == OpKind::Load && byteSize(dtype_) < 4);
     const Operands inputs = isPacked ? pack(code_, dtype_, values) : Operands{values[0]};
     Operands old;
@@ -114,13 +124,33 @@ class AtomicLowering {
       code_.emit("{}ld.volatile.global.b{} {}, {}", guard, bitWidth(dtype_), old[0], address.text());
     } else {
       // In the orders that Triton writes, for those who search the text. The assembler drops an unused answer.
-      const std::string_view ordering = kOrderings[static_cast<size_t>(ordering_)];
       const bool compares = op_.kind == OpKind::CompareSwap;
-      code_.emit("{}atom.global.{}.{}.{} {}, {}, {}{}", guard, compares ? ordering : scope(),
-                 compares ? scope() : ordering, operation(values.size()), wordList(code_, old), address.text(),
+      code_.emit("{}atom.global.{}.{}.{} {}, {}, {}{}", guard, compares ? ordering() : scope(),
+                 compares ? scope() : ordering(), operation(values.size()), wordList(code_, old), address.text(),
                  compares ? toString(expected) + ", " : "", wordList(code_, inputs));
     }
     return isPacked ? unpack(code_, dtype_, old, static_cast<int>(values.size())) : old;
+  }
+
+  /// Floats are ordered as signed integers if they are positive, and as unsigned ones in reverse if negative.
+  Operands useIntegers(const Addresses::Address& address, Operand live, Operand value) {
+    const bool isMax = op_.attributes.atomic == AtomicKind::Max;
+    const auto isNan = [&](Operand x) {
+      return code_.compute(Kind::Pred, format("setp.nan.{}", suffixOf(dtype_)), {x, x});
+    };
+    // A NaN is passed over, so it becomes the bits that change nothing.
+    const Operand neutral = immediate(value.kind, isMax ? -1 : INT64_MAX >> (64 - bitWidth(dtype_)));
+    const Operand bits = code_.select(isNan(value), neutral, value);
+    const Operand isNegative = code_.less(bits, immediate(bits.kind, 0));
+    const Operand old = code_.variable(immediate(bits.kind, 0));
+    for (const bool negative : {false, true}) {
+      code_.emit("{}atom.global.{}.{}.{}.{}{} {}, {}, {}",
+                 code_.guard(code_.bitAnd(live, code_.bitXor(isNegative, truth(!negative)))), scope(), ordering(),
+                 isMax != negative ? "max" : "min", negative ? 'u' : 's', bitWidth(dtype_), old, address.text(), bits);
+    }
+    // One in memory may have won as an integer.
+    useLoop(address, code_.bitAnd(live, isNan(old)), value, value);
+    return {old};
   }
 
   Operand combine(Operand old, Operand value, Operand expected) {

@@ -164,6 +164,12 @@ void Buffers::release(int buffer, Operand condition) {
   if (released.feed == Feed::Stash) role_.threads.release(offsets_[buffer]);
   if (!released.isProduced()) return;
   const Cursor& tail = tails_[released.ring];
+  // Without a fence, the signal can overtake the threads' own reads, and the copy engine then overwrites what they
+  // want.
+  const bool isReadByThreads = released.isRead || std::ranges::any_of(plan_.dots, [&](const auto& each) {
+                                 return each.second.unit != Unit::Wgmma && each.second.reads(buffer);
+                               });
+  if (released.feed == Feed::Bulk && isReadByThreads) code_.emit("fence.proxy.async.shared::cta");
   // One lane speaks for its warp to each block.
   role_.threads.warpBarrier();
   const bool isPaired = plan_.rings[released.ring].isPaired;

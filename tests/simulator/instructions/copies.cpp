@@ -169,6 +169,7 @@ Action bulkLoad(const BulkOperands& operands, const Address& barrierAddress, Slo
       for (const int rank : Lanes{ranks != 0 ? ranks : 1U << warp.block.rank}) {
         Block& target = warp.block.ownerOf((rank + 1) << Block::kRankShift);
         Mbarrier& barrier = target.mbarrier(warp.sharedAddress(barrierAddress, lane, 8));
+        target.shared.checkReadsAreFenced(box.span.address, box.span.size, warp.history);
         target.shared.startWrite(box.span.address, data.data(), box.span.size, warp.access(lane), warp.history);
         barrier.copies.emplace_back([&target, &barrier, span = box.span] {
           target.shared.finishWrite(span.address, span.size, barrier.access(span.line));
