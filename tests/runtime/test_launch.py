@@ -202,7 +202,7 @@ def test_a_read_only_array_is_never_written():
 
 
 class OnGpu:
-    dtype, device = torch.float32, torch.device("cuda:1")
+    dtype, device = torch.float32, torch.device("cuda:0")
 
     def data_ptr(self):
         return 1 << 40
@@ -225,7 +225,7 @@ X = torch.zeros(8)
         ((1,), [np.zeros(8, ">f4"), 1], {}, TypeError, "'Out' of fill.. has elements of type >f4"),
         ((1,), [X.to("meta"), 1], {}, TypeError, "'Out' of fill.. is on meta"),
         ((1,), [X.to_sparse(), 1], {}, TypeError, "'Out' of fill.. is a tensor with no plain memory"),
-        ((1,), [X, OnGpu()], {}, ValueError, "'Out' of fill.. is on cpu, but 'value' is on cuda:1"),
+        ((1,), [X, OnGpu()], {}, ValueError, "'Out' of fill.. is on cpu, but 'value' is on cuda:0"),
         ((1,), [X, 1], {"num_warps": 3}, ValueError, "num_warps must be a power of 2"),
         ((1,), [X, 1], {"num_stages": "2"}, TypeError, "an integer for 'num_stages'"),
         *[

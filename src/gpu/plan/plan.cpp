@@ -12,13 +12,30 @@ using namespace ir;
 
 namespace {
 
+/// Whether the products of one block hold too many sums between them, and could each give more warps whole rows.
+bool areCrowded(const Kernel& kernel, BlockId block, int warps) {
+  constexpr int kMostSums = 160;  // per thread
+  constexpr int kRowsPerWarp = 16;
+  int64_t sums = 0;
+  for (const OpId dot : kernel.dots) {
+    if (kernel.structure.blockOf(dot) != block) continue;
+    const Shape& shape = kernel.fn.shape(kernel.fn.op(dot).result());
+    if (shape[0] < 2 * warps * kRowsPerWarp) return false;
+    sums += elementCount(shape);
+  }
+  return sums > int64_t{kMostSums} * kWarpSize * warps;
+}
+
 int chooseWarps(const Kernel& kernel, const Wishes& wishes) {
   constexpr int kMostAccumulators = 128;  // per thread, beyond which they would spill
   int warps = wishes.warps;
   for (const OpId dot : kernel.dots) {
     if (fitsWgmma(kernel.fn, kernel.fn.op(dot), wishes.architecture)) warps = std::clamp(warps, kWarpsPerGroup, 16);
     const int64_t accumulators = kernel.fn.type(kernel.fn.op(dot).result()).elementCount();
-    while (warps < 8 && accumulators > int64_t{kMostAccumulators} * kWarpSize * warps) warps *= 2;
+    while (warps < 8 && (accumulators > int64_t{kMostAccumulators} * kWarpSize * warps ||
+                         areCrowded(kernel, kernel.structure.blockOf(dot), warps))) {
+      warps *= 2;
+    }
   }
   return warps;
 }
