@@ -1,4 +1,4 @@
-"""Draws the README's chart from a GPU run: python chart.py results.json ../docs/performance.svg"""
+"""Draws the README's chart from a GPU run: python bench/chart.py results.json docs/performance.svg"""
 
 import json
 import sys

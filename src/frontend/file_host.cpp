@@ -146,6 +146,10 @@ class Definition : public Host {
 };
 
 std::shared_ptr<const FileModule> Project::add(SourceFile source) {
+  // Python takes a lone carriage return for a newline too.
+  for (size_t at = 0; at < source.text.size(); ++at) {
+    if (source.text[at] == '\r' && source.text[at + 1] != '\n') source.text[at] = '\n';
+  }
   std::unique_ptr<FileModule>& module = modules[source.path];
   module = std::make_unique<FileModule>(*this, std::move(source));
   return module->shared();

@@ -75,6 +75,7 @@ def test_a_mistake_is_named(compile_kernel, options, signature, message):
     "save",
     [
         pytest.param(lambda text: text.replace("\n", "\r\n").encode(), id="crlf"),
+        pytest.param(lambda text: text.replace("\n", "\r").encode(), id="carriage-returns"),
         pytest.param(lambda text: text.encode("utf-8-sig"), id="byte-order-mark"),
         pytest.param(lambda text: text.replace("    ", "\t").encode(), id="tabs"),
         pytest.param(lambda text: text.rstrip().encode(), id="no-final-newline"),
