@@ -3,27 +3,34 @@
 It has Triton's names and signatures: `import despina as triton`, or run an unchanged program with `python -m despina`.
 """
 
-from typing import Any
+from __future__ import annotations
 
-from . import _bridge, _native, backends, compiler, errors, knobs, language, runtime, testing, tools
+import importlib
+
 from ._stand_in import install
-from .compiler import CompilationError, compile
-from .errors import TritonError
-from .language._decorators import aggregate, constexpr_function, must_use_result
-from .runtime import (
-    Config,
-    InterpreterError,
-    JITFunction,
-    KernelInterface,
-    MockTensor,
-    OutOfResources,
-    TensorWrapper,
-    autotune,
-    heuristics,
-    reinterpret,
-)
-from .runtime._allocation import set_allocator
-from .runtime.jit import jit
+
+TYPE_CHECKING = False  # importing `typing` would take longer than all the rest
+if TYPE_CHECKING:
+    from typing import Any
+
+    from . import backends, compiler, errors, knobs, language, runtime, testing, tools
+    from .compiler import CompilationError, compile
+    from .errors import TritonError
+    from .language._decorators import aggregate, constexpr_function, must_use_result
+    from .runtime import (
+        Config,
+        InterpreterError,
+        JITFunction,
+        KernelInterface,
+        MockTensor,
+        OutOfResources,
+        TensorWrapper,
+        autotune,
+        heuristics,
+        reinterpret,
+    )
+    from .runtime._allocation import set_allocator
+    from .runtime.jit import jit
 
 __version__ = "0.1.0"
 
@@ -59,7 +66,30 @@ __all__ = [
     "tools",
 ]
 
-_native.connect(_bridge)
+_MODULES = ("backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools")
+_HOMES = {
+    "compiler": ("CompilationError", "compile"),
+    "errors": ("TritonError",),
+    "language._decorators": ("aggregate", "constexpr_function", "must_use_result"),
+    "runtime._allocation": ("set_allocator",),
+    "runtime.jit": ("jit",),
+}
+"""Where the public names live, unless in `runtime`."""
+
+
+def __getattr__(name: str) -> Any:
+    """Loads a name when it is first used, since every child of `python -m despina` imports this, kernels or none."""
+    if name in _MODULES:
+        return importlib.import_module(f".{name}", __name__)
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = next((module for module, names in _HOMES.items() if name in names), "runtime")
+    globals()[name] = getattr(importlib.import_module(f".{home}", __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_MODULES})
 
 
 def cdiv(x: Any, y: Any) -> Any:

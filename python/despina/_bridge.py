@@ -6,7 +6,7 @@ import sys
 import warnings
 from typing import Any
 
-from . import _tensors, errors, language
+from . import _native, _tensors, errors, language
 from ._debugger import make_array, pause
 from .compiler.compiler import CompiledKernel
 from .runtime.autotuner import Autotuner, Heuristics
@@ -98,3 +98,6 @@ def make_error(name: str, cause: str, text: str, has_place: bool) -> Exception:
         error = errors.CompilationError(text, None, cause)
     error.diagnostic = name
     return error  # type: ignore[no-any-return]
+
+
+_native.connect(sys.modules[__name__])

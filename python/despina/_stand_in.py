@@ -1,14 +1,19 @@
 """Makes `triton` mean Despina."""
 
+from __future__ import annotations
+
 import importlib
 import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
 
 TRITON_VERSION = "3.6.0"
 """The release whose language and host API Despina implements."""
@@ -48,10 +53,10 @@ class _Importer:
         if module.__name__ != "triton":
             sys.modules[module.__name__] = own
             return
+        public = {name: getattr(own, name) for name in dir(own) if not name.startswith("__")}
         # Importing an alias would also bind it in its package, where the name may stand for something else.
         loaded = {name: found for name, found in list(sys.modules.items()) if name.startswith("despina.")}
         sys.modules.update({"triton" + name.removeprefix("despina"): found for name, found in loaded.items()})
-        public = {name: value for name, value in vars(own).items() if not name.startswith("__")}
         vars(module).update(public, __all__=own.__all__, __doc__=own.__doc__, __version__=TRITON_VERSION)
 
     def find_distributions(self, context: Any = None) -> Iterator[Any]:

@@ -78,3 +78,11 @@ def test_the_wheel_needs_nothing_else(project, build, checkout):
 
 def test_the_demonstration_checks_its_results(project):
     assert project.despina("--demo").stdout.count(" ok\n") == 3
+
+
+@pytest.mark.parametrize(
+    "first", ["backends.compiler", "compiler", "errors", "language.extra", "runtime.jit", "testing"]
+)
+def test_any_module_may_be_imported_first(project, first):
+    lazy = "import sys, despina; assert 'despina._native' not in sys.modules"
+    project.run(sys.executable, "-c", f"{lazy}; import despina.{first}; from despina import *; assert jit and language")

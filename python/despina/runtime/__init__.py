@@ -1,5 +1,6 @@
 """Launching kernels."""
 
+from .. import language  # noqa: F401 (first, since it loads the rest in an order that has no cycle)
 from . import autotuner, cache, errors, jit
 from .autotuner import Autotuner, Config, Heuristics, autotune, heuristics
 from .driver import driver
