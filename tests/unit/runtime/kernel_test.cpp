@@ -98,6 +98,11 @@ TEST_F(KernelTest, ChecksAndExplains) {
 TEST_F(KernelTest, EightThreadsShareOneAutotuner) {
   const Autotuner tuned(scale, {{{{"BLOCK", 128}}}, {{{"BLOCK", 4}}}, {{{"BLOCK", 16}}}}, {"n"});
   const std::vector<float> ones(64, 1);
+  // LLVM publishes its lazy globals by atomics that ThreadSanitizer cannot see, so one thread has them made first.
+  std::vector<float> spare(64);
+  scale.launch({1}, {ones, spare, 64, {"MODE", "add"}, {"BLOCK", 64}});
+  cache::clear();
+
   std::latch together(8);
   std::atomic<int> tunings = 0;
   const auto work = [&] {
