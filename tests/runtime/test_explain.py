@@ -181,7 +181,7 @@ def test_a_real_launch_is_timed_and_pictured(device):
             add_rows[(2,)](x, rows, out, 6, 5)
     assert (out == 3).all()
     text = report.text().decode()
-    assert re.search(r"grid \(2, 1, 1\): [\d.]+ [µm]?s, the fastest of 3 launches", text)
+    assert re.search(r"grid \(2, 1, 1\): [\d.]+ [nµm]?s, the fastest of 3 launches", text)
     assert f"memory: {10 * 4 + 6 * 8 + 2 * 30 * 4} B" in text
     assert "arithmetic: 64 FLOP" in text
     assert "53% of the lanes are masked off" in text
