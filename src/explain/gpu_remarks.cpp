@@ -286,7 +286,7 @@ Remarks remarkOnGpu(const Function& fn, gpu::Options options) {
   Remarks remarks;
   remarkOnPadding(fn, remarks);
   options.inspect = [&](const gpu::Decisions& decisions) { GpuRemarker(decisions, options, remarks).run(); };
-  if (gpu::compile(fn, options).isPersistent) {
+  if (gpu::compile(fn, options).dealing.isPersistent) {
     remarks.push_back({.text = "each block stays resident, and runs one program after another"});
   }
   return remarks;

@@ -48,8 +48,7 @@ bool prints(const Function& fn) {
   return found;
 }
 
-/// Pads and legalises. Returns whether the function now loops over programs.
-bool prepare(Function& fn, const Wishes& wishes) {
+Dealing prepare(Function& fn, const Wishes& wishes) {
   padToPowersOfTwo(fn);
   legalizeDots(fn, wishes.architecture);
   tidy(fn);
@@ -58,15 +57,15 @@ bool prepare(Function& fn, const Wishes& wishes) {
   {
     const Kernel kernel(fn);
     const Plan plan = makePlan(kernel, wishes);
-    if (!plan.hasProducer()) return false;
+    if (!plan.hasProducer()) return {};
     mayReorderPrograms = !kernel.programsInteract() && !prints(fn);
     warps = plan.warps;
   }
   skipIdleMasks(fn);
-  const bool isPersistent = mayReorderPrograms && schedulePrograms(fn);
+  const Dealing dealing = mayReorderPrograms ? schedulePrograms(fn) : Dealing();
   overlapDots(fn, wishes.architecture, warps);
   tidy(fn);
-  return isPersistent;
+  return dealing;
 }
 
 }  // namespace
@@ -76,11 +75,11 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
                 .warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, kMostWarps))),
                 .stages = std::clamp(options.stages, 2, kMostStages)};
   checkTileSizes(fn, wishes.warps);
-  const bool isPersistent = prepare(fn, wishes);
+  const Dealing dealing = prepare(fn, wishes);
   if (observe) observe("prepared", print(fn));
 
   Program program = fitAndLower(Kernel(fn), wishes, options, observe);
-  program.isPersistent = isPersistent;
+  program.dealing = dealing;
   return program;
 }
 

@@ -90,17 +90,29 @@ struct Record {
   std::vector<std::pair<ir::OpId, std::string>> instructions;
 };
 
+/// How the programs of a grid are shared among blocks.
+struct Dealing {
+  /// If set, each block loops over programs. Launch it on a one-dimensional grid of as many blocks as are resident at
+  /// once on the device, or of as many as there are programs if that is fewer.
+  bool isPersistent = false;
+  /// Unless -1, every block visits every index along this axis, to count that group's live programs. That pays only if
+  /// a group has `kLeastGroupSize` programs; if not, launch a block for each program.
+  int groupAxis = -1;
+  /// For blocks to be paired, the grid's size along this axis must be even; if it is -1, that along any.
+  int pairAxis = -1;
+
+  static constexpr int kLeastGroupSize = 32;
+};
+
 /// A compiled kernel, and how to launch it. The kernel takes, in order: the function's parameters, each in its size in
-/// memory; the grid's three sizes as i32, if `isPersistent`; and the tensor maps, 128 bytes each, by value.
+/// memory; the grid's three sizes as i32, if it is persistent; and the tensor maps, 128 bytes each, by value.
 struct Program {
   std::string entry;
   std::string ptx;
   int threads = 0;
   int sharedBytes = 0;  ///< all dynamic
-  /// If set, each block loops over programs. Launch it on a one-dimensional grid of as many blocks as are resident at
-  /// once on the device, or of as many as there are programs if that is fewer.
-  bool isPersistent = false;
-  /// If set, and there is an even number of programs, it may be launched in clusters of two blocks.
+  Dealing dealing;
+  /// If set, and the programs can be paired off, it may be launched in clusters of two blocks.
   bool isPaired = false;
   std::vector<TensorMap> tensorMaps;
   std::vector<ExternalFunction> externals;

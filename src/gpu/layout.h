@@ -24,6 +24,8 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpsPerGroup = 4;
 /// The widest access of one thread.
 inline constexpr int kVectorBytes = 16;
+/// The narrowest that `cp.async` can copy.
+inline constexpr int kLeastCopyBytes = 4;
 
 constexpr int log2(int64_t powerOfTwo) { return std::countr_zero(static_cast<uint64_t>(powerOfTwo)); }
 
@@ -99,6 +101,8 @@ struct Panels {
   int bytes() const { return static_cast<int>(ir::elementCount(shape)) * elementBytes; }
   int rowBytes() const;
   int rowCount() const { return static_cast<int>(ir::elementCount(shape) / shape[innerAxis]); }
+  /// Over all panels.
+  int totalRows() const { return bytes() / rowBytes(); }
   /// From index to byte offset, before and after the permutation. The buffer must be aligned to `kAlignment`.
   IndexMap plainOffsets() const;
   IndexMap offsets() const;

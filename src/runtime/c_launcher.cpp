@@ -146,7 +146,7 @@ static int despina_load(struct loaded* found) {
 
 constexpr std::string_view kPersistentBlocks = R"(  int64_t despina_blocks = (int64_t)grid_x * grid_y * grid_z;
   if (despina_blocks > INT32_MAX) return -1;
-  if (despina_blocks > despina_kernel.resident_blocks) despina_blocks = despina_kernel.resident_blocks;
+  if (despina_blocks > despina_kernel.resident_blocks@and_groups_are_large@) despina_blocks = despina_kernel.resident_blocks;
 )";
 
 std::string replaced(std::string text, std::string_view from, std::string_view to) {
@@ -336,7 +336,11 @@ std::string CLauncher::encodeTensorMaps(const gpu::Program& program) const {
 std::string CLauncher::gpuSource() const {
   const gpu::Program program = job_.compileForGpu({});
   std::string parameters = join(names_, "", [](const std::string& name) { return format("&{}, ", name); });
-  if (program.isPersistent) parameters += "&grid_x, &grid_y, &grid_z, ";
+  const bool isPersistent = program.dealing.isPersistent;
+  const int groupAxis = program.dealing.groupAxis;
+  const std::string andGroupsAreLarge =
+      groupAxis < 0 ? "" : format(" && despina_blocks / grid_{} >= {}", "xyz"[groupAxis], gpu::Dealing::kLeastGroupSize);
+  if (isPersistent) parameters += "&grid_x, &grid_y, &grid_z, ";
   for (size_t i = 0; i < program.tensorMaps.size(); ++i) parameters += format("despina_maps[{}], ", i);
   const std::string findAnchor =
       format("  TRY(cuModuleGetGlobal_v2(&found->anchor, NULL, module, \"{}\"));\n", gpu::kTensorMapAnchor);
@@ -350,8 +354,8 @@ std::string CLauncher::gpuSource() const {
                  {"checks", promiseChecks()},
                  {"maps", encodeTensorMaps(program)},
                  {"parameters", parameters},
-                 {"blocks", std::string(program.isPersistent ? kPersistentBlocks : "")},
-                 {"grid", program.isPersistent ? "(unsigned)despina_blocks, 1, 1" : "grid_x, grid_y, grid_z"}});
+                 {"blocks", isPersistent ? filled(kPersistentBlocks, {{"and_groups_are_large", andGroupsAreLarge}}) : ""},
+                 {"grid", isPersistent ? "(unsigned)despina_blocks, 1, 1" : "grid_x, grid_y, grid_z"}});
 }
 
 }  // namespace despina::runtime

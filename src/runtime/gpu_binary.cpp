@@ -65,10 +65,15 @@ struct Archive : Stream {
     fields(symbol, name, result, operands);
   }
 
+  void field(gpu::Dealing& dealing) {
+    auto& [isPersistent, groupAxis, pairAxis] = dealing;
+    fields(isPersistent, groupAxis, pairAxis);
+  }
+
   void field(gpu::Program& program) {
-    auto& [entry, ptx, threads, sharedBytes, isPersistent, isPaired, tensorMaps, externals, recordThatIsNotKept] =
+    auto& [entry, ptx, threads, sharedBytes, dealing, isPaired, tensorMaps, externals, recordThatIsNotKept] =
         program;
-    fields(entry, ptx, threads, sharedBytes, isPersistent, isPaired, tensorMaps, externals);
+    fields(entry, ptx, threads, sharedBytes, dealing, isPaired, tensorMaps, externals);
   }
 
   template <typename Container>

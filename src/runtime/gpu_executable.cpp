@@ -1,6 +1,7 @@
 // Loads a kernel onto one GPU, and launches it.
 
 #include <algorithm>
+#include <array>
 #include <memory_resource>
 
 #include "despina/cache.h"
@@ -28,6 +29,8 @@ constexpr int kGenerateLineInfo = 13;
 
 constexpr int32_t kMaxOuterGridSize = 65535;
 constexpr size_t kMaxRank = 5;
+
+int32_t sizeAlong(Grid grid, int axis) { return std::array{grid.x, grid.y, grid.z}[axis]; }
 
 GpuBinary binaryFor(const Job& job, const DeviceProperties& gpu) {
   int driverVersion = 0;
@@ -76,15 +79,16 @@ class GpuExecutable final : public Executable {
 
     // The driver copies each parameter's own size, and the low bytes come first.
     for (const uint64_t& value : call.values()) parameters.push_back(&value);
-    if (program.isPersistent) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
+    if (program.dealing.isPersistent) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
     for (size_t i = 0; i < maps.size(); ++i) {
       encode(program.tensorMaps[i], call.values(), maps[i]);
       parameters.push_back(&maps[i]);
     }
     static constexpr cuda::ClusterSize kPairs{.sizes = {2, 1, 1}};
     cuda::LaunchConfig config{blocksFor(grid), {program.threads}, program.sharedBytes, options.stream, &kPairs};
+    const int pairAxis = program.dealing.pairAxis;
+    const bool isEven = (pairAxis < 0 ? grid.x & grid.y & grid.z : sizeAlong(grid, pairAxis)) % 2 == 0;
     // A grid that does not fill the GPU is not short of bandwidth.
-    const bool isEven = (grid.x & grid.y & grid.z & 1) == 0;
     if (program.isPaired && isEven && config.blocks.x == residentBlocks_ && residentBlocks_ > 1) {
       config.blocks.x -= config.blocks.x % 2;
       config.attributeCount = 1;
@@ -135,13 +139,16 @@ class GpuExecutable final : public Executable {
                   format("the grid of {}() is ({}, {}, {}), but on a GPU its second and third sizes are at most {}",
                          job().function.name, grid.x, grid.y, grid.z, kMaxOuterGridSize));
     }
-    if (!binary_.program.isPersistent) return grid;
+    const gpu::Dealing& dealing = binary_.program.dealing;
+    if (!dealing.isPersistent) return grid;
     const int64_t programs = int64_t{grid.x} * grid.y * grid.z;
     if (programs > INT32_MAX) {
       throw Error("bad-launch", format("the grid of {}() has {} programs, but this kernel can run at most 2^31 - 1",
                                        job().function.name, programs));
     }
-    return {static_cast<int32_t>(std::min<int64_t>(programs, residentBlocks_))};
+    const int64_t groups = dealing.groupAxis < 0 ? 0 : sizeAlong(grid, dealing.groupAxis);
+    const bool hasSmallGroups = programs < groups * gpu::Dealing::kLeastGroupSize;
+    return {static_cast<int32_t>(hasSmallGroups ? programs : std::min<int64_t>(programs, residentBlocks_))};
   }
 
   int64_t evaluate(const gpu::LaunchExpression& expression, std::span<const uint64_t> values) const {

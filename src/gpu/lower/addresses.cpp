@@ -88,8 +88,15 @@ Operand Addresses::isLive(int reg, int count) {
 
 Operand Addresses::liveCount(int reg) {
   if (isRagged().is(0)) return code_.select(isLive(reg, vector), imm(vector), imm(0));
-  const Operand room = code_.sub(axes_[innerAxis_].ownEnd, imm(coordinate(shape_, innerAxis_, layout.indexOf(reg))));
-  return code_.select(passesOtherTests(reg, innerAxis_), code_.max(code_.min(room, imm(vector)), imm(0)), imm(0));
+  return code_.select(passesOtherTests(reg, innerAxis_), code_.max(code_.min(room(reg), imm(vector)), imm(0)), imm(0));
+}
+
+Operand Addresses::room(int reg) {
+  return code_.sub(axes_[innerAxis_].ownEnd, imm(coordinate(shape_, innerAxis_, layout.indexOf(reg))));
+}
+
+Operand Addresses::isRowLive(int reg) {
+  return code_.bitAnd(passesOtherTests(reg, innerAxis_), code_.less(imm(0), axes_[innerAxis_].end));
 }
 
 bool Addresses::hasRaggedBegin() const {

@@ -31,6 +31,10 @@ class Addresses {
   Operand isLive(int reg, int count);
   /// How many elements of the vector at `reg` are live, if no lower bound cuts it.
   Operand liveCount(int reg);
+  /// How many elements lie from `reg` to the end of its row; negative if it is past that.
+  Operand room(int reg);
+  /// Whether any of the row that `reg` is in is live, if no lower bound cuts it.
+  Operand isRowLive(int reg);
   /// Whether a bound cuts through a vector. It is the same in all threads, and often plainly false.
   Operand isRagged();
   bool hasRaggedBegin() const;

@@ -4,6 +4,7 @@
 
 #include "gpu/lower/bulk.h"
 #include "gpu/lower/global.h"
+#include "gpu/lower/shifted_rows.h"
 
 namespace despina::gpu {
 
@@ -12,6 +13,10 @@ using namespace ir;
 namespace {
 
 constexpr int kBarrierBytes = 8;
+
+/// How many lanes of each warp say that a slot is empty. One would do, but where threads fill the ring,
+/// compute-sanitizer would not credit it with the other lanes' reads, and would report races. All cost no more.
+int speakersInWarp(const Ring& ring) { return ring.feed == Feed::Producer ? kWarpSize : 1; }
 
 }  // namespace
 
@@ -33,7 +38,8 @@ void RingMap::initialize(const Plan& plan, Module& module) const {
     const Ring& ring = plan.rings[i];
     if (ring.feed == Feed::Prefetch) continue;
     const int fillers = ring.feed == Feed::Bulk ? 1 : kWarpsPerGroup * kWarpSize;
-    const Operand emptiers = code.mul(ring.isPaired ? module.special("cluster_nctarank") : imm(1), imm(plan.warps));
+    const Operand speakers = ring.isPaired ? module.special("cluster_nctarank") : imm(speakersInWarp(ring));
+    const Operand emptiers = code.mul(speakers, imm(plan.warps));
     for (int barrier = 0; barrier < 2 * ring.slots; ++barrier) {
       code.emit("mbarrier.init.shared::cta.b64 [{}+{}], {}", base, places[i].barriers + barrier * kBarrierBytes,
                 barrier < ring.slots ? imm(fillers) : emptiers);
@@ -111,6 +117,13 @@ void Buffers::awaitPartner() {
   }
 }
 
+bool Buffers::copyByThreads(int buffer) {
+  const Buffer& copied = plan_.buffers[buffer];
+  if (!copied.isShifted) return copyToShared(role_, copied.load, tile(buffer));
+  fetchShiftedRows(role_, copied, tile(buffer));
+  return true;
+}
+
 void Buffers::fill(int buffer) {
   const Buffer& filled = plan_.buffers[buffer];
   const Cursor& head = heads_[filled.ring];
@@ -123,7 +136,7 @@ void Buffers::fill(int buffer) {
     });
   } else {
     waitUntilEmpty(filled.ring);
-    if (copyToShared(role_, filled.load, tile(buffer))) {
+    if (copyByThreads(buffer)) {
       code_.emit("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}]", full);
     } else {
       publishToTensorCores();
@@ -141,10 +154,11 @@ void Buffers::acquire(int buffer) {
     addresses_[buffer] = slotAddress(rings_.places[acquired.ring].slots, acquired.ring, head.slot);
     wait(barrierAddress(acquired.ring, head.slot, true), head.phase);
     advance(head, plan_.rings[acquired.ring].slots);
-    const bool isOperand =
-        std::any_of(plan_.dots.begin(), plan_.dots.end(), [&](const auto& each) { return each.second.reads(buffer); });
-    if (acquired.feed == Feed::Producer && isOperand) publishToTensorCores();
   }
+  if (acquired.isShifted) settleShiftedRows(role_, acquired, tile(buffer));
+  const bool isOperand = std::ranges::any_of(plan_.dots, [&](const auto& each) { return each.second.reads(buffer); });
+  if (isOperand && (acquired.feed == Feed::Producer || acquired.isShifted)) publishToTensorCores();
+  if (acquired.isShifted) role_.threads.barrier();
   if (acquired.isRead)
     role_.bind(acquired.value, readShared(role_.threads, tile(buffer), role_.layouts.of(acquired.value)));
 }
@@ -170,17 +184,18 @@ void Buffers::release(int buffer, Operand condition) {
                                  return each.second.unit != Unit::Wgmma && each.second.reads(buffer);
                                });
   if (released.feed == Feed::Bulk && isReadByThreads) code_.emit("fence.proxy.async.shared::cta");
-  // One lane speaks for its warp to each block.
-  role_.threads.warpBarrier();
-  const bool isPaired = plan_.rings[released.ring].isPaired;
+  const Ring& ring = plan_.rings[released.ring];
+  if (speakersInWarp(ring) < kWarpSize) role_.threads.warpBarrier();
+  // In a pair, one lane speaks for its warp to each block.
+  const bool isPaired = ring.isPaired;
   const Operand lane = code_.bitAnd(role_.threads.id(), imm(kWarpSize - 1));
-  const Operand speaks = code_.less(lane, isPaired ? role_.threads.clusterSize() : imm(1));
+  const Operand speaks = code_.less(lane, isPaired ? role_.threads.clusterSize() : imm(speakersInWarp(ring)));
   Operand barrier = barrierAddress(released.ring, tail.slot, false);
   if (isPaired)
     barrier = code_.compute(Kind::B32, "mapa.shared::cluster.u32", {barrier, code_.select(speaks, lane, imm(0))});
   code_.emit("{}mbarrier.arrive.shared::{}.b64 _, [{}]", code_.guard(code_.bitAnd(condition, speaks)),
              isPaired ? "cluster" : "cta", barrier);
-  advance(tail, plan_.rings[released.ring].slots, condition);
+  advance(tail, ring.slots, condition);
 }
 
 void Buffers::prefetch(OpId loop, const Pipeline& pipeline, Operand iteration) {
@@ -190,7 +205,7 @@ void Buffers::prefetch(OpId loop, const Pipeline& pipeline, Operand iteration) {
     role_.bind(role_.fn.block(body).arguments[0], iteration);
     for (const int buffer : pipeline.buffers) {
       addresses_[buffer] = slotAddress(offsets_[buffer], plan_.buffers[buffer].ring, pipeline.writing.slot);
-      copyToShared(role_, plan_.buffers[buffer].load, tile(buffer));
+      copyByThreads(buffer);
     }
   });
   // An empty group too, so that groups and iterations stay in step.

@@ -61,6 +61,8 @@ class Buffers {
   Operand barrierAddress(int ring, Operand slot, bool isFull);
   void wait(Operand barrier, Operand phase);
   void waitUntilEmpty(int ring);
+  /// Returns true if the copy is asynchronous, and yet to finish.
+  bool copyByThreads(int buffer);
   void stash(int buffer);
   void prefetch(ir::OpId loop, const Pipeline& pipeline, Operand iteration);
   void publishToTensorCores();

@@ -160,7 +160,7 @@ bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
   const Layout& layout = addresses.layout;
   const int elementBytes = byteSize(shared.dtype);
   const int bytes = addresses.vector * elementBytes;
-  if (bytes < 4 || role.fn.constantBits(role.fn.op(id).operands[2]) != 0 || addresses.hasRaggedBegin()) {
+  if (bytes < kLeastCopyBytes || role.fn.constantBits(role.fn.op(id).operands[2]) != 0 || addresses.hasRaggedBegin()) {
     // Through registers, as many loads at a time as there is room for.
     constexpr int kBatchBits = 5;
     Layout batch = layout;

@@ -116,7 +116,8 @@ Tile Role::compute(OpId id, const Layout& layout) {
     case OpKind::Constant: return repeated(constant(code, type.dtype, op.attributes.bits));
     case OpKind::ProgramId: {
       const Operand block = threads.module.special(format("ctaid.{}", "xyz"[op.attributes.axis]));
-      return repeated(code.bitXor(block, imm(isPartner_ ? 1 : 0)));
+      // With no cluster there may be no such block, and loads on its behalf could go astray.
+      return repeated(isPartner_ ? code.bitXor(block, code.sub(threads.clusterSize(), imm(1))) : block);
     }
     case OpKind::NumPrograms: return repeated(threads.module.special(format("nctaid.{}", "xyz"[op.attributes.axis])));
     case OpKind::Iota: {

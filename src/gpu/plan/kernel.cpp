@@ -1,6 +1,7 @@
 #include "gpu/plan/kernel.h"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/overlap.h"
 #include "ir/control.h"
@@ -68,6 +69,27 @@ Values Kernel::inputsOf(OpId op) const {
     });
   }
   return inputs;
+}
+
+std::vector<OpId> Kernel::operationsBehind(ValueId value) const {
+  std::set<OpId> seen;
+  std::vector<OpId> found;
+  // An entry comes up twice: to push its operands, and once they are done.
+  for (std::vector<std::pair<OpId, bool>> pending{{fn.definerId(value), false}}; !pending.empty();) {
+    const auto [id, isReady] = pending.back();
+    pending.pop_back();
+    if (isReady) found.push_back(id);
+    if (id == kNoOp || !seen.insert(id).second) continue;
+    pending.emplace_back(id, true);
+    for (const ValueId operand : fn.op(id).operands) pending.emplace_back(fn.definerId(operand), false);
+  }
+  return found;
+}
+
+OpId Kernel::dotBehind(ValueId value) const {
+  const Op* op = fn.definer(value);
+  for (; op && isElementwise(op->kind); op = fn.definer(value)) value = op->operands[op->kind == OpKind::Select ? 1 : 0];
+  return op && op->kind == OpKind::Dot ? fn.definerId(value) : kNoOp;
 }
 
 OpId Kernel::ancestorIn(BlockId block, OpId op) const {

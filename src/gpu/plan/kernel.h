@@ -34,6 +34,11 @@ class Kernel {
   /// Its operands, and those of all operations in its regions.
   ir::Values inputsOf(ir::OpId op) const;
 
+  /// The operations that the value is computed from, each after its operands. Regions are not looked into.
+  std::vector<ir::OpId> operationsBehind(ir::ValueId value) const;
+  /// The `dot` that the value is made from by element-wise steps, or kNoOp.
+  ir::OpId dotBehind(ir::ValueId value) const;
+
   /// The operation of `block` that is `op` or contains it.
   ir::OpId ancestorIn(ir::BlockId block, ir::OpId op) const;
   /// Whether one program may run the operation more than once.

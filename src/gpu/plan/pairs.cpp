@@ -11,30 +11,25 @@ namespace {
 /// A smaller tile is not worth a second look.
 constexpr int kLeastPairedBytes = 4096;
 
-/// For a value of the producer, which carries nothing round its loops.
-bool variesWithProgram(const Function& fn, ValueId value) {
-  std::set<ValueId> seen;
-  for (Values pending{value}; !pending.empty();) {
-    const Op* op = fn.definer(pending.back());
-    const bool isNew = seen.insert(pending.back()).second;
-    pending.pop_back();
-    if (!op || !isNew) continue;
-    if (op->kind == OpKind::ProgramId) return true;
-    pending.insert(pending.end(), op->operands.begin(), op->operands.end());
-  }
-  return false;
+bool variesWithProgram(const Kernel& kernel, ValueId value) {
+  return std::ranges::any_of(kernel.operationsBehind(value),
+                             [&](OpId id) { return kernel.fn.op(id).kind == OpKind::ProgramId; });
 }
 
 bool runsInStep(const Kernel& kernel, const Plan& plan) {
-  const auto isCarried = [&](ValueId value) { return !kernel.structure.sources(value).empty(); };
-  if (std::any_of(plan.producerValues.begin(), plan.producerValues.end(), isCarried)) return false;
+  // A producer can work out its partner's values, but not what that has carried. Loops over programs carry the same.
+  const auto isOwn = [&](ValueId value) {
+    const OpId owner = kernel.fn.definer(value) ? kernel.fn.definerId(value) : kernel.structure.ownerOf(kernel.structure.blockOf(value));
+    return !kernel.structure.sources(value).empty() && !kernel.fn.op(owner).attributes.overPrograms;
+  };
+  if (std::ranges::any_of(plan.producerValues, isOwn)) return false;
   bool isPersistent = false;
   for (const OpId id : plan.producerControl) {
     const Op& op = kernel.fn.op(id);
     // Blocks are paired only for an even number of programs, and then take equally many.
     isPersistent |= op.attributes.overPrograms;
-    if (op.attributes.overPrograms) continue;
-    if (op.kind == OpKind::While || variesWithProgram(kernel.fn, op.operands[0])) return false;
+    if (op.attributes.overPrograms || op.attributes.isInStep) continue;
+    if (op.kind == OpKind::While || variesWithProgram(kernel, op.operands[0])) return false;
   }
   return isPersistent;
 }

@@ -34,6 +34,8 @@ struct Buffer {
   std::optional<BulkBox> box;
   /// Whether anything needs the value in registers.
   bool isRead = false;
+  /// Whether its rows are too poorly aligned to be copied straight into place; see lower/shifted_rows.h.
+  bool isShifted = false;
 
   bool isProduced() const { return feed == Feed::Bulk || feed == Feed::Producer; }
 };

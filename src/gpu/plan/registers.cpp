@@ -121,8 +121,10 @@ int Registers::mostColumns() const {
 }
 
 int estimateRegisters(const Kernel& kernel, const Plan& plan, const Layouts& layouts) {
+  constexpr int kShiftedRow = 32;
+  const bool shifts = std::ranges::any_of(plan.buffers, &Buffer::isShifted);
   // Fitted to the least with which the assembler keeps attention's products asynchronous.
-  return Pressure(kernel, plan, layouts).peak() * 9 / 8 + kOverhead + 4;
+  return Pressure(kernel, plan, layouts).peak() * 9 / 8 + kOverhead + 4 + (shifts ? kShiftedRow : 0);
 }
 
 }  // namespace despina::gpu

@@ -241,11 +241,8 @@ class BlockScheduler {
   }
 
   bool followsProduct(ValueId value) const {
-    const Op* op = fn_.definer(value);
-    if (!op || kernel_.structure.blockOf(value) != block_) return false;
-    if (isWgmma(fn_.definerId(value))) return true;
-    const int along = op->kind == OpKind::Select ? 1 : 0;
-    return isElementwise(op->kind) && followsProduct(op->operands[along]);
+    const OpId dot = kernel_.dotBehind(value);
+    return dot != kNoOp && isWgmma(dot) && kernel_.structure.blockOf(dot) == block_;
   }
 
   /// Whether the operation makes the next iteration's operand, which goes into the registers that the product reads.
@@ -354,7 +351,7 @@ bool addTurns(Steps& steps, bool isLoopBody, const Context& context) {
     if (step.kind == Do::Run)
       return fn.op(step.op).results.size() != 1 || !fn.type(fn.op(step.op).result()).isScalar() ||
              !isElementwise(fn.op(step.op).kind);
-    if (step.kind == Do::Acquire) return !plan.buffers[step.buffer].isProduced();
+    if (step.kind == Do::Acquire) return !plan.buffers[step.buffer].isProduced() || plan.buffers[step.buffer].isShifted;
     if (step.kind != Do::Issue) return false;
     const DotPlan& dot = plan.dots.at(step.op);
     const ValueId sum = fn.op(step.op).operands[2];

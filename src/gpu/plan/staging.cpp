@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/plan/dots.h"
+#include "ir/access.h"
 
 namespace despina::gpu {
 
@@ -127,13 +128,25 @@ class Stager {
     });
   }
 
+  /// Whether each row is one run in memory that is live from its start, yet not aligned as `cp.async` needs it.
+  bool needsShifting(OpId load) const {
+    const AccessPattern pattern = AccessPattern::of(kernel_, load);
+    const Access access = Access::of(fn_.op(load));
+    if (pattern.innerAxis < 0 || access.box.empty() || pattern.vector * pattern.elementBytes >= kLeastCopyBytes) return false;
+    const auto isEven = [&](ValueId value) { return fn_.type(value).isScalar() || fn_.shape(value)[pattern.innerAxis] == 1; };
+    return isEven(access.pointer) && isEven(access.mask) && fn_.constantBits(access.value) == 0 &&
+           kernel_.integers.range(access.box[pattern.innerAxis].begin).high <= 0;
+  }
+
   void stage(OpId load, Feed feed) {
     Buffer buffer{.value = fn_.op(load).result(), .panels = panelsOf(load), .feed = feed, .load = load};
     if (feed == Feed::Producer) buffer.box = BulkBox::of(kernel_, load, AccessPattern::of(kernel_, load));
     if (buffer.box) buffer.feed = Feed::Bulk;
+    buffer.isShifted = !buffer.box && needsShifting(load);
 
     const int slots = isBesideDot(load) ? plan_.wishes.stages : 1;
-    const int slotBytes = std::max(buffer.panels.bytes(), Panels::kAlignment);
+    const int bytes = buffer.panels.bytes() + (buffer.isShifted ? buffer.panels.totalRows() * kVectorBytes : 0);
+    const int slotBytes = (bytes + Panels::kAlignment - 1) / Panels::kAlignment * Panels::kAlignment;
     buffer.ring = findRing(buffer, slotBytes);
     if (buffer.ring == plan_.rings.size()) plan_.rings.push_back({buffer.feed, slotBytes});
     plan_.rings[buffer.ring].slots = std::max(plan_.rings[buffer.ring].slots, slots);

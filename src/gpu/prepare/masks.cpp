@@ -82,13 +82,6 @@ class MaskProver {
   ValueId holds_;
 };
 
-bool followsDot(const Function& fn, ValueId value, int depth = 0) {
-  const Op* op = fn.definer(value);
-  if (!op || depth > kMostMaskDepth) return false;
-  if (op->kind == OpKind::Dot) return true;
-  return isElementwise(op->kind) && followsDot(fn, op->operands[op->kind == OpKind::Select ? 1 : 0], depth + 1);
-}
-
 }  // namespace
 
 void skipIdleMasks(Function& fn) {
@@ -99,7 +92,7 @@ void skipIdleMasks(Function& fn) {
       const Op& op = fn.op(id);
       const OpId loop = kernel.loopOf(id);
       // A loop of a few steps is the author's own way to visit the diagonal.
-      isWanted[id] = op.kind == OpKind::Select && loop != kNoOp && followsDot(fn, op.operands[1]) &&
+      isWanted[id] = op.kind == OpKind::Select && loop != kNoOp && kernel.dotBehind(op.operands[1]) != kNoOp &&
                      kernel.integers.range(fn.op(loop).operands[0]).high > 4;
     });
   }

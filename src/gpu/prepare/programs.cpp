@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "gpu/plan/kernel.h"
+#include "gpu/prepare/cutoff.h"
 #include "ir/rewrite.h"
 
 namespace despina::gpu {
@@ -60,14 +60,14 @@ class Trends {
 };
 
 /// How the number of iterations and branches around the dots follows each axis.
-std::array<Trend, 3> workTrends(const Function& fn) {
-  const Kernel kernel(fn);
+std::array<Trend, 3> workTrends(const Kernel& kernel, const std::vector<OpId>& ignored = {}) {
   std::array<Trend, 3> work{};
   for (int axis = 0; axis < 3; ++axis) {
     Trends trends(kernel, axis);
     for (const OpId dot : kernel.dots) {
       for (OpId outer = kernel.structure.parentOf(dot); outer != kNoOp; outer = kernel.structure.parentOf(outer)) {
-        const Op& op = fn.op(outer);
+        if (std::ranges::count(ignored, outer) > 0) continue;
+        const Op& op = kernel.fn.op(outer);
         work[axis] = work[axis] | (op.kind == OpKind::While ? kErratic : trends.of(op.operands[0]));
       }
     }
@@ -88,100 +88,172 @@ void reverseAxis(Function& fn, int axis) {
 }
 
 /// Wraps the function in a loop in which each block takes its share of the programs, in turn with the other blocks.
-/// Along `foldedAxis`, unless that is -1, a block takes the programs in pairs from both ends, which evens out work that
-/// grows or shrinks steadily.
 class ProgramLoop {
  public:
-  ProgramLoop(Function& fn, int foldedAxis) : fn_(fn), foldedAxis_(foldedAxis), out_(fn), inside_(fn, fn.addBlock()) {}
-
-  void build() {
-    const std::vector<OpId> ops = std::exchange(fn_.block(Function::body()).ops, {});
-    ValueId units = number(1);
+  explicit ProgramLoop(Function& fn)
+      : fn_(fn), out_(fn), program_(std::exchange(fn.block(Function::body()).ops, {})) {
     for (const char* name : {"grid_x", "grid_y", "grid_z"}) {
-      sizes_.push_back(fn_.addParameter(name, DType::I32));
+      parameters_.push_back(fn_.addParameter(name, DType::I32));
       fn_.parameters.back().facts.isNonNegative = true;
-      ValueId size = out_.cast(sizes_.back(), DType::U32);
-      if (unitCounts_.size() == foldedAxis_) size = roundedUp(size, number(2));
-      unitCounts_.push_back(size);
-      units = out_.binary(OpKind::Mul, units, size);
+      sizes_.push_back(out_.cast(parameters_.back(), DType::U32));
     }
-    const ValueId block = out_.cast(out_.emit(OpKind::ProgramId, {}, {DType::I32}), DType::U32);
-    const ValueId blocks = out_.cast(out_.emit(OpKind::NumPrograms, {}, {DType::I32}), DType::U32);
-    const ValueId perUnit = number(foldedAxis_ >= 0 ? 2 : 1);
-    const ValueId own = roundedUp(out_.binary(OpKind::Sub, out_.binary(OpKind::Max, units, block), block), blocks);
+    block_ = out_.cast(out_.emit(OpKind::ProgramId, {}, {DType::I32}), DType::U32);
+    blocks_ = out_.cast(out_.emit(OpKind::NumPrograms, {}, {DType::I32}), DType::U32);
+  }
 
-    const BlockId body = inside_.block;
-    const ValueId turn = inside_.cast(fn_.addArgument(body, {DType::I32}), DType::U32);
-    const ValueId unit = inside_.binary(
-        OpKind::Add, block, inside_.binary(OpKind::Mul, inside_.binary(OpKind::Div, turn, perUnit), blocks));
-    const Values ids = findIds(unit, inside_.binary(OpKind::Eq, inside_.binary(OpKind::Rem, turn, perUnit), number(0)));
-    for (const OpId id : ops) inside_.append(id);
-    fn_.walk(inside_.block, [&](OpId id) {
-      Op& op = fn_.op(id);
-      if (op.kind == OpKind::ProgramId) forward(op, ids[op.attributes.axis]);
-      if (op.kind == OpKind::NumPrograms) forward(op, sizes_[op.attributes.axis]);
+  void dealAll() {
+    loop(shareOf(product(sizes_), block_), {}, [&](ValueId turn, const Values&) {
+      run(split(unitAt(block_, turn), sizes_));
+      return Values();
     });
-    out_.create(OpKind::For, {out_.cast(out_.binary(OpKind::Mul, own, perUnit), DType::I32)}, {},
-                {.overPrograms = true}, {body});
+    out_.yield();
+  }
+
+  /// Takes the programs in pairs from both ends of an axis, which evens out work that grows or shrinks steadily.
+  void dealFolded(int axis) {
+    Values counts = sizes_;
+    counts[axis] = roundedUp(sizes_[axis], number(2));
+    loop(binary(OpKind::Mul, shareOf(product(counts), block_), number(2)), {}, [&](ValueId turn, const Values&) {
+      Values ids = split(unitAt(block_, binary(OpKind::Div, turn, number(2))), counts);
+      const ValueId isFirst = binary(OpKind::Eq, binary(OpKind::Rem, turn, number(2)), number(0));
+      const ValueId mirror = binary(OpKind::Sub, binary(OpKind::Sub, sizes_[axis], number(1)), ids[axis]);
+      // The middle program of an odd number has no partner.
+      const ValueId isNew = binary(OpKind::Or, isFirst, binary(OpKind::Ne, mirror, ids[axis]));
+      ids[axis] = out_.select(isFirst, mirror, ids[axis]);
+      out_.create(OpKind::If, {isNew}, {}, {}, {region([&] { return run(ids), Values(); }), region([] { return Values(); })});
+      return Values();
+    });
+    out_.yield();
+  }
+
+  /// Deals only the programs before the cutoff, group by group, each round going on where the last one stopped.
+  /// `original` describes the function as it was. Neighbouring blocks differ along `freeAxis`, which no guard looks at.
+  void dealLive(const Kernel& original, const Cutoff& cutoff, int freeAxis) {
+    for (const OpId guard : cutoff.guards) fn_.op(guard).attributes.isInStep = true;
+    Values counts = sizes_;
+    const ValueId groups = cutoff.groupAxis < 0 ? number(1) : std::exchange(counts[cutoff.groupAxis], number(1));
+    // A block that has a program to itself need look at no other group.
+    const ValueId isAlone = binary(OpKind::Eq, blocks_, product(sizes_));
+    const ValueId firstGroup = out_.select(isAlone, binary(OpKind::Div, block_, product(counts)), number(0));
+    const ValueId seat = binary(OpKind::Sub, block_, binary(OpKind::Mul, firstGroup, product(counts)));
+    // What is carried is the seat whose turn is next, which unlike a block's own next unit is the same in all blocks.
+    loop(out_.select(isAlone, number(1), groups), {number(0)}, [&](ValueId step, const Values& nextSeat) {
+      const ValueId group = binary(OpKind::Add, firstGroup, step);
+      counts[cutoff.axis] = cutoff.emitReach(original, out_, asId(group), sizes_[cutoff.axis]);
+      const ValueId ahead = binary(OpKind::Sub, seat, nextSeat[0]);
+      const ValueId first = out_.select(binary(OpKind::Lt, seat, nextSeat[0]), binary(OpKind::Add, ahead, blocks_), ahead);
+      loop(shareOf(product(counts), first), {}, [&](ValueId turn, const Values&) {
+        Values ids = split(unitAt(first, turn), counts, freeAxis);
+        if (cutoff.groupAxis >= 0) ids[cutoff.groupAxis] = group;
+        run(ids);
+        return Values();
+      });
+      return Values{binary(OpKind::Rem, binary(OpKind::Add, nextSeat[0], product(counts)), blocks_)};
+    });
     out_.yield();
   }
 
  private:
   ValueId number(int value) { return out_.integer({DType::U32}, value); }
+  ValueId binary(OpKind kind, ValueId a, ValueId b) { return out_.binary(kind, a, b); }
+  ValueId product(const Values& three) { return binary(OpKind::Mul, binary(OpKind::Mul, three[0], three[1]), three[2]); }
 
   ValueId roundedUp(ValueId value, ValueId divisor) {
-    return out_.binary(OpKind::Div, out_.binary(OpKind::Add, value, out_.binary(OpKind::Sub, divisor, number(1))),
-                       divisor);
+    return binary(OpKind::Div, binary(OpKind::Add, value, binary(OpKind::Sub, divisor, number(1))), divisor);
   }
 
-  /// Leaves `inside_` where the program's own operations go.
-  Values findIds(ValueId unit, ValueId isFirstOfPair) {
-    Values ids;
-    ValueId isNew = kNoValue;
-    for (int axis = 0; axis < 3; ++axis) {
-      ValueId id = axis == 2 ? unit : inside_.binary(OpKind::Rem, unit, unitCounts_[axis]);
-      unit = inside_.binary(OpKind::Div, unit, unitCounts_[axis]);
-      if (axis == foldedAxis_) {
-        const ValueId mirror =
-            inside_.binary(OpKind::Sub, out_.binary(OpKind::Sub, out_.cast(sizes_[axis], DType::U32), number(1)), id);
-        isNew = inside_.binary(OpKind::Or, isFirstOfPair, inside_.binary(OpKind::Ne, mirror, id));
-        id = inside_.select(isFirstOfPair, mirror, id);
-      }
-      // The mask keeps in sight that an id is never negative.
-      ids.push_back(inside_.cast(inside_.binary(OpKind::And, id, number(INT32_MAX)), DType::I32));
-    }
-    if (isNew == kNoValue) return ids;
-    // The middle program of an odd number has no partner.
-    const std::vector<BlockId> branches{fn_.addBlock(), fn_.addBlock()};
-    inside_.create(OpKind::If, {isNew}, {}, {}, branches);
-    inside_.yield();
-    inside_.at(branches[1]).yield();
-    inside_.block = branches[0];
+  /// The mask keeps in sight that an id is never negative.
+  ValueId asId(ValueId value) { return out_.cast(binary(OpKind::And, value, number(INT32_MAX)), DType::I32); }
+
+  /// How many of the units a block takes that starts at `first`, and which it takes in a given turn.
+  ValueId shareOf(ValueId units, ValueId first) {
+    return roundedUp(binary(OpKind::Sub, binary(OpKind::Max, units, first), first), blocks_);
+  }
+  ValueId unitAt(ValueId first, ValueId turn) { return binary(OpKind::Add, first, binary(OpKind::Mul, turn, blocks_)); }
+
+  Values split(ValueId unit, const Values& counts, int fastest = 0) {
+    const int middle = fastest == 0 ? 1 : 0;
+    const ValueId row = binary(OpKind::Div, unit, counts[fastest]);
+    Values ids(3, binary(OpKind::Div, row, counts[middle]));
+    ids[fastest] = binary(OpKind::Rem, unit, counts[fastest]);
+    ids[middle] = binary(OpKind::Rem, row, counts[middle]);
     return ids;
   }
 
+  /// A new block, which `fill` writes through `out_`, and which yields what that returns.
+  BlockId region(const std::function<Values()>& fill) {
+    const BlockId outside = std::exchange(out_.block, fn_.addBlock());
+    out_.yield(fill());
+    return std::exchange(out_.block, outside);
+  }
+
+  void loop(ValueId count, Values carried, const std::function<Values(ValueId, const Values&)>& body) {
+    const std::vector<Type> types = out_.typesOf(carried);
+    const BlockId inside = region([&] {
+      const ValueId counter = fn_.addArgument(out_.block, {DType::I32});
+      Values arguments;
+      for (const Type& type : types) arguments.push_back(fn_.addArgument(out_.block, type));
+      return body(out_.cast(counter, DType::U32), arguments);
+    });
+    answer(OpKind::NumPrograms, inside, parameters_);
+    carried.insert(carried.begin(), out_.cast(count, DType::I32));
+    out_.create(OpKind::For, carried, types, {.overPrograms = true}, {inside});
+  }
+
+  /// Moves the program's own operations here.
+  void run(Values ids) {
+    for (ValueId& id : ids) id = asId(id);
+    for (const OpId id : program_) {
+      if (fn_.op(id).kind != OpKind::Yield) out_.append(id);
+    }
+    answer(OpKind::ProgramId, out_.block, ids);
+  }
+
+  /// The launch's grid is no longer the author's, so the program must not ask the hardware about it.
+  void answer(OpKind question, BlockId block, const Values& answers) {
+    fn_.walk(block, [&](OpId id) {
+      Op& op = fn_.op(id);
+      if (op.kind == question) forward(op, answers[op.attributes.axis]);
+    });
+  }
+
   Function& fn_;
-  int foldedAxis_;
   Builder out_;
-  Builder inside_;
+  std::vector<OpId> program_;
+  /// The grid's sizes, as given and as u32.
+  Values parameters_;
   Values sizes_;
-  Values unitCounts_;
+  ValueId block_;
+  ValueId blocks_;
 };
+
+bool isLevel(const std::array<Trend, 3>& work) { return std::ranges::count(work, kLevel) == 3; }
 
 }  // namespace
 
-bool schedulePrograms(Function& fn) {
-  const std::array<Trend, 3> work = workTrends(fn);
-  const auto uneven = std::find_if(work.begin(), work.end(), [](Trend trend) { return trend != kLevel; });
-  const auto levelAxes = std::count(work.begin(), work.end(), kLevel);
-  if (levelAxes == 3 || (levelAxes == 2 && *uneven != kErratic)) {
-    ProgramLoop(fn, levelAxes == 3 ? -1 : static_cast<int>(uneven - work.begin())).build();
-    return true;
+Dealing schedulePrograms(Function& fn) {
+  const Function original = fn;
+  const Kernel kernel(original);
+  const std::array<Trend, 3> work = workTrends(kernel);
+  if (isLevel(work)) {
+    ProgramLoop(fn).dealAll();
+    return {.isPersistent = true};
+  }
+  if (const std::optional<Cutoff> cutoff = Cutoff::of(kernel); cutoff && isLevel(workTrends(kernel, cutoff->guards))) {
+    int freeAxis = 0;
+    while (freeAxis == cutoff->axis || freeAxis == cutoff->groupAxis) ++freeAxis;
+    ProgramLoop(fn).dealLive(kernel, *cutoff, freeAxis);
+    return {.isPersistent = true, .groupAxis = cutoff->groupAxis, .pairAxis = freeAxis};
+  }
+  const auto uneven = std::ranges::find_if(work, [](Trend trend) { return trend != kLevel; });
+  if (std::ranges::count(work, kLevel) == 2 && *uneven != kErratic) {
+    ProgramLoop(fn).dealFolded(static_cast<int>(uneven - work.begin()));
+    return {.isPersistent = true};
   }
   for (int axis = 0; axis < 3; ++axis) {
     if (work[axis] == kRising) reverseAxis(fn, axis);
   }
-  return false;
+  return {};
 }
 
 }  // namespace despina::gpu

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "ir/function.h"
+#include "gpu/gpu.h"
 
 namespace despina::gpu {
 
 /// Decides how programs are dealt to blocks, for a kernel with a producer whose programs do not interact.
 ///
-/// If all programs do equal work, each block loops over several, so that one program's epilogue overlaps the next one's
-/// loads; the function then takes the grid's sizes as three more parameters, and true is returned. If work grows along
-/// an axis of the grid, that axis is run backwards, so that the longest programs do not come last.
-bool schedulePrograms(ir::Function& fn);
+/// If all programs do equal work, or none, each block loops over several, so that one program's epilogue overlaps the
+/// next one's loads; the function then takes the grid's sizes as three more parameters. If work grows along an axis of
+/// the grid, that axis is run backwards, so that the longest programs do not come last.
+Dealing schedulePrograms(ir::Function& fn);
 
 }  // namespace despina::gpu

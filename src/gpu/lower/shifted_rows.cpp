@@ -1,0 +1,129 @@
+#include "gpu/lower/shifted_rows.h"
+
+#include "gpu/lower/addresses.h"
+#include "gpu/ptx/pack.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+class ShiftedRows {
+ public:
+  ShiftedRows(Role& role, const Buffer& buffer, const SharedTile& shared)
+      : role_(role),
+        code_(role.code),
+        buffer_(buffer),
+        bytes_(buffer.panels.elementBytes),
+        rowBytes_(buffer.panels.rowBytes()),
+        shared_(shared),
+        spares_{code_.add(shared.base, imm(buffer.panels.bytes())), buffer.panels.plainOffsets()} {
+    role.threads.module.locate(role.fn.op(buffer.load).location);
+    IndexMap toElement = spares_.offsets;
+    for (uint32_t& offset : toElement.bits) offset /= bytes_;
+    const Bits inOrder = toElement.inverse().bits;
+    const auto rowEnd = inOrder.begin() + log2(rowBytes_ / bytes_);
+    chunksOfRow_ = {inOrder.begin() + log2(kVectorBytes / bytes_), rowEnd};
+    rows_ = Layout::dealt({rowEnd, inOrder.end()}, 1, role.threads.warps);
+    for (uint32_t& offset : spares_.offsets.bits) offset = offset / rowBytes_ * kVectorBytes;
+  }
+
+  void fetch() {
+    const Bits& order = role_.patternOf(buffer_.load).order;
+    fetch(Layout::dealt({order.begin() + log2(kVectorBytes / bytes_), order.end()}, 1, role_.threads.warps), false);
+    fetch(rows_, true);
+  }
+
+  void settle() {
+    Addresses addresses(role_, buffer_.load, rows_);
+    code_.when(
+        role_.threads.isFirstCopy(rows_),
+        [&] {
+          for (int reg = 0; reg < rows_.registerCount(); ++reg) settle(rows_.indexOf(reg), skewOf(addresses, reg));
+        },
+        false);
+  }
+
+ private:
+  /// Each register of `layout` stands for a chunk, or for the row whose spare chunk is wanted.
+  void fetch(const Layout& layout, bool isSpare) {
+    Addresses addresses(role_, buffer_.load, layout);
+    const std::string guard = code_.guard(role_.threads.isFirstCopy(layout));
+    const int skipped = isSpare ? rowBytes_ : 0;
+    for (int reg = 0; reg < layout.registerCount(); ++reg) {
+      const Operand skew = skewOf(addresses, reg);
+      const Operand left = code_.add(code_.mul(addresses.room(reg), imm(bytes_)), code_.sub(skew, imm(skipped)));
+      const Operand wanted = code_.max(code_.min(left, isSpare ? skew : imm(kVectorBytes)), imm(0));
+      const auto [base, offset] = addresses.of(reg);
+      const Operand aligned = code_.bitAnd(code_.add(base, imm64(offset % kVectorBytes)), imm64(-kVectorBytes));
+      code_.emit("{}cp.async.cg.shared.global {}, [{}+{}], {}, {}", guard,
+                 place(isSpare ? spares_ : shared_, layout, layout.indexOf(reg)), aligned,
+                 offset - offset % kVectorBytes + skipped, kVectorBytes,
+                 code_.select(addresses.isRowLive(reg), wanted, imm(0)));
+    }
+  }
+
+  void settle(uint32_t row, Operand skew) {
+    const uint32_t chunks = 1U << chunksOfRow_.size();
+    const auto placeOf = [&](uint32_t chunk) {
+      return chunk < chunks ? place(shared_, rows_, row ^ combine(chunksOfRow_, chunk)) : place(spares_, rows_, row);
+    };
+    Operands words;
+    for (uint32_t chunk = 0; chunk <= chunks; ++chunk) {
+      const Operands read = freshWords(code_, kVectorBytes);
+      code_.define(read, format("ld.shared.v4.b32 {}, {}", code_.vector(read), placeOf(chunk)));
+      words.insert(words.end(), read.begin(), read.end());
+    }
+    for (const int distance : {2, 1}) {
+      const Operand slides = code_.less(imm(0), code_.bitAnd(skew, imm(4 * distance)));
+      for (size_t i = 0; i + distance < words.size(); ++i) words[i] = code_.select(slides, words[i + distance], words[i]);
+    }
+    for (size_t i = 0; i + 1 < words.size() && bytes_ < 4; ++i)
+      words[i] = code_.compute(Kind::B32, "shf.r.wrap.b32", {words[i], words[i + 1], code_.shift(skew, 3)});
+    for (size_t chunk = 0; chunk < chunks; ++chunk)
+      code_.emit("st.shared.v4.b32 {}, {}", placeOf(chunk), code_.vector({&words[4 * chunk], 4}));
+  }
+
+  /// How many bytes past a chunk's start the element lies. In a box, that repeats after a chunk's worth of steps.
+  Operand skewOf(Addresses& addresses, int reg) {
+    const Shape& shape = buffer_.panels.shape;
+    const bool isBox = role_.fn.type(role_.fn.op(buffer_.load).operands[0]).isScalar();
+    uint32_t telling = 0;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      Bits bits = axisBits(shape, axis);
+      if (isBox || axis == buffer_.panels.innerAxis) bits.resize(std::min<size_t>(bits.size(), log2(kVectorBytes / bytes_)));
+      telling |= span(bits);
+    }
+    const auto [base, offset] = addresses.of(addresses.layout.registerAt(addresses.layout.indexOf(reg) & telling));
+    return code_.bitAnd(code_.add(code_.narrow(base), imm(offset)), imm(kVectorBytes - 1));
+  }
+
+  std::string place(const SharedTile& tile, const Layout& layout, uint32_t index) {
+    return sharedAddress(role_.threads, tile, layout.lanes, layout.warps, index);
+  }
+
+  Role& role_;
+  Code& code_;
+  const Buffer& buffer_;
+  int bytes_;
+  int rowBytes_;
+  const SharedTile& shared_;
+  /// Maps each element to the spare chunk of its row.
+  SharedTile spares_;
+  /// The index bits that count the chunks of a panel's row, and the layout of those rows' first elements.
+  Bits chunksOfRow_;
+  Layout rows_;
+};
+
+}  // namespace
+
+void fetchShiftedRows(Role& role, const Buffer& buffer, const SharedTile& shared) {
+  ShiftedRows(role, buffer, shared).fetch();
+}
+
+void settleShiftedRows(Role& role, const Buffer& buffer, const SharedTile& shared) {
+  ShiftedRows(role, buffer, shared).settle();
+}
+
+}  // namespace despina::gpu
