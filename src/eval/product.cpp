@@ -31,25 +31,26 @@ struct Matrices {
 };
 
 constexpr int kHeight = 4;
-constexpr int kLanes = 4;
-constexpr int kWidth = 2 * kLanes;
 
-/// The same sums in the same order, a block at a time that stays in registers.
-DESPINA_WIDE_VECTORS void addInBlocks(const Matrices<double> m) {
-  using Vector [[gnu::vector_size(kLanes * sizeof(double))]] = double;
+/// The same sums in the same order, in blocks of two vectors across that stay in registers.
+template <int Lanes>
+[[gnu::always_inline]] inline void addInBlocks(const Matrices<double>& m) {
   struct Row {
-    Vector left, right;
+    [[gnu::vector_size(Lanes * sizeof(double))]] double left, right;
   };
-  std::vector<Row> panel(m.depth);
-  for (int64_t left = 0; left < m.columns; left += kWidth) {
-    for (int64_t k = 0; k < m.depth; ++k) std::memcpy(&panel[k], &m.b[k * m.columns + left], sizeof(Row));
+  std::vector<double> panel(m.depth * 2 * Lanes);
+  for (int64_t left = 0; left < m.columns; left += 2 * Lanes) {
+    for (int64_t k = 0; k < m.depth; ++k) std::memcpy(&panel[k * 2 * Lanes], &m.b[k * m.columns + left], sizeof(Row));
     for (int64_t top = 0; top < m.rows; top += kHeight) {
       std::array<Row, kHeight> sums;
       for (int i = 0; i < kHeight; ++i) std::memcpy(&sums[i], &m.c[(top + i) * m.columns + left], sizeof(Row));
       for (int64_t k = 0; k < m.depth; ++k) {
+        Row factors;
+        std::memcpy(&factors.left, &panel[k * 2 * Lanes], sizeof factors.left);
+        std::memcpy(&factors.right, &panel[(k * 2 + 1) * Lanes], sizeof factors.right);
         for (int i = 0; i < kHeight; ++i) {
-          sums[i].left += m.a[(top + i) * m.depth + k] * panel[k].left;
-          sums[i].right += m.a[(top + i) * m.depth + k] * panel[k].right;
+          sums[i].left += m.a[(top + i) * m.depth + k] * factors.left;
+          sums[i].right += m.a[(top + i) * m.depth + k] * factors.right;
         }
       }
       for (int i = 0; i < kHeight; ++i) std::memcpy(&m.c[(top + i) * m.columns + left], &sums[i], sizeof(Row));
@@ -57,22 +58,54 @@ DESPINA_WIDE_VECTORS void addInBlocks(const Matrices<double> m) {
   }
 }
 
+DESPINA_WIDE_VECTORS void addInWideBlocks(const Matrices<double> m) { addInBlocks<4>(m); }
+DESPINA_WIDEST_VECTORS void addInWidestBlocks(const Matrices<double> m) { addInBlocks<8>(m); }
+
 void addProduct(const Matrices<double>& matrices) {
-  const bool fitsBlocks = matrices.rows % kHeight == 0 && matrices.columns % kWidth == 0;
-  if (fitsBlocks && hasWideVectors()) return addInBlocks(matrices);
+  const auto fits = [&](int width) { return matrices.rows % kHeight == 0 && matrices.columns % width == 0; };
+  if (fits(16) && hasWidestVectors()) return addInWidestBlocks(matrices);
+  if (fits(8) && hasWideVectors()) return addInWideBlocks(matrices);
   matrices.addPlainly();
 }
 
 void addProduct(const Matrices<uint64_t>& matrices) { matrices.addPlainly(); }
 
-template <typename Wide, typename Decode, typename Encode>
-void multiplyAs(const ir::Function& fn, const ir::Op& dot, Tiles& tiles, Decode decode, Encode encode) {
+template <DType Type>
+DESPINA_WIDE_VECTORS bool widenAs(DType type, const Tile& tile, std::vector<double>& wide) {
+  if (type != Type) return false;
+  std::ranges::transform(tile, wide.begin(), [](uint64_t bits) { return ir::decodeFloat(Type, bits); });
+  return true;
+}
+
+void widen(DType type, const Tile& tile, std::vector<double>& wide) {
+  using enum DType;
+  if (hasWideVectors() && (widenAs<F32>(type, tile, wide) || widenAs<F16>(type, tile, wide) || widenAs<BF16>(type, tile, wide)))
+    return;
+  std::ranges::transform(tile, wide.begin(), [&](uint64_t bits) { return ir::decodeFloat(type, bits); });
+}
+
+void widen(DType type, const Tile& tile, std::vector<uint64_t>& wide) {
+  std::ranges::transform(tile, wide.begin(), [&](uint64_t bits) { return ir::decodeInteger(type, bits); });
+}
+
+void narrow(DType type, const std::vector<double>& wide, Tile& tile) {
+  if (type == DType::F32) {
+    std::ranges::transform(wide, tile.begin(), [](double sum) { return ir::encodeFloat(DType::F32, sum); });
+  } else {
+    std::ranges::transform(wide, tile.begin(), [&](double sum) { return ir::encodeFloat(type, sum); });
+  }
+}
+
+void narrow(DType type, const std::vector<uint64_t>& wide, Tile& tile) {
+  std::ranges::transform(wide, tile.begin(), [&](uint64_t sum) { return ir::encodeInteger(type, static_cast<int64_t>(sum)); });
+}
+
+template <typename Wide>
+void multiplyAs(const ir::Function& fn, const ir::Op& dot, Tiles& tiles) {
   thread_local std::array<std::vector<Wide>, 3> wide;
   for (size_t n = 0; n < wide.size(); ++n) {
-    const Tile& tile = tiles[dot.operands[n]];
-    const DType type = fn.dtype(dot.operands[n]);
-    wide[n].resize(tile.size());
-    std::transform(tile.begin(), tile.end(), wide[n].begin(), [&](uint64_t bits) { return decode(type, bits); });
+    wide[n].resize(tiles[dot.operands[n]].size());
+    widen(fn.dtype(dot.operands[n]), tiles[dot.operands[n]], wide[n]);
   }
   auto& [a, b, c] = wide;
   const ir::Type& type = fn.type(dot.result());
@@ -85,17 +118,13 @@ void multiplyAs(const ir::Function& fn, const ir::Op& dot, Tiles& tiles, Decode 
   }
   Tile& result = tiles[dot.result()];
   result.resize(c.size());
-  std::transform(c.begin(), c.end(), result.begin(), [&, dtype = type.dtype](Wide sum) { return encode(dtype, sum); });
+  narrow(type.dtype, c, result);
 }
 
 }  // namespace
 
 void multiply(const ir::Function& fn, const ir::Op& dot, Tiles& tiles) {
-  if (isInteger(fn.dtype(dot.result())))
-    return multiplyAs<uint64_t>(fn, dot, tiles, ir::decodeInteger, ir::encodeInteger);
-  multiplyAs<double>(
-      fn, dot, tiles, [](DType type, uint64_t bits) { return ir::decodeFloat(type, bits); },
-      [](DType type, double sum) { return ir::encodeFloat(type, sum); });
+  isInteger(fn.dtype(dot.result())) ? multiplyAs<uint64_t>(fn, dot, tiles) : multiplyAs<double>(fn, dot, tiles);
 }
 
 }  // namespace despina::eval

@@ -1,23 +1,9 @@
-#include <array>
-
 #include "frontend/interpreter.h"
 #include "frontend/prelude.h"
+#include "ir/narrow_float.h"
 
 namespace despina::frontend {
 namespace {
-
-struct FloatFormat {
-  DType dtype;
-  int mantissaBits;
-  int exponentBias;
-};
-
-constexpr std::array<FloatFormat, 6> kFloatFormats = {{{DType::F8E4M3, 3, 7},
-                                                       {DType::F8E5M2, 2, 15},
-                                                       {DType::F16, 10, 15},
-                                                       {DType::BF16, 7, 127},
-                                                       {DType::F32, 23, 127},
-                                                       {DType::F64, 52, 1023}}};
 
 /// What `type.is_<what>()` gives.
 std::optional<bool> predicate(const KernelType& type, std::string_view what) {
@@ -54,10 +40,8 @@ std::optional<Value> numberAttribute(DType dtype, std::string_view name) {
     if (name == "get_int_max_value") return giving(limit - 1);
     if (name == "get_int_min_value") return giving(isSigned(dtype) ? -limit : 0);
   }
-  for (const FloatFormat& layout : kFloatFormats) {
-    if (layout.dtype == dtype && name == "fp_mantissa_width") return layout.mantissaBits;
-    if (layout.dtype == dtype && name == "exponent_bias") return layout.exponentBias;
-  }
+  if (isFloat(dtype) && name == "fp_mantissa_width") return ir::FloatFormat::of(dtype).mantissaBits;
+  if (isFloat(dtype) && name == "exponent_bias") return ir::FloatFormat::of(dtype).bias;
   return std::nullopt;
 }
 

@@ -42,10 +42,12 @@ double roundToWhole(double value, Rounding rounding) {
 }
 
 double extreme(OpKind kind, double a, double b, bool propagatesNan) {
-  if (std::isnan(a)) return propagatesNan ? a : b;
-  if (std::isnan(b)) return propagatesNan ? b : a;
-  const bool firstIsLess = a < b || (a == b && std::signbit(a));
-  return firstIsLess == (kind == OpKind::Min) ? a : b;
+  // No branches, since which is the larger cannot be predicted.
+  const double sign = std::copysign(1.0, a);
+  const bool firstIsLess = a == b ? sign < 0 : a < b;
+  const double ordinary = firstIsLess == (kind == OpKind::Min) ? a : b;
+  const double unlessFirstIsNan = std::isnan(b) ? (propagatesNan ? b : a) : ordinary;
+  return std::isnan(a) ? (propagatesNan ? a : b) : unlessFirstIsNan;
 }
 
 uint64_t floatToInteger(double value, DType type) {
@@ -69,9 +71,7 @@ uint64_t integerToFloat(uint64_t bits, DType from, DType to, Rounding rounding) 
   return encodeFloat(to, negative ? -static_cast<double>(magnitude) : static_cast<double>(magnitude), rounding);
 }
 
-}  // namespace
-
-uint64_t convert(uint64_t bits, DType from, DType to, Rounding rounding) {
+[[gnu::always_inline]] inline uint64_t convertInline(uint64_t bits, DType from, DType to, Rounding rounding) {
   if (from == to) return bits;
   if (!isFloat(from)) {
     if (isFloat(to)) return integerToFloat(bits, from, to, rounding);
@@ -81,6 +81,20 @@ uint64_t convert(uint64_t bits, DType from, DType to, Rounding rounding) {
   if (isFloat(to)) return encodeFloat(to, value, rounding);
   return to == DType::I1 ? static_cast<uint64_t>(value != 0) : floatToInteger(value, to);
 }
+
+/// What MathCall gives for `ldexp`. Any power that matters to an fp32 is exact in a double, and so is the product.
+DESPINA_WIDE_VECTORS void scaleFloats(const uint64_t* values, const uint64_t* powers, std::span<uint64_t> results) {
+  constexpr double kFarthest = 400;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const double power = decodeFloat(DType::F32, powers[i]);
+    const int exponent = static_cast<int>(std::min(power > -kFarthest ? power : -kFarthest, kFarthest));
+    results[i] = encodeFloat(DType::F32, decodeFloat(DType::F32, values[i]) * powerOfTwo(exponent));
+  }
+}
+
+}  // namespace
+
+uint64_t convert(uint64_t bits, DType from, DType to, Rounding rounding) { return convertInline(bits, from, to, rounding); }
 
 std::optional<Computation> Computation::of(const Function& fn, const Op& op) {
   if (!isElementwise(op.kind)) return std::nullopt;
@@ -110,7 +124,7 @@ uint64_t Computation::operator()(std::span<const uint64_t> operands) const {
     case OpKind::Lt:
     case OpKind::Le: return compare(a, b) ? 1 : 0;
     case OpKind::Select: return a != 0 ? operands[1] : operands[2];
-    case OpKind::Cast: return convert(a, first_, result_, rounding_);
+    case OpKind::Cast: return convertInline(a, first_, result_, rounding_);
     case OpKind::Offset: return a + static_cast<uint64_t>(decodeInteger(last_, b)) * static_cast<uint64_t>(scale_);
     case OpKind::Bitcast:
     case OpKind::Hint: return a;
@@ -200,6 +214,7 @@ DESPINA_WIDE_VECTORS [[gnu::flatten]] bool Computation::applyAs(std::span<const 
 void Computation::applyToAll(std::span<const uint64_t* const> operands, std::span<uint64_t> results) const {
   using enum OpKind;
   using enum DType;
+  if (hasWideVectors() && math_ && math_->scalesFloats()) return scaleFloats(operands[0], operands[1], results);
 #define AS(...) applyAs<__VA_ARGS__>(operands, results)
 #define ARITHMETIC(Type) \
   (AS(Add, Type) || AS(Sub, Type) || AS(Mul, Type) || AS(Lt, I1, Type) || AS(Le, I1, Type) || AS(Eq, I1, Type))
@@ -209,7 +224,7 @@ void Computation::applyToAll(std::span<const uint64_t* const> operands, std::spa
        ARITHMETIC(I64) || ARITHMETIC(I32) || ARITHMETIC(F32) || AS(Fma, F32) || AS(Div, F32) || AS(Max, F32) ||
        AS(Min, F32) || AS(Abs, F32) || AS(Neg, F32) || AS(Ne, I1, F32) || AS(And, I32) || AS(Or, I32) || AS(Shl, I32) ||
        AS(Shr, I32) || AS(Cast, I64, I32) || AS(Cast, I32, F32) || AS(Cast, F32, I32) || AS(Round, F32) ||
-       AS(Cast, F32, F16) || AS(Cast, F16, F32))) {
+       AS(Cast, F32, F16) || AS(Cast, F16, F32) || AS(Cast, F32, BF16) || AS(Cast, BF16, F32))) {
     return;
   }
 #undef ARITHMETIC

@@ -3,8 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "despina/dtype.h"
-#include "ir/op.h"
+#include "ir/narrow_float.h"
 
 // One element of any type is held as its bit pattern, zero-extended to 64 bits.
 
@@ -23,11 +22,8 @@ constexpr int64_t decodeInteger(DType type, uint64_t bits) {
   return static_cast<int64_t>(bits << spare) >> spare;
 }
 
-uint64_t encodeNarrowFloat(DType type, double value, Rounding rounding);
-double decodeNarrowFloat(DType type, uint64_t bits);
-
 /// Rounds `value` to the float type. fp8 saturates at its largest finite value.
-inline uint64_t encodeFloat(DType type, double value, Rounding rounding = Rounding::NearestEven) {
+[[gnu::always_inline]] inline uint64_t encodeFloat(DType type, double value, Rounding rounding = Rounding::NearestEven) {
   if (type == DType::F32 && rounding == Rounding::NearestEven) {
     return std::bit_cast<uint32_t>(static_cast<float>(value));
   }
@@ -35,7 +31,7 @@ inline uint64_t encodeFloat(DType type, double value, Rounding rounding = Roundi
 }
 
 /// Exact, since every float type fits in a double.
-inline double decodeFloat(DType type, uint64_t bits) {
+[[gnu::always_inline]] inline double decodeFloat(DType type, uint64_t bits) {
   if (type == DType::F32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   return type == DType::F64 ? std::bit_cast<double>(bits) : decodeNarrowFloat(type, bits);
 }

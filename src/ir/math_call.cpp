@@ -245,6 +245,11 @@ std::optional<MathCall> MathCall::of(const Function& fn, const Op& math) {
   return of(math.attributes.text, fn.dtype(math.result()), types);
 }
 
+bool MathCall::scalesFloats() const {
+  return function_->name == "ldexp" && rounding_ == Rounding::NearestEven && result_ == DType::F32 &&
+         operands_[0] == DType::F32 && operands_[1] == DType::F32;
+}
+
 uint64_t MathCall::operator()(std::span<const uint64_t> operands) const {
   const auto integer = [&](size_t n) { return n < operands.size() ? decodeInteger(operands_[n], operands[n]) : 0; };
   const auto real = [&](size_t n) { return n < operands.size() ? toDouble(operands[n], operands_[n]) : 0; };

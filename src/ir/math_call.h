@@ -22,6 +22,8 @@ class MathCall {
   static std::optional<MathCall> of(const Function& fn, const Op& math);
 
   uint64_t operator()(std::span<const uint64_t> operands) const;
+  /// Whether it is `ldexp` of fp32 values, which `exp` ends in, and which is worth a loop of its own.
+  bool scalesFloats() const;
 
  private:
   const MathFunction* function_ = nullptr;
