@@ -32,6 +32,12 @@ def test_batches(device, batch):
     check(device, "a @ b", (a @ b).float(), a=a.half(), b=b.half())
 
 
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_the_whole_range_of_bytes(device, batch):
+    a, b = integers(*batch, 16, 32, low=-128, high=128), integers(*batch, 32, 16, low=-128, high=128)
+    check(device, "tl.dot(a, b) + tl.dot(a, b)", (2 * a @ b).int(), a=a.to(torch.int8), b=b.to(torch.int8))
+
+
 def test_eight_bit_floats_summed_in_full(device):
     a, b = integers(64, 64, low=-4, high=5), integers(64, 16, low=-4, high=5)
     inputs = {"a": a.to(torch.float8_e5m2), "b": b.to(torch.float8_e4m3fn), "c": torch.full((64, 16), 2.0**22)}

@@ -145,7 +145,8 @@ class Product {
   /// Gives the address of the panel that starts at `column`.
   Reg packPanel(const Reg& batch, const Reg& column, const Buffer& sums) {
     const int64_t width = kernel_.width();
-    Buffer room{context_.allocate(fullDepth_ * width * byteSize(kernel_.operands)), kernel_.operands, {width, 1}};
+    const int64_t rows = fullDepth_ + (kernel_.flipsA() ? kernel_.group() : 0);
+    Buffer room{context_.allocate(rows * width * byteSize(kernel_.operands)), kernel_.operands, {width, 1}};
     if (rowAxis_ == 1) room.strides.insert(room.strides.begin(), 0);
     const Buffer panel = room.startingAt(code_, at(0, 0, column));
     const Reg end = code_.add(column, width);
@@ -166,7 +167,8 @@ class Product {
     } else {
       compute();
     }
-    if (!isWhole && isFloat(type_) && !kernel_.usesTiles) {
+    if (kernel_.flipsA()) kernel_.appendExcess(code_, room.base, code_.binary("udiv", depth_, kernel_.group()));
+    if (!isWhole && isFloat(kernel_.operands) && kernel_.group() == 1) {
       clearSpareColumns(panel, batch, depth_, end);
       if (!startsAtZero_.is(1)) clearSpareColumns(sums, batch, extents_[rowAxis_], end);
     }
@@ -179,14 +181,17 @@ class Product {
 
   Rows placeA() {
     const ValueId a = op_.operands[0];
-    if (const Buffer* kept = context_.buffer(a); kept && kept->dtype == kernel_.operands) return rowsOf(*kept);
+    const Buffer* kept = context_.buffer(a);
+    if (kept && kept->dtype == kernel_.operands && !kernel_.flipsA()) return rowsOf(*kept);
     const Buffer copy = context_.allocate(fn_.type(a).with(kernel_.operands));
     Regs extents = extents_;
     extents.back() = depth_;
     const std::optional<Access> matrix = plainMatrix(a);
     // A matrix unit reads whole blocks of rows, live or not, and is slowed by rows that straddle cache lines.
-    if (!matrix || fn_.dtype(a) != kernel_.operands || kernel_.usesTiles) {
+    if (!matrix || fn_.dtype(a) != kernel_.operands || kernel_.usesTiles || kernel_.flipsA()) {
       fill(context_, copy, a, extents);
+      const Reg rows = rowAxis_ == 0 ? extents[0] : code_.multiply(extents[0], shape_[1]);
+      if (kernel_.flipsA()) kernel_.flip(code_, copy.base, code_.multiply(rows, fullDepth_));
       return rowsOf(copy);
     }
     const Rows own = rowsOf(*matrix, 0);

@@ -18,13 +18,14 @@ struct KindInfo {
   int bits;
 };
 
-constexpr std::array<KindInfo, 10> kKinds = {{{"i1", "i1", 1},
+constexpr std::array<KindInfo, 11> kKinds = {{{"i1", "i1", 1},
                                               {"i8", "i8", 8},
                                               {"i16", "i16", 16},
                                               {"i32", "i32", 32},
                                               {"i64", "i64", 64},
                                               {"i128", "i128", 128},
                                               {"half", "f16", 16},
+                                              {"bfloat", "bf16", 16},
                                               {"float", "f32", 32},
                                               {"double", "f64", 64},
                                               {"ptr", "p0", 64}}};

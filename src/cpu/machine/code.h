@@ -13,7 +13,7 @@
 namespace despina::cpu {
 
 /// LLVM's element types.
-enum class Kind : uint8_t { I1, I8, I16, I32, I64, I128, F16, F32, F64, Pointer };
+enum class Kind : uint8_t { I1, I8, I16, I32, I64, I128, F16, BF16, F32, F64, Pointer };
 
 int bitWidth(Kind kind);
 Kind integerKind(int bits);

@@ -19,14 +19,34 @@ DType workingType(DType operands, DType result) {
   return isWide ? DType::I64 : DType::I32;
 }
 
-Reg multiplyAdd(Code& code, const Reg& a, const Reg& b, const Reg& sum, bool takesPairs) {
-  if (isFloat(a.kind)) return code.intrinsic("fmuladd", {a, b, sum});
-  if (!takesPairs) return code.add(code.multiply(a, b), sum);
-  const auto halves = [&](const Reg& pairs) {
-    return code.emit(Kind::I16, 2 * pairs.lanes, format("bitcast {} to <{} x i16>", pairs.typed(), 2 * pairs.lanes));
+/// `a` and `b` hold a group in each lane.
+Reg multiplyAdd(Code& code, const MicroKernel& kernel, const Reg& a, const Reg& b, const Reg& sum) {
+  const Target& target = code.module.target;
+  const auto halves = [&](const Reg& pairs, Kind kind) {
+    const Reg like = Reg::zero(kind, 2 * pairs.lanes);
+    return code.emit(kind, like.lanes, format("bitcast {} to {}", pairs.typed(), like.type()));
   };
-  // LLVM makes one instruction of the two where the processor has it.
-  return code.add(code.call(code.module.target.pairProductIntrinsic, Kind::I32, a.lanes, {halves(a), halves(b)}), sum);
+  const auto call = [&](const std::string& intrinsic, const Regs& operands) {
+    return code.call(intrinsic, sum.kind, sum.lanes, operands);
+  };
+  switch (kernel.operands) {
+    case DType::BF16: return call(target.bfloatProductIntrinsic, {sum, halves(a, Kind::BF16), halves(b, Kind::BF16)});
+    case DType::I8: return call(target.byteProductIntrinsic, {sum, a, b});
+    case DType::U8: return call(target.byteProductIntrinsic, {sum, b, a});
+    // LLVM makes one instruction of the two where the processor has it.
+    case DType::I16: return code.add(call(target.pairProductIntrinsic, {halves(a, Kind::I16), halves(b, Kind::I16)}), sum);
+    default: return isFloat(a.kind) ? code.intrinsic("fmuladd", {a, b, sum}) : code.add(code.multiply(a, b), sum);
+  }
+}
+
+Reg topBitsOfBytes(Code& code, int lanes) {
+  return code.spread(Reg::integer(Kind::I32, static_cast<int32_t>(0x80808080)), lanes);
+}
+
+/// One vector of a packed row of B.
+Reg placeInB(Code& code, const MicroKernel& kernel, const Reg& b, const Reg& step, int vector) {
+  const int64_t bytes = int64_t{kernel.lanes} * byteSize(kernel.sums);
+  return code.advance(code.advance(b, step, kernel.vectors * bytes), vector, bytes);
 }
 
 void writeVectorKernel(Code& code, const MicroKernel& kernel, const MicroKernel::Parameters& given,
@@ -49,14 +69,12 @@ void writeVectorKernel(Code& code, const MicroKernel& kernel, const MicroKernel:
 
   const auto step = [&](const Reg& k) {
     Regs rowOfB;
-    const Reg start = code.advance(given.b, k, int64_t{kernel.width()} * size);
-    for (int v = 0; v < vectors; ++v)
-      rowOfB.push_back(code.load(kind, lanes, code.advance(start, v, int64_t{lanes} * size)));
+    for (int v = 0; v < vectors; ++v) rowOfB.push_back(code.load(kind, lanes, placeInB(code, kernel, given.b, k, v)));
     for (int row = 0; row < kernel.rows; ++row) {
       const Reg factor = code.spread(code.load(kind, 1, code.advance(rowsOfA[row], k, size)), lanes);
       for (int v = 0; v < vectors; ++v) {
         const Variable& sum = sums[row * vectors + v];
-        code.set(sum, multiplyAdd(code, factor, rowOfB[v], code.get(sum), kernel.group() == 2));
+        code.set(sum, multiplyAdd(code, kernel, factor, rowOfB[v], code.get(sum)));
       }
     }
   };
@@ -67,7 +85,12 @@ void writeVectorKernel(Code& code, const MicroKernel& kernel, const MicroKernel:
     }
   });
   code.loop(done, given.steps, 1, step);
-  for (int n = 0; n < sums.size(); ++n) code.store(code.get(sums[n]), placeOfSum(n));
+  for (int n = 0; n < sums.size(); ++n) {
+    Reg sum = code.get(sums[n]);
+    if (kernel.flipsA())
+      sum = code.subtract(sum, code.load(kind, lanes, placeInB(code, kernel, given.b, given.steps, n % vectors)));
+    code.store(sum, placeOfSum(n));
+  }
 }
 
 }  // namespace
@@ -78,14 +101,18 @@ MicroKernel MicroKernel::choose(const Target& target, const ir::Function& fn, co
   const int64_t rows = fn.shape(dot.result()).end()[-2];
   const int64_t columns = fn.shape(dot.result()).back();
   const int64_t depth = fn.shape(dot.operands[0]).back();
-  if (target.multipliesTilesOf(given) && bitWidth(sums) == 32 && isFloat(sums) == isFloat(given) &&
+  const bool sumsNatively = bitWidth(sums) == 32 && isFloat(sums) == isFloat(given);
+  if (sumsNatively && target.multipliesTilesOf(given) &&
       rows % kTileRows == 0 && depth * byteSize(given) % kTileRowBytes == 0) {
     constexpr int kLanes = kTileRowBytes / 4;
     return {sums, given, kLanes, columns > kLanes ? 2 : 1, rows > kTileRows ? 2 * kTileRows : kTileRows, 0, true};
   }
   const bool takesPairs = sums == DType::I32 && (bitWidth(given) == 8 || given == DType::I16) && depth % 2 == 0 &&
                           !target.pairProductIntrinsic.empty();
-  MicroKernel kernel{sums, takesPairs ? DType::I16 : sums, 8 * target.vectorBytes / bitWidth(sums),
+  // Processors with a matrix unit are no quicker with bf16 pairs than with fp32.
+  const bool takesGroups = sumsNatively && target.multipliesGroupsOf(given) && depth * byteSize(given) % 4 == 0 &&
+                           !(isFloat(given) && target.hasMatrixUnit);
+  MicroKernel kernel{sums, takesGroups ? given : takesPairs ? DType::I16 : sums, 8 * target.vectorBytes / bitWidth(sums),
                      target.vectorRegisters / 8};
   while (kernel.vectors > 1 && kernel.width() / 2 >= columns) kernel.vectors /= 2;
 
@@ -104,6 +131,25 @@ std::vector<int> MicroKernel::heights() const {
 Reg MicroKernel::looksIn(Code& code, const Reg& steps) const {
   return usesTiles ? code.multiply(steps, kLooksPerTileStep)
                    : code.multiply(code.binary("udiv", steps, kUnrolling), kLooksPerUnrolling);
+}
+
+void MicroKernel::flip(Code& code, const Reg& a, const Reg& bytes) const {
+  code.loop(0, bytes, int64_t{lanes} * 4, [&](const Reg& at) {
+    const Reg place = code.advance(a, at);
+    code.store(code.binary("xor", code.load(Kind::I32, lanes, place), topBitsOfBytes(code, lanes)), place);
+  });
+}
+
+void MicroKernel::appendExcess(Code& code, const Reg& b, const Reg& steps) const {
+  std::vector<Variable> excess;
+  for (int v = 0; v < vectors; ++v) excess.push_back(code.variable(Reg::zero(Kind::I32, lanes)));
+  code.loop(0, steps, 1, [&](const Reg& k) {
+    for (int v = 0; v < vectors; ++v) {
+      const Reg row = code.load(Kind::I32, lanes, placeInB(code, *this, b, k, v));
+      code.set(excess[v], multiplyAdd(code, *this, topBitsOfBytes(code, lanes), row, code.get(excess[v])));
+    }
+  });
+  for (int v = 0; v < vectors; ++v) code.store(code.get(excess[v]), placeInB(code, *this, b, steps, v));
 }
 
 void MicroKernel::prepared(Code& code, const Code::Body& calls) const {

@@ -14,6 +14,9 @@ namespace despina::cpu {
 ///
 /// B is packed: its rows follow one another. Operands narrower than the sums come in *groups* that are neighbours in
 /// depth and fill one lane, so a row of the packed B interleaves that many rows of the matrix.
+///
+/// The vector instruction for bytes wants one signed and one unsigned operand. So A is *flipped*: its top bits are
+/// inverted, which adds a constant to every element. What that adds to each column follows B's last row.
 struct MicroKernel {
   static constexpr int kLooksPerTileStep = 16;
   /// Positions and paces are fixed-point numbers, in which this is 1.
@@ -30,10 +33,15 @@ struct MicroKernel {
 
   int width() const { return lanes * vectors; }
   int group() const { return bitWidth(sums) / bitWidth(operands); }
+  bool flipsA() const { return !usesTiles && group() == 4; }
   int depthOfStep() const;
   /// `rows`, then the lesser heights for rows that are left over. The last is what rows must be rounded up to.
   std::vector<int> heights() const;
   Reg looksIn(Code& code, const Reg& steps) const;
+
+  /// These do to a dense A, and to a packed B, what `flipsA` asks for.
+  void flip(Code& code, const Reg& a, const Reg& bytes) const;
+  void appendExcess(Code& code, const Reg& b, const Reg& steps) const;
 
   /// Writes the `calls`, with what must come before and after them.
   void prepared(Code& code, const Code::Body& calls) const;

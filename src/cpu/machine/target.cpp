@@ -38,12 +38,15 @@ Target describe(std::string_view processor, std::string_view features) {
     target.vectorBytes = 32;
     target.pairProductIntrinsic = "llvm.x86.avx2.pmadd.wd";
   }
+  if (has("avxvnni")) target.byteProductIntrinsic = "llvm.x86.avx512.vpdpbusd.256";
   if (has("f16c")) target.convertsHalves = true;
   if (has("avx512bw") && has("avx512vl")) {
     target.vectorBytes = 64;
     target.vectorRegisters = 32;
     target.pairProductIntrinsic = "llvm.x86.avx512.pmaddw.d.512";
     target.scaleIntrinsic = "llvm.x86.avx512.mask.scalef.ps.512";
+    target.byteProductIntrinsic = has("avx512vnni") ? "llvm.x86.avx512.vpdpbusd.512" : "";
+    if (has("avx512bf16")) target.bfloatProductIntrinsic = "llvm.x86.avx512bf16.dpbf16ps.512";
   }
   return target;
 }

@@ -23,11 +23,19 @@ struct Target {
 
   /// One that multiplies two whole vectors of i16 and adds neighbouring products as i32; or empty.
   std::string pairProductIntrinsic;
+  /// Ones that add to each 32-bit lane the products of its bf16 pairs, or of its u8 with its i8 quadruples; or empty.
+  std::string bfloatProductIntrinsic;
+  std::string byteProductIntrinsic;
 
   bool hasMatrixUnit = false;
 
   bool multipliesTilesOf(DType type) const {
     return hasMatrixUnit && (type == DType::BF16 || type == DType::I8 || type == DType::U8);
+  }
+
+  bool multipliesGroupsOf(DType type) const {
+    if (type == DType::BF16) return !bfloatProductIntrinsic.empty();
+    return (type == DType::I8 || type == DType::U8) && !byteProductIntrinsic.empty();
   }
 
   /// Loops step by this many elements whatever their types, so a 32-bit value fills one register.
