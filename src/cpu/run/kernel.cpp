@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <limits>
 #include <mutex>
 #include <thread>
@@ -34,11 +35,18 @@ constexpr nanoseconds kWorthSharing = std::chrono::microseconds(20);
 constexpr nanoseconds kShareTime = std::chrono::microseconds(500);
 constexpr nanoseconds kPollInterval = std::chrono::milliseconds(50);
 
+/// Linux is asked first: on AMD's processors the C library adds up a whole socket's, of which a core reaches one slice.
+int64_t lastLevelCacheBytes() {
+  int64_t kilobytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kilobytes;
+  return kilobytes > 0 ? kilobytes << 10 : sysconf(_SC_LEVEL3_CACHE_SIZE);
+}
+
 /// An output larger than a quarter of the last-level cache, which it shares with inputs and other cores, will not be
 /// there when it is next read.
 int64_t cacheableBytes() {
   static const int64_t kBytes = [] {
-    const int64_t size = sysconf(_SC_LEVEL3_CACHE_SIZE);
+    const int64_t size = lastLevelCacheBytes();
     return size > 0 ? size / 4 : std::numeric_limits<int64_t>::max();
   }();
   return kBytes;
