@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 packages=(ccache clang-19 cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libxxhash-dev libzstd-dev llvm-19-dev mold
           ninja-build python3-dev python3-venv zlib1g-dev)
-[[ " $* " != *" test "* ]] || packages+=(libclang-rt-19-dev libdlpack-dev)
+[[ " $* " != *" test "* ]] || packages+=(chromium libclang-rt-19-dev libdlpack-dev)
 [[ " $* " != *" lint "* ]] || packages+=(clang-format-19 clang-tidy-19)
 
 install_system_packages() {

@@ -34,10 +34,13 @@ Remark remarkOnAccess(const Function& fn, const analysis::Structure& structure, 
 
 Remark remarkOnDot(const Function& fn, const Op& op, const cpu::Target& target) {
   const auto kernel = cpu::MicroKernel::choose(target, fn, op);
-  const std::string how = kernel.usesTiles ? ", on the matrix unit"
-                          : kernel.operands == fn.dtype(op.operands[0])
-                              ? ""
-                              : format(", multiplying as {}", toString(kernel.operands));
+  std::string how;
+  if (kernel.operands != fn.dtype(op.operands[0])) how = format(", multiplying as {}", toString(kernel.operands));
+  if (kernel.usesTiles) {
+    how += ", on the matrix unit";
+  } else if (kernel.group() > 1) {
+    how += format(", {} products to a lane", kernel.group());
+  }
   return {op.location, format("dot, {} by {}: a micro-kernel that keeps {} x {} sums in registers{}",
                               toString(fn.type(op.operands[0])), toString(fn.type(op.operands[1])), kernel.rows,
                               kernel.width(), how)};

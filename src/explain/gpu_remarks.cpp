@@ -138,35 +138,40 @@ class GpuRemarker {
     const int slots = plan_.rings[buffer.ring].slots;
     const std::string depth = slots > 1 ? format(", in {} stages", slots) : "";
     if (buffer.feed == Feed::Bulk) return add(buffer.load, format("{}: a bulk tensor copy (TMA){}", access, depth));
-    const std::string text = format("{}: {} copy it to shared memory, {} bytes a thread{}", access,
-                                    buffer.feed == Feed::Producer ? "warps of its own" : "the computing warps",
-                                    pattern.vector * pattern.elementBytes, depth);
+    const std::string width = buffer.isShifted ? "in aligned chunks that are then shifted into place"
+                                               : format("{} bytes a thread", pattern.vector * pattern.elementBytes);
+    const std::string text =
+        format("{}: {} copy it to shared memory, {}{}", access,
+               buffer.feed == Feed::Producer ? "warps of its own" : "the computing warps", width, depth);
     if (pattern.innerAxis < 0)
       return add(buffer.load, text, adviseOnScatter(fn_, kernel_.structure, fn_.op(buffer.load)));
     const std::string advice = adviseOnWidth(buffer.load, pattern);
     if (buffer.feed != Feed::Producer) return add(buffer.load, text, advice);
-    add(buffer.load, text, advice.empty() ? adviseOnBulk(buffer.load, pattern) : "no bulk copy (TMA): " + advice);
+    add(buffer.load, text,
+        advice.empty() ? "a bulk copy (TMA) " + adviseOnBulk(buffer.load, pattern) : "no bulk copy (TMA): " + advice);
   }
 
   std::string adviseOnBulk(OpId id, const AccessPattern& pattern) const {
-    const Access access = Access::of(fn_.op(id));
-    if (access.box.empty() || !fn_.type(access.pointer).isScalar()) {
-      return "a bulk copy (TMA) needs a box, and these rows are picked by index. If they are evenly spaced, address "
-             "them with `tl.arange`";
+    using enum gpu::BulkBox::Obstacle;
+    switch (std::get<gpu::BulkBox::Obstacle>(gpu::BulkBox::attempt(kernel_, id, pattern))) {
+      case NoBox:
+        return "needs a box, and these rows are picked by index. If they are evenly spaced, address them with "
+               "`tl.arange`";
+      case Mask:
+        return "needs a rectangular mask. Mask the load only at the tensor's edges, and apply the rest with `tl.where`";
+      case Alignment: return "needs rows that are aligned to 16 bytes. Use a larger tile, or pad the tensor's rows";
+      case Fill: return "fills only with zero. Use `other=0`";
+      case Rank: return "needs a tile of at most two axes. Give each matrix of the batch a program of its own";
+      case Stride: return "needs a row stride that is not negative, and follows from the arguments alone";
+      case RowEnd:
+        return format(
+            "needs rows that end at a multiple of {} elements, which these are not known to{}. Pad that "
+            "size; in a signature, promise `:16`",
+            pattern.vector,
+            blameRemainder(Access::of(fn_.op(id)).box[pattern.innerAxis].end, pattern.vector).value_or(""));
+      case Extent: return "needs the distance between an axis's two bounds to follow from the arguments alone";
     }
-    if (!fn_.type(access.mask).isScalar()) {
-      return "a bulk copy (TMA) needs a rectangular mask. Mask the load only at the tensor's edges, and apply the rest "
-             "with `tl.where`";
-    }
-    if (fn_.constantBits(access.value) != 0) return "a bulk copy (TMA) fills only with zero. Use `other=0`";
-    if (const auto blame = blameRemainder(access.box[pattern.innerAxis].end, pattern.vector)) {
-      return format(
-          "a bulk copy (TMA) needs rows that end at a multiple of {} elements, which these are not known "
-          "to{}. Pad that size; in a signature, promise `:16`",
-          pattern.vector, *blame);
-    }
-    return "a bulk copy (TMA) needs a tile of at most two axes, and a row stride that is not negative and comes "
-           "straight from the arguments";
+    return {};
   }
 
   /// A load that feeds a `dot` in its own loop ought to run ahead of it.
@@ -280,15 +285,26 @@ void remarkOnPadding(const Function& fn, Remarks& remarks) {
   });
 }
 
+void remarkOnDealing(const gpu::Program& program, Remarks& remarks) {
+  if (!program.dealing.isPersistent) return;
+  remarks.push_back({.text = "each block stays resident, and runs one program after another"});
+  if (program.dealing.groupAxis >= 0) {
+    remarks.push_back({.text = format("programs that would return at once are skipped, if each index along axis {} "
+                                      "of the grid has at least {} programs",
+                                      program.dealing.groupAxis, gpu::Dealing::kLeastGroupSize)});
+  }
+  if (program.isPaired) {
+    remarks.push_back({.text = "if the programs pair off, two blocks form a cluster and fetch once what both need"});
+  }
+}
+
 }  // namespace
 
 Remarks remarkOnGpu(const Function& fn, gpu::Options options) {
   Remarks remarks;
   remarkOnPadding(fn, remarks);
   options.inspect = [&](const gpu::Decisions& decisions) { GpuRemarker(decisions, options, remarks).run(); };
-  if (gpu::compile(fn, options).dealing.isPersistent) {
-    remarks.push_back({.text = "each block stays resident, and runs one program after another"});
-  }
+  remarkOnDealing(gpu::compile(fn, options), remarks);
   return remarks;
 }
 

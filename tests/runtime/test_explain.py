@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import shutil
 import textwrap
 from html.parser import HTMLParser
 
@@ -26,6 +25,7 @@ def kernel(X, Y, Out, n, pitch):
 """
 ALIGNED = "*fp16:16:restrict, *fp16:16:restrict, *fp16:16:restrict, i32:16, i32:16"
 COPY = "tl.store(Out + tile, tl.load({}))"
+CUTOFF = "if tl.program_id(1) * 64 >= tl.load(X + tl.program_id(2)).to(tl.int32):\n    return"
 PRODUCT = """
 acc = tl.zeros((64, 64), tl.float32)
 {loop}
@@ -64,6 +64,9 @@ def explain(project, build):
         ("sm_80", COPY.format("X + tl.trans(tile)"), ["4096 fp16 values change layout, through shared memory"]),
         ("sm_80", product(), ["mma.sync.aligned.m16n8k16", "copy it to shared memory, 16 bytes a thread, in 3 stages"]),
         ("sm_90", product(), ["wgmma.mma_async.sync.aligned.m64n64k16", "a bulk tensor copy (TMA), in 3 stages"]),
+        ("sm_90", product(), ["each block stays resident", "two blocks form a cluster"]),
+        ("sm_90", CUTOFF + product(), ["return at once are skipped, if each index along axis 2 of the grid has"]),
+        ("cpu:x86-64-v3", product(convert=".to(tl.int8)").replace("float32", "int32"), ["i16, 2 products to a lane"]),
         ("cpu:x86-64-v3", product(), ["contiguous along axis 1, in vectors of 8 elements", "keeps 6 x 16 sums"]),
     ],
 )
@@ -90,6 +93,8 @@ def test_says_what_the_fast_path_is(explain, target, body, remarks):
         ("sm_90", product(load="X + k * 64 + tile, i[:, None] % 3 == 0"), "needs a rectangular mask"),
         ("sm_90", product(load="X + k * 64 + tile, j < n + 1"), "rows that end at a multiple of 8 elements"),
         ("sm_90", product(load="X + (i * i)[:, None] * pitch + k * 64 + j"), "these rows are picked by index"),
+        ("sm_90", product(load="X + k * 64 + i[:, None] * k * pitch + j"), "follows from the arguments alone"),
+        ("sm_90", product(load="X + k * 64 + i[:, None] * 65 + j"), "aligned chunks that are then shifted into place"),
         ("cpu", COPY.format("X + tile * 2"), "each element by itself why: its lanes step by `pitch` and by 2"),
         ("cpu", "tl.atomic_add(Out + i, 1)", "a processor has no atomics on vectors"),
         ("cpu", "tl.store(Out + i, libdevice.cbrt(i * 1.0))", "`cbrt` calls the C library for each element"),
@@ -235,7 +240,6 @@ def test_the_page_keeps_source_as_text(page):
     Page(page.read_text()).check()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_page_in_a_browser(project, page):
     from matplotlib.image import imread
 

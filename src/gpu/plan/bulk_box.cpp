@@ -65,28 +65,30 @@ class LaunchReader {
 
 }  // namespace
 
-std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const AccessPattern& pattern) {
+std::variant<BulkBox, BulkBox::Obstacle> BulkBox::attempt(const Kernel& kernel, OpId access,
+                                                          const AccessPattern& pattern) {
   const Function& fn = kernel.fn;
   analysis::Integers& integers = kernel.integers;
   const Access operands = Access::of(fn.op(access));
   const Shape& shape = fn.shape(operands.value);
   const bool isLoad = fn.op(access).kind == OpKind::Load;
-  if (operands.box.empty() || !fn.type(operands.pointer).isScalar() || !fn.type(operands.mask).isScalar()) return {};
-  if (pattern.vector * pattern.elementBytes != kVectorBytes) return {};
-  if (isLoad && fn.constantBits(operands.value) != 0) return {};
+  if (operands.box.empty() || !fn.type(operands.pointer).isScalar()) return Obstacle::NoBox;
+  if (!fn.type(operands.mask).isScalar()) return Obstacle::Mask;
+  if (pattern.vector * pattern.elementBytes != kVectorBytes) return Obstacle::Alignment;
+  if (isLoad && fn.constantBits(operands.value) != 0) return Obstacle::Fill;
 
   const LaunchReader launch(kernel);
   BulkBox box{.axes = {Axis{pattern.innerAxis}, Axis{-1}}, .elementBytes = pattern.elementBytes};
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1 || axis == pattern.innerAxis) continue;
-    if (box.axes[1].axis >= 0) return {};
+    if (box.axes[1].axis >= 0) return Obstacle::Rank;
     box.axes[1].axis = axis;
   }
   box.rowStrideBytes = fixed(kVectorBytes);
   if (box.axes[1].axis >= 0) {
     const analysis::Polynomial stride = integers.exact(operands.box[box.axes[1].axis].stride);
     const std::optional<LaunchExpression> strideBytes = launch.read(stride * box.elementBytes);
-    if (!strideBytes || !launch.isNonNegative(*strideBytes)) return {};
+    if (!strideBytes || !launch.isNonNegative(*strideBytes)) return Obstacle::Stride;
     box.rowStrideBytes = *strideBytes;
   }
 
@@ -97,13 +99,19 @@ std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const Acce
     const bool hasBegin = isLoad && fn.constantBits(bounds.begin) != 0;
     // The copy must start on a 16-byte boundary.
     const ValueId anchor = hasBegin ? bounds.begin : bounds.end;
-    if (each.axis == pattern.innerAxis && integers.divisor(anchor) < pattern.vector) return {};
+    if (each.axis == pattern.innerAxis && integers.divisor(anchor) < pattern.vector) return Obstacle::RowEnd;
     if (!hasBegin) continue;
     const analysis::Polynomial extent = integers.exact(bounds.end) - integers.exact(bounds.begin);
     each.extent = launch.read(extent);
-    if (!each.extent || !integers.range(extent).fits(DType::I32)) return {};
+    if (!each.extent || !integers.range(extent).fits(DType::I32)) return Obstacle::Extent;
   }
   return box;
+}
+
+std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const AccessPattern& pattern) {
+  const auto outcome = attempt(kernel, access, pattern);
+  const BulkBox* box = std::get_if<BulkBox>(&outcome);
+  return box == nullptr ? std::nullopt : std::optional(*box);
 }
 
 TensorMap BulkBox::tensorMap(int columns, int rows) const {

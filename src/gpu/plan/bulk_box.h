@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <variant>
 
 #include "gpu/gpu.h"
 #include "gpu/plan/access_pattern.h"
@@ -25,6 +26,9 @@ struct BulkBox {
     std::optional<LaunchExpression> extent;  ///< if bounded on both sides
   };
 
+  /// Why an access is not one.
+  enum class Obstacle : uint8_t { NoBox, Mask, Alignment, Fill, Rank, Stride, RowEnd, Extent };
+
   static constexpr int kFineShift = 4;
   static constexpr int kCoarseShift = 34;
   /// The most rows of one copy.
@@ -35,6 +39,7 @@ struct BulkBox {
   int elementBytes = 0;
 
   /// A store's lower bounds are left out, since the engine stores from no negative coordinate; lowering tests for them.
+  static std::variant<BulkBox, Obstacle> attempt(const Kernel& kernel, ir::OpId access, const AccessPattern& pattern);
   static std::optional<BulkBox> of(const Kernel& kernel, ir::OpId access, const AccessPattern& pattern);
 
   /// The map for copies of `rows` by `columns` elements to or from swizzled shared memory.
