@@ -1,5 +1,7 @@
 """The errors that come from outside the front end, whose own are in tests/unit/frontend/diagnostics."""
 
+import os
+import re
 import sys
 
 import pytest
@@ -45,6 +47,53 @@ def test_compiling(project, build, ptxas, options, message):
     signature = [] if "-s" in options else ["-s", "*fp32"]
     command = [build / "bin/despina", "compile", "kernels.py", *signature, *options]
     assert message in project.run(*command, status=1, TRITON_PTXAS_PATH=ptxas).stderr
+
+
+def test_a_source_file_that_is_too_large(project, build):
+    project.write("kernels.py", KERNELS + "#" * 2**23)
+    done = project.run(build / "bin/despina", "compile", "kernels.py", "-k", "says", "-s", "*fp32", status=1)
+    assert "kernels.py is larger than the limit of 8 MiB" in done.stderr
+
+
+def invert_on_a_gpu(project, build, **settings):
+    project.write("kernels.py", KERNELS)
+    command = [build / "bin/despina", "compile", "kernels.py", "-k", "inverts", "-s", "*fp32", "-t", "sm_90"]
+    return project.run(*command, "-e", "cubin", "-o", "out", status=1, **settings).stderr
+
+
+def test_libdevice_without_nvrtc(project, build):
+    for version in (12, 13):  # the loader stops at a broken file, which hides any real one
+        project.write(f"libnvrtc.so.{version}", "")
+    message = invert_on_a_gpu(project, build, CUDA_HOME="nowhere", LD_LIBRARY_PATH=str(project.folder))
+    assert "libdevice.erfinv comes from NVRTC, which is not installed: pip install nvidia-cuda-nvrtc" in message
+
+
+def test_libdevice_with_an_nvrtc_that_fails(project, build):
+    project.run("cc", "-shared", "-x", "c", os.devnull, "-o", "libnvrtc.so.13")
+    message = invert_on_a_gpu(project, build, LD_LIBRARY_PATH=str(project.folder))
+    assert "NVRTC cannot supply a function of libdevice" in message
+
+
+def test_no_memory_for_tiles(project):
+    script = """
+        import resource, numpy, triton, triton.language as tl
+
+        @triton.jit
+        def centre(X):
+            i = tl.arange(0, 2**20)
+            x = tl.exp(tl.load(X + i))
+            tl.store(X + i, x - tl.sum(x))
+
+        x = numpy.zeros(2**20)
+        compiled = centre.warmup(x, grid=(1,))
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**21, -1))
+        try:
+            centre[(1,)](x)
+        except Exception as error:
+            print(error.diagnostic, error)
+    """
+    assert re.match(r"out-of-memory no memory for the kernel's \d+ bytes of tiles", project.script(script).stdout)
 
 
 LAUNCH = """
