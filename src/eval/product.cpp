@@ -79,7 +79,8 @@ DESPINA_WIDE_VECTORS bool widenAs(DType type, const Tile& tile, std::vector<doub
 
 void widen(DType type, const Tile& tile, std::vector<double>& wide) {
   using enum DType;
-  if (hasWideVectors() && (widenAs<F32>(type, tile, wide) || widenAs<F16>(type, tile, wide) || widenAs<BF16>(type, tile, wide)))
+  if (hasWideVectors() &&
+      (widenAs<F32>(type, tile, wide) || widenAs<F16>(type, tile, wide) || widenAs<BF16>(type, tile, wide)))
     return;
   std::ranges::transform(tile, wide.begin(), [&](uint64_t bits) { return ir::decodeFloat(type, bits); });
 }
@@ -97,7 +98,8 @@ void narrow(DType type, const std::vector<double>& wide, Tile& tile) {
 }
 
 void narrow(DType type, const std::vector<uint64_t>& wide, Tile& tile) {
-  std::ranges::transform(wide, tile.begin(), [&](uint64_t sum) { return ir::encodeInteger(type, static_cast<int64_t>(sum)); });
+  std::ranges::transform(wide, tile.begin(),
+                         [&](uint64_t sum) { return ir::encodeInteger(type, static_cast<int64_t>(sum)); });
 }
 
 template <typename Wide>

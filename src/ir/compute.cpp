@@ -94,7 +94,9 @@ DESPINA_WIDE_VECTORS void scaleFloats(const uint64_t* values, const uint64_t* po
 
 }  // namespace
 
-uint64_t convert(uint64_t bits, DType from, DType to, Rounding rounding) { return convertInline(bits, from, to, rounding); }
+uint64_t convert(uint64_t bits, DType from, DType to, Rounding rounding) {
+  return convertInline(bits, from, to, rounding);
+}
 
 std::optional<Computation> Computation::of(const Function& fn, const Op& op) {
   if (!isElementwise(op.kind)) return std::nullopt;

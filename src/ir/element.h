@@ -23,7 +23,8 @@ constexpr int64_t decodeInteger(DType type, uint64_t bits) {
 }
 
 /// Rounds `value` to the float type. fp8 saturates at its largest finite value.
-[[gnu::always_inline]] inline uint64_t encodeFloat(DType type, double value, Rounding rounding = Rounding::NearestEven) {
+[[gnu::always_inline]] inline uint64_t encodeFloat(DType type, double value,
+                                                   Rounding rounding = Rounding::NearestEven) {
   if (type == DType::F32 && rounding == Rounding::NearestEven) {
     return std::bit_cast<uint32_t>(static_cast<float>(value));
   }

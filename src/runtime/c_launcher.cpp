@@ -339,23 +339,25 @@ std::string CLauncher::gpuSource() const {
   const bool isPersistent = program.dealing.isPersistent;
   const int groupAxis = program.dealing.groupAxis;
   const std::string andGroupsAreLarge =
-      groupAxis < 0 ? "" : format(" && despina_blocks / grid_{} >= {}", "xyz"[groupAxis], gpu::Dealing::kLeastGroupSize);
+      groupAxis < 0 ? ""
+                    : format(" && despina_blocks / grid_{} >= {}", "xyz"[groupAxis], gpu::Dealing::kLeastGroupSize);
   if (isPersistent) parameters += "&grid_x, &grid_y, &grid_z, ";
   for (size_t i = 0; i < program.tensorMaps.size(); ++i) parameters += format("despina_maps[{}], ", i);
   const std::string findAnchor =
       format("  TRY(cuModuleGetGlobal_v2(&found->anchor, NULL, module, \"{}\"));\n", gpu::kTensorMapAnchor);
-  return filled(kGpuTemplate,
-                {{"anchor", program.tensorMaps.empty() ? "" : findAnchor},
-                 {"ptx", literals(program.ptx, [](std::string_view line) { return !line.empty(); })},
-                 {"entry", program.entry},
-                 {"shared", std::to_string(program.sharedBytes)},
-                 {"threads", std::to_string(program.threads)},
-                 {"prototype", prototype()},
-                 {"checks", promiseChecks()},
-                 {"maps", encodeTensorMaps(program)},
-                 {"parameters", parameters},
-                 {"blocks", isPersistent ? filled(kPersistentBlocks, {{"and_groups_are_large", andGroupsAreLarge}}) : ""},
-                 {"grid", isPersistent ? "(unsigned)despina_blocks, 1, 1" : "grid_x, grid_y, grid_z"}});
+  return filled(
+      kGpuTemplate,
+      {{"anchor", program.tensorMaps.empty() ? "" : findAnchor},
+       {"ptx", literals(program.ptx, [](std::string_view line) { return !line.empty(); })},
+       {"entry", program.entry},
+       {"shared", std::to_string(program.sharedBytes)},
+       {"threads", std::to_string(program.threads)},
+       {"prototype", prototype()},
+       {"checks", promiseChecks()},
+       {"maps", encodeTensorMaps(program)},
+       {"parameters", parameters},
+       {"blocks", isPersistent ? filled(kPersistentBlocks, {{"and_groups_are_large", andGroupsAreLarge}}) : ""},
+       {"grid", isPersistent ? "(unsigned)despina_blocks, 1, 1" : "grid_x, grid_y, grid_z"}});
 }
 
 }  // namespace despina::runtime

@@ -71,8 +71,7 @@ struct Archive : Stream {
   }
 
   void field(gpu::Program& program) {
-    auto& [entry, ptx, threads, sharedBytes, dealing, isPaired, tensorMaps, externals, recordThatIsNotKept] =
-        program;
+    auto& [entry, ptx, threads, sharedBytes, dealing, isPaired, tensorMaps, externals, recordThatIsNotKept] = program;
     fields(entry, ptx, threads, sharedBytes, dealing, isPaired, tensorMaps, externals);
   }
 

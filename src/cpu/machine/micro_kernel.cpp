@@ -34,7 +34,8 @@ Reg multiplyAdd(Code& code, const MicroKernel& kernel, const Reg& a, const Reg& 
     case DType::I8: return call(target.byteProductIntrinsic, {sum, a, b});
     case DType::U8: return call(target.byteProductIntrinsic, {sum, b, a});
     // LLVM makes one instruction of the two where the processor has it.
-    case DType::I16: return code.add(call(target.pairProductIntrinsic, {halves(a, Kind::I16), halves(b, Kind::I16)}), sum);
+    case DType::I16:
+      return code.add(call(target.pairProductIntrinsic, {halves(a, Kind::I16), halves(b, Kind::I16)}), sum);
     default: return isFloat(a.kind) ? code.intrinsic("fmuladd", {a, b, sum}) : code.add(code.multiply(a, b), sum);
   }
 }
@@ -102,8 +103,8 @@ MicroKernel MicroKernel::choose(const Target& target, const ir::Function& fn, co
   const int64_t columns = fn.shape(dot.result()).back();
   const int64_t depth = fn.shape(dot.operands[0]).back();
   const bool sumsNatively = bitWidth(sums) == 32 && isFloat(sums) == isFloat(given);
-  if (sumsNatively && target.multipliesTilesOf(given) &&
-      rows % kTileRows == 0 && depth * byteSize(given) % kTileRowBytes == 0) {
+  if (sumsNatively && target.multipliesTilesOf(given) && rows % kTileRows == 0 &&
+      depth * byteSize(given) % kTileRowBytes == 0) {
     constexpr int kLanes = kTileRowBytes / 4;
     return {sums, given, kLanes, columns > kLanes ? 2 : 1, rows > kTileRows ? 2 * kTileRows : kTileRows, 0, true};
   }
@@ -112,8 +113,11 @@ MicroKernel MicroKernel::choose(const Target& target, const ir::Function& fn, co
   // Processors with a matrix unit are no quicker with bf16 pairs than with fp32.
   const bool takesGroups = sumsNatively && target.multipliesGroupsOf(given) && depth * byteSize(given) % 4 == 0 &&
                            !(isFloat(given) && target.hasMatrixUnit);
-  MicroKernel kernel{sums, takesGroups ? given : takesPairs ? DType::I16 : sums, 8 * target.vectorBytes / bitWidth(sums),
-                     target.vectorRegisters / 8};
+  MicroKernel kernel{sums,
+                     takesGroups  ? given
+                     : takesPairs ? DType::I16
+                                  : sums,
+                     8 * target.vectorBytes / bitWidth(sums), target.vectorRegisters / 8};
   while (kernel.vectors > 1 && kernel.width() / 2 >= columns) kernel.vectors /= 2;
 
   // Three quarters of the registers hold sums. More than eight rows would run out of registers for their addresses.

@@ -47,7 +47,8 @@ class Deepener {
     }
     // Where narrow operands are multiplied as they are, more of them fit the same caches.
     const DType operands = fn_.dtype(fn_.op(dots_[0]).operands[0]);
-    const int scale = target.multipliesTilesOf(operands) || target.multipliesGroupsOf(operands) ? 4 / byteSize(operands) : 1;
+    const int scale =
+        target.multipliesTilesOf(operands) || target.multipliesGroupsOf(operands) ? 4 / byteSize(operands) : 1;
     const int64_t factor = std::min(scale * kWantedDepth / depth_, scale * kMaxOperandElements / elements);
     return std::min(factor, fn_.constantInteger(fn_.op(loop_).operands[0]).value_or(factor));
   }

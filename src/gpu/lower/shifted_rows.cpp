@@ -77,7 +77,8 @@ class ShiftedRows {
     }
     for (const int distance : {2, 1}) {
       const Operand slides = code_.less(imm(0), code_.bitAnd(skew, imm(4 * distance)));
-      for (size_t i = 0; i + distance < words.size(); ++i) words[i] = code_.select(slides, words[i + distance], words[i]);
+      for (size_t i = 0; i + distance < words.size(); ++i)
+        words[i] = code_.select(slides, words[i + distance], words[i]);
     }
     for (size_t i = 0; i + 1 < words.size() && bytes_ < 4; ++i)
       words[i] = code_.compute(Kind::B32, "shf.r.wrap.b32", {words[i], words[i + 1], code_.shift(skew, 3)});
@@ -92,7 +93,8 @@ class ShiftedRows {
     uint32_t telling = 0;
     for (int axis = 0; axis < shape.size(); ++axis) {
       Bits bits = axisBits(shape, axis);
-      if (isBox || axis == buffer_.panels.innerAxis) bits.resize(std::min<size_t>(bits.size(), log2(kVectorBytes / bytes_)));
+      if (isBox || axis == buffer_.panels.innerAxis)
+        bits.resize(std::min<size_t>(bits.size(), log2(kVectorBytes / bytes_)));
       telling |= span(bits);
     }
     const auto [base, offset] = addresses.of(addresses.layout.registerAt(addresses.layout.indexOf(reg) & telling));

@@ -88,7 +88,8 @@ std::vector<OpId> Kernel::operationsBehind(ValueId value) const {
 
 OpId Kernel::dotBehind(ValueId value) const {
   const Op* op = fn.definer(value);
-  for (; op && isElementwise(op->kind); op = fn.definer(value)) value = op->operands[op->kind == OpKind::Select ? 1 : 0];
+  for (; op && isElementwise(op->kind); op = fn.definer(value))
+    value = op->operands[op->kind == OpKind::Select ? 1 : 0];
   return op && op->kind == OpKind::Dot ? fn.definerId(value) : kNoOp;
 }
 

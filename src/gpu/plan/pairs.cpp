@@ -19,7 +19,8 @@ bool variesWithProgram(const Kernel& kernel, ValueId value) {
 bool runsInStep(const Kernel& kernel, const Plan& plan) {
   // A producer can work out its partner's values, but not what that has carried. Loops over programs carry the same.
   const auto isOwn = [&](ValueId value) {
-    const OpId owner = kernel.fn.definer(value) ? kernel.fn.definerId(value) : kernel.structure.ownerOf(kernel.structure.blockOf(value));
+    const OpId owner = kernel.fn.definer(value) ? kernel.fn.definerId(value)
+                                                : kernel.structure.ownerOf(kernel.structure.blockOf(value));
     return !kernel.structure.sources(value).empty() && !kernel.fn.op(owner).attributes.overPrograms;
   };
   if (std::ranges::any_of(plan.producerValues, isOwn)) return false;

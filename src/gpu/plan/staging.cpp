@@ -132,8 +132,11 @@ class Stager {
   bool needsShifting(OpId load) const {
     const AccessPattern pattern = AccessPattern::of(kernel_, load);
     const Access access = Access::of(fn_.op(load));
-    if (pattern.innerAxis < 0 || access.box.empty() || pattern.vector * pattern.elementBytes >= kLeastCopyBytes) return false;
-    const auto isEven = [&](ValueId value) { return fn_.type(value).isScalar() || fn_.shape(value)[pattern.innerAxis] == 1; };
+    if (pattern.innerAxis < 0 || access.box.empty() || pattern.vector * pattern.elementBytes >= kLeastCopyBytes)
+      return false;
+    const auto isEven = [&](ValueId value) {
+      return fn_.type(value).isScalar() || fn_.shape(value)[pattern.innerAxis] == 1;
+    };
     return isEven(access.pointer) && isEven(access.mask) && fn_.constantBits(access.value) == 0 &&
            kernel_.integers.range(access.box[pattern.innerAxis].begin).high <= 0;
   }

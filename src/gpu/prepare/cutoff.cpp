@@ -159,7 +159,8 @@ class ReachWriter {
     ValueId isSteady = out_.boolean(true);
     for (const auto& [value, slope] : bound.slopes) {
       const ValueId atEnd = out_.binary(OpKind::Add, atFirst(value), out_.binary(OpKind::Mul, size, number(slope)));
-      isSteady = out_.binary(OpKind::And, isSteady, out_.binary(OpKind::And, isModest(atFirst(value)), isModest(atEnd)));
+      isSteady =
+          out_.binary(OpKind::And, isSteady, out_.binary(OpKind::And, isModest(atFirst(value)), isModest(atEnd)));
     }
     const int64_t slope = bound.slopes.at(bound.low) - bound.slopes.at(bound.high);
     const ValueId gap = out_.binary(OpKind::Sub, atFirst(bound.high), atFirst(bound.low));
@@ -190,7 +191,8 @@ std::optional<Cutoff> Cutoff::of(const Kernel& kernel) {
     for (cutoff.axis = 0; cutoff.axis < 3; ++cutoff.axis) {
       const unsigned own = 1U << cutoff.axis;
       const unsigned others = (outerAxes | *axes) & ~own;
-      if ((outerAxes & own) != 0 || std::popcount(others) > 1 || !BoundFinder(kernel, cutoff.axis).find(guard)) continue;
+      if ((outerAxes & own) != 0 || std::popcount(others) > 1 || !BoundFinder(kernel, cutoff.axis).find(guard))
+        continue;
       cutoff.groupAxis = others == 0 ? -1 : log2(others);
       return cutoff;
     }

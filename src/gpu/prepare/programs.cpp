@@ -90,8 +90,7 @@ void reverseAxis(Function& fn, int axis) {
 /// Wraps the function in a loop in which each block takes its share of the programs, in turn with the other blocks.
 class ProgramLoop {
  public:
-  explicit ProgramLoop(Function& fn)
-      : fn_(fn), out_(fn), program_(std::exchange(fn.block(Function::body()).ops, {})) {
+  explicit ProgramLoop(Function& fn) : fn_(fn), out_(fn), program_(std::exchange(fn.block(Function::body()).ops, {})) {
     for (const char* name : {"grid_x", "grid_y", "grid_z"}) {
       parameters_.push_back(fn_.addParameter(name, DType::I32));
       fn_.parameters.back().facts.isNonNegative = true;
@@ -120,7 +119,8 @@ class ProgramLoop {
       // The middle program of an odd number has no partner.
       const ValueId isNew = binary(OpKind::Or, isFirst, binary(OpKind::Ne, mirror, ids[axis]));
       ids[axis] = out_.select(isFirst, mirror, ids[axis]);
-      out_.create(OpKind::If, {isNew}, {}, {}, {region([&] { return run(ids), Values(); }), region([] { return Values(); })});
+      out_.create(OpKind::If, {isNew}, {}, {},
+                  {region([&] { return run(ids), Values(); }), region([] { return Values(); })});
       return Values();
     });
     out_.yield();
@@ -141,7 +141,8 @@ class ProgramLoop {
       const ValueId group = binary(OpKind::Add, firstGroup, step);
       counts[cutoff.axis] = cutoff.emitReach(original, out_, asId(group), sizes_[cutoff.axis]);
       const ValueId ahead = binary(OpKind::Sub, seat, nextSeat[0]);
-      const ValueId first = out_.select(binary(OpKind::Lt, seat, nextSeat[0]), binary(OpKind::Add, ahead, blocks_), ahead);
+      const ValueId first =
+          out_.select(binary(OpKind::Lt, seat, nextSeat[0]), binary(OpKind::Add, ahead, blocks_), ahead);
       loop(shareOf(product(counts), first), {}, [&](ValueId turn, const Values&) {
         Values ids = split(unitAt(first, turn), counts, freeAxis);
         if (cutoff.groupAxis >= 0) ids[cutoff.groupAxis] = group;
@@ -156,7 +157,9 @@ class ProgramLoop {
  private:
   ValueId number(int value) { return out_.integer({DType::U32}, value); }
   ValueId binary(OpKind kind, ValueId a, ValueId b) { return out_.binary(kind, a, b); }
-  ValueId product(const Values& three) { return binary(OpKind::Mul, binary(OpKind::Mul, three[0], three[1]), three[2]); }
+  ValueId product(const Values& three) {
+    return binary(OpKind::Mul, binary(OpKind::Mul, three[0], three[1]), three[2]);
+  }
 
   ValueId roundedUp(ValueId value, ValueId divisor) {
     return binary(OpKind::Div, binary(OpKind::Add, value, binary(OpKind::Sub, divisor, number(1))), divisor);

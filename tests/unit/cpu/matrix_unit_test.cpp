@@ -181,7 +181,8 @@ TEST(MatrixUnit, IsNotNeededForNarrowTypes) {
   for (const DType operands : {DType::BF16, DType::I8, DType::U8}) {
     for (const auto [rows, columns, step, isTurned] :
          {std::tuple{48, 72, 32, false}, {48, 72, 32, true}, {13, 8, 6, false}, {13, 8, 7, true}}) {
-      const Kernel kernel(compile(product(operands, rows, columns, step, isTurned), {.matrixUnit = MatrixUnit::Unused}));
+      const Kernel kernel(
+          compile(product(operands, rows, columns, step, isTurned), {.matrixUnit = MatrixUnit::Unused}));
       expectRightProduct(kernel, operands, rows, columns, 64, step, isTurned);
       expectRightProduct(kernel, operands, rows - 11, columns - 5, 601, step, isTurned);
       expectRightProduct(kernel, operands, 1, 1, 3, step, isTurned);
