@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <numeric>
 
 #include "gpu/lower/addresses.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
+#include "gpu/plan/pairs.h"
+#include "gpu/ptx/cast.h"
 
 namespace despina::gpu {
 
@@ -13,10 +17,33 @@ using namespace ir;
 
 namespace {
 
+/// Combines what changes least first, so that those steps can leave the loops.
+Operand fold(Code& code, Operand (Code::*combine)(Operand, Operand), Operands operands) {
+  std::ranges::sort(operands, {}, [&](Operand operand) { return std::pair(code.depthOf(operand), operand.value); });
+  return std::accumulate(operands.begin() + 1, operands.end(), operands[0], std::bind_front(combine, &code));
+}
+
+Operands termsOf(Role& role, ValueId pointer) {
+  Operands terms;
+  const analysis::Polynomial address = role.kernel.integers.exact(pointer);
+  for (const analysis::Polynomial::Term& term : address.terms()) {
+    Operands factors{imm64(term.coefficient)};
+    for (const ValueId factor : term.factors) {
+      const DType type = role.fn.dtype(factor);
+      const Operands value{role.steadyScalar(factor)};
+      factors.push_back(
+          bitWidth(type) == 64 ? value[0] : cast(role.code, role.plan.wishes.architecture, type, DType::I64, value)[0]);
+    }
+    terms.push_back(fold(role.code, &Code::mul, factors));
+  }
+  return terms;
+}
+
 /// The tensor-map coordinates of a box's first element; see BulkBox.
 class Coordinates {
  public:
-  Coordinates(Role& role, OpId id, const BulkBox& box) : code_(role.code) {
+  /// `terms` add up to the access's pointer.
+  Coordinates(Role& role, OpId id, const BulkBox& box, Operands terms) : code_(role.code) {
     const Access access = Access::of(role.fn.op(id));
     const Shape& shape = role.fn.shape(access.value);
     Operand isLive = role.scalar(access.mask);
@@ -25,7 +52,6 @@ class Coordinates {
       isLive = code_.bitAnd(isLive, code_.less(clampedBound(role, access.box[axis].begin, 1),
                                                clampedBound(role, access.box[axis].end, 1)));
     }
-    Operand skipped = imm64(0);
     for (const int i : {0, 1}) {
       const BulkBox::Axis& axis = box.axes[i];
       if (axis.axis < 0) continue;
@@ -37,11 +63,11 @@ class Coordinates {
         start_[i] = code_.select(overlaps, code_.sub(imm(0), code_.narrow(role.scalar(bounds.begin))), imm(0));
         isLive = code_.bitAnd(isLive, overlaps);
       }
-      skipped = code_.add(skipped, code_.mul(code_.widen(start_[i]), role.scalar(bounds.stride)));
+      terms.push_back(fold(code_, &Code::mul,
+                           {imm64(-box.elementBytes), role.steadyScalar(bounds.stride), code_.widen(start_[i])}));
     }
-    const Operand address = code_.sub(
-        code_.sub(role.scalar(access.pointer), role.threads.invariant([&] { return role.threads.module.anchor(); })),
-        code_.mul(skipped, imm64(box.elementBytes)));
+    terms.push_back(role.threads.invariant([&] { return code_.mul(role.threads.module.anchor(), imm64(-1)); }));
+    const Operand address = fold(code_, &Code::add, terms);
     constexpr int kFineCount = 1 << (BulkBox::kCoarseShift - BulkBox::kFineShift);
     // A dead box lies wholly out of bounds, at an address that means nothing.
     fine_ = code_.select(isLive,
@@ -55,17 +81,21 @@ class Coordinates {
     return code_.vector(all);
   }
 
-  Operand equals(const Coordinates& other) const {
-    return code_.bitAnd(code_.bitAnd(code_.equal(start_[0], other.start_[0]), code_.equal(start_[1], other.start_[1])),
-                        code_.bitAnd(code_.equal(fine_, other.fine_), code_.equal(coarse_, other.coarse_)));
-  }
-
  private:
   Code& code_;
   std::array<Operand, 2> start_;
   Operand fine_;
   Operand coarse_;
 };
+
+/// Whether there is a partner, and its loop is set to load the same tiles.
+Operand partnerAgrees(Role& role, OpId load) {
+  Code& code = role.code;
+  Operand agrees = code.equal(role.threads.clusterSize(), imm(2));
+  for (const ValueId value : programInputsOf(role.kernel, load))
+    agrees = code.bitAnd(agrees, code.equal(role.steadyScalar(value), role.partnersScalar(value)));
+  return agrees;
+}
 
 }  // namespace
 
@@ -77,16 +107,16 @@ void startBulkLoad(Role& role, const Buffer& buffer, Operand target, Operand bar
   const int panelCount = static_cast<int>(box.axes[0].size) / columns;
   const bool isPaired = role.plan.rings[buffer.ring].isPaired;
   const int rows = std::min(panels.rowCount() / (isPaired && panelCount == 1 ? 2 : 1), BulkBox::kMostRows);
-  const Coordinates coordinates(role, buffer.load, box);
+  // The assembler leaves these in the loop, where they hold the copies up.
+  std::optional<Coordinates> coordinates;
+  Operand isShared = truth(false);
+  code.floatOut([&] {
+    coordinates.emplace(role, buffer.load, box, termsOf(role, role.fn.op(buffer.load).operands[0]));
+    if (isPaired) isShared = partnerAgrees(role, buffer.load);
+  });
   const Operand map =
       role.threads.invariant([&] { return role.threads.module.tensorMap(box.tensorMap(columns, rows)); });
 
-  Operand isShared = truth(false);
-  if (isPaired) {
-    Role partner = role.partner();
-    isShared = code.bitAnd(code.equal(role.threads.clusterSize(), imm(2)),
-                           coordinates.equals(Coordinates(partner, buffer.load, box)));
-  }
   const std::string guard = code.guard(role.threads.elect());
   code.emit("{}mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {}", guard, barrier, panels.bytes());
 
@@ -97,7 +127,7 @@ void startBulkLoad(Role& role, const Buffer& buffer, Operand target, Operand bar
     const Operand row = code.mul(code.bitAnd(number, imm(perPanel - 1)), imm(rows));
     code.emit("{}cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes{} [{}], [{}, {}], [{}]{}",
               guard, toBoth ? ".multicast::cluster" : "",
-              code.add(target, code.mul(number, imm(rows * panels.rowBytes()))), map, coordinates.at(column, row),
+              code.add(target, code.mul(number, imm(rows * panels.rowBytes()))), map, coordinates->at(column, row),
               barrier, toBoth ? ", 3" : "");
   };
   code.when(isShared, [&] {
@@ -174,7 +204,7 @@ void BulkStores::copyOut(OpId id, const Store& store, const Tile& tile) {
   Code& code = role_.code;
   Threads& threads = role_.threads;
   const Shape& shape = role_.fn.shape(role_.fn.op(id).operands[2]);
-  const Coordinates coordinates(role_, id, store.box);
+  const Coordinates coordinates(role_, id, store.box, {role_.scalar(role_.fn.op(id).operands[0])});
   const Operand map =
       threads.module.tensorMap(store.box.tensorMap(static_cast<int>(store.piece.shape[1]), store.piece.rowCount()));
   const auto along = [&](int which, uint32_t index) {

@@ -55,17 +55,23 @@ Role::Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Regis
   for (int i = 0; i < parameters.size(); ++i) bind(parameters[i], threads.module.parameter(i));
 }
 
-Role Role::partner() const {
-  Role other = *this;
-  other.isPartner_ = true;
-  for (const ValueId value : plan.producerValues) {
-    std::erase_if(other.entries_[value], [](const Entry& entry) { return !entry.isBound; });
-  }
-  return other;
+Operand Role::steadyScalar(ValueId value) {
+  Operand result = scalar(value);
+  const int depth = depths_[kernel.structure.blockOf(value)];
+  if (code.depthOf(result) > depth)
+    code.hoist(depth, [&] { result = code.compute(result.kind, format("mov.{}", toString(result.kind)), {result}); });
+  return result;
+}
+
+Operand Role::partnersScalar(ValueId value) {
+  isPartner_ = true;
+  const Operand result = steadyScalar(value);
+  isPartner_ = false;
+  return result;
 }
 
 void Role::remember(ValueId value, const Tile& tile, bool isBound) {
-  entries_[value].push_back({code.scope(), tile, isBound});
+  entries_[value].push_back({code.scope(), tile, isBound, wantsPartners(value)});
 }
 
 void Role::bind(ValueId value, Tile tile) { remember(value, tile, true); }
@@ -73,7 +79,7 @@ void Role::bind(ValueId value, Tile tile) { remember(value, tile, true); }
 Tile Role::get(ValueId value, const Layout& layout) {
   const std::vector<Entry>& entries = entries_[value];
   for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-    if (!code.isOpen(entry->scope)) continue;
+    if (!code.isOpen(entry->scope) || entry->isPartners != wantsPartners(value)) continue;
     if (entry->tile.layout.hasSameThreads(layout)) return partOf(entry->tile, layout);
     if (entry->isBound) return convertBound(value, Entry(*entry), layout);
   }
@@ -115,11 +121,11 @@ Tile Role::compute(OpId id, const Layout& layout) {
   switch (op.kind) {
     case OpKind::Constant: return repeated(constant(code, type.dtype, op.attributes.bits));
     case OpKind::ProgramId: {
-      const Operand block = threads.module.special(format("ctaid.{}", "xyz"[op.attributes.axis]));
+      const Operand block = threads.special(format("ctaid.{}", "xyz"[op.attributes.axis]));
       // With no cluster there may be no such block, and loads on its behalf could go astray.
       return repeated(isPartner_ ? code.bitXor(block, code.sub(threads.clusterSize(), imm(1))) : block);
     }
-    case OpKind::NumPrograms: return repeated(threads.module.special(format("nctaid.{}", "xyz"[op.attributes.axis])));
+    case OpKind::NumPrograms: return repeated(threads.special(format("nctaid.{}", "xyz"[op.attributes.axis])));
     case OpKind::Iota: {
       Tile tile{layout};
       const Operand own = threads.coordinate(layout, type.shape, 0);

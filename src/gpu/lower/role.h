@@ -28,6 +28,8 @@ class Role {
 
   Tile get(ir::ValueId value, const Layout& layout);
   Operand scalar(ir::ValueId value) { return get(value, Layout::scalar(threads.warps)).elements[0]; }
+  /// The same in a register that `Code::floatOut` can take as far out as the value's own block.
+  Operand steadyScalar(ir::ValueId value);
   /// For the rest of the current scope.
   void bind(ir::ValueId value, Tile tile);
   void bind(ir::ValueId value, Operand scalar) { bind(value, {Layout::scalar(threads.warps), {scalar}}); }
@@ -38,8 +40,8 @@ class Role {
   /// Says that the code of `block` goes into the current scope.
   void enter(ir::BlockId block) { depths_[block] = code.depth(); }
 
-  /// For a producer: the same point of the program as the other block of its cluster sees it.
-  Role partner() const;
+  /// For a producer: what the other block of its cluster has at the same point of the program.
+  Operand partnersScalar(ir::ValueId value);
 
   const AccessPattern& patternOf(ir::OpId access);
 
@@ -48,8 +50,10 @@ class Role {
     Code::ScopeId scope;
     Tile tile;
     bool isBound;
+    bool isPartners;
   };
 
+  bool wantsPartners(ir::ValueId value) const { return isPartner_ && kernel.variesWithProgram(value); }
   Tile convertBound(ir::ValueId value, const Entry& entry, const Layout& layout);
   void remember(ir::ValueId value, const Tile& tile, bool isBound);
 

@@ -62,6 +62,7 @@ class Threads {
   /// This block's place in its cluster, and the cluster's size: 1 or 2.
   Operand rank() { return special("cluster_ctarank"); }
   Operand clusterSize() { return special("cluster_nctarank"); }
+  Operand special(std::string_view name);
   /// Computes something that depends only on the thread once, at the start of the role.
   Operand invariant(const std::function<Operand()>& compute);
 
@@ -82,7 +83,6 @@ class Threads {
   int allocationCount() const { return allocationCount_; }
 
  private:
-  Operand special(std::string_view name);
   Operand group() { return spreadUniformly({0, 0, 1}); }
   Operand gatherBits(Operand source, const Bits& contributions);
 

@@ -86,6 +86,10 @@ std::vector<OpId> Kernel::operationsBehind(ValueId value) const {
   return found;
 }
 
+bool Kernel::variesWithProgram(ValueId value) const {
+  return std::ranges::any_of(operationsBehind(value), [&](OpId id) { return fn.op(id).kind == OpKind::ProgramId; });
+}
+
 OpId Kernel::dotBehind(ValueId value) const {
   const Op* op = fn.definer(value);
   for (; op && isElementwise(op->kind); op = fn.definer(value))

@@ -36,6 +36,8 @@ class Kernel {
 
   /// The operations that the value is computed from, each after its operands. Regions are not looked into.
   std::vector<ir::OpId> operationsBehind(ir::ValueId value) const;
+  /// Whether a program id is among them.
+  bool variesWithProgram(ir::ValueId value) const;
   /// The `dot` that the value is made from by element-wise steps, or kNoOp.
   ir::OpId dotBehind(ir::ValueId value) const;
 

@@ -11,11 +11,6 @@ namespace {
 /// A smaller tile is not worth a second look.
 constexpr int kLeastPairedBytes = 4096;
 
-bool variesWithProgram(const Kernel& kernel, ValueId value) {
-  return std::ranges::any_of(kernel.operationsBehind(value),
-                             [&](OpId id) { return kernel.fn.op(id).kind == OpKind::ProgramId; });
-}
-
 bool runsInStep(const Kernel& kernel, const Plan& plan) {
   // A producer can work out its partner's values, but not what that has carried. Loops over programs carry the same.
   const auto isOwn = [&](ValueId value) {
@@ -30,7 +25,7 @@ bool runsInStep(const Kernel& kernel, const Plan& plan) {
     // Blocks are paired only for an even number of programs, and then take equally many.
     isPersistent |= op.attributes.overPrograms;
     if (op.attributes.overPrograms || op.attributes.isInStep) continue;
-    if (op.kind == OpKind::While || variesWithProgram(kernel, op.operands[0])) return false;
+    if (op.kind == OpKind::While || kernel.variesWithProgram(op.operands[0])) return false;
   }
   return isPersistent;
 }
@@ -43,6 +38,26 @@ void pairRings(const Kernel& kernel, Plan& plan) {
   for (Ring& ring : plan.rings) {
     ring.isPaired = ring.feed == Feed::Bulk && ring.slots > 1 && ring.slotBytes >= kLeastPairedBytes;
   }
+}
+
+Values programInputsOf(const Kernel& kernel, OpId load) {
+  const Function& fn = kernel.fn;
+  const int depth = kernel.structure.loopDepth(fn.op(load).result());
+  std::set<ValueId> seen;
+  Values inputs;
+  for (Values pending = fn.op(load).operands; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (!seen.insert(value).second || !kernel.variesWithProgram(value)) continue;
+    const Op& op = *fn.definer(value);
+    const bool isOutside = kernel.structure.loopDepth(value) < depth && fn.type(value).isScalar();
+    if (isOutside || op.kind == OpKind::ProgramId) {
+      inputs.push_back(value);
+    } else {
+      pending.insert(pending.end(), op.operands.begin(), op.operands.end());
+    }
+  }
+  return inputs;
 }
 
 }  // namespace despina::gpu

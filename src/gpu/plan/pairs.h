@@ -6,9 +6,13 @@ namespace despina::gpu {
 
 /// Chooses the rings that a cluster of two blocks keeps in step.
 ///
-/// Neighbouring programs often load the same tile. Nothing needs to prove that: for each copy, a producer also works
-/// out where its partner's lies. If they agree, each fetches half and has it written to both. What must be proved is
-/// that both make equally many copies, so no branch or loop of the producer may depend on which program it runs.
+/// Neighbouring programs often load the same tile. Nothing needs to prove that: before a loop, a producer also works
+/// out its partner's inputs to each load. If they agree, each fetches half and has it written to both. What must be
+/// proved is that both make equally many copies, so no branch or loop of the producer may depend on which program it
+/// runs.
 void pairRings(const Kernel& kernel, Plan& plan);
+
+/// The values from outside its loop through which a load depends on the program.
+ir::Values programInputsOf(const Kernel& kernel, ir::OpId load);
 
 }  // namespace despina::gpu

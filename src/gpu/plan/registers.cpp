@@ -108,7 +108,7 @@ Registers Registers::share(const Plan& plan, int blocks, int needed) {
   const int equal = kRegistersPerMultiprocessor / blocks / warps / kWarpSize;
   Registers shares{.atLaunch = equal >= kMostRegisters ? kMostRegisters : rounded(equal)};
   // The producer is kept short only if the others may be in need.
-  const auto [least, most] = plan.producerCopiesItself() ? std::pair(56, 88) : std::pair(24, 40);
+  const auto [least, most] = plan.producerCopiesItself() ? std::pair(56, 88) : std::pair(24, 56);
   const int spare = (shares.atLaunch * warps - (needed + 8) * plan.warps) / kWarpsPerGroup;
   shares.producer = std::min(rounded(std::clamp(spare, least, most)), shares.atLaunch);
   shares.consumer = rounded((shares.atLaunch * warps - shares.producer * producers) / plan.warps);

@@ -78,21 +78,34 @@ Operand Code::compute(Kind kind, std::string_view opcode, std::initializer_list<
   std::string inputs;
   uint32_t versions = 0;
   bool isMergeable = true;
+  int depth = floatDepth_;
   for (Operand operand : operands) {
     if (operand.kind == Kind::Pred) operand = inRegister(operand);
     inputs += ", " + toString(operand);
     if (operand.isImmediate) continue;
+    depth = std::max(depth, depthOf(operand));
     versions += registers_[operand.value].version;
     isMergeable &= !registers_[operand.value].isVariable;
   }
-  std::string key = std::string(opcode) + inputs + "@" + std::to_string(versions);
+  return findOrDefine(kind, opcode, inputs, depth, isMergeable ? format("{}{}@{}", opcode, inputs, versions) : "");
+}
+
+Operand Code::read(Kind kind, std::string_view opcode, std::string_view source) {
+  return findOrDefine(kind, opcode, format(", {}", source), floatDepth_, std::string(source));
+}
+
+Operand Code::findOrDefine(Kind kind, std::string_view opcode, const std::string& inputs, int depth, std::string key) {
+  const bool isMergeable = !key.empty();
   for (int level = depth_; isMergeable && level >= 0; --level) {
     const auto found = scopes_[level].computed.find(key);
     if (found != scopes_[level].computed.end()) return found->second;
   }
   const Operand result = fresh(kind);
-  define({result}, std::string(opcode) + " " + toString(result) + inputs);
-  if (isMergeable) scopes_[depth_].computed.emplace(std::move(key), result);
+  hoist(depth, [&] {
+    registers_[result.value].depth = depth_;
+    define({result}, std::string(opcode) + " " + toString(result) + inputs);
+    if (isMergeable) scopes_[depth_].computed.emplace(std::move(key), result);
+  });
   return result;
 }
 
@@ -169,6 +182,7 @@ Operand Code::less(Operand a, Operand b) {
 
 Operand Code::equal(Operand a, Operand b) {
   if (a.isImmediate && b.isImmediate) return truth(a.value == b.value);
+  if (a.kind == Kind::Pred) return invert(bitXor(a, b));
   return compute(Kind::Pred, format("setp.eq.{}", toString(a.kind)), {a, b});
 }
 
@@ -247,6 +261,20 @@ void Code::hoist(int depth, const Body& body) {
   const int inner = std::exchange(depth_, std::min(depth, depth_));
   body();
   depth_ = inner;
+}
+
+void Code::floatOut(const Body& body) {
+  int loop = depth_;
+  while (loop > 0 && !scopes_[loop].isLoop) --loop;
+  const int before = std::exchange(floatDepth_, loop > 0 ? loop - 1 : kInnermost);
+  body();
+  floatDepth_ = before;
+}
+
+int Code::depthOf(Operand operand) const {
+  if (operand.isImmediate) return 0;
+  const Register& reg = registers_[operand.value];
+  return reg.version > 0 ? depth_ : std::min(reg.depth, depth_);
 }
 
 std::vector<bool> Code::findLive() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <functional>
 #include <initializer_list>
 #include <optional>
@@ -38,6 +39,8 @@ class Code {
 
   /// A pure instruction `opcode result, operands...`.
   Operand compute(Kind kind, std::string_view opcode, std::initializer_list<Operand> operands);
+  /// The same for one that reads what never changes: a special register, a parameter or a symbol's address.
+  Operand read(Kind kind, std::string_view opcode, std::string_view source);
   /// An instruction that is dropped if none of `results` is used.
   void define(Operands results, std::string text);
   /// An instruction that always stays.
@@ -107,15 +110,22 @@ class Code {
   bool isInLoopWithin(int depth) const;
   /// Writes `body` at the end of the open scope at `depth`. It may use only what is known there.
   void hoist(int depth, const Body& body);
+  /// Within `body`, a pure instruction goes before the innermost loop, if its operands are there.
+  void floatOut(const Body& body);
+  /// The outermost open scope known to have the operand's present value. Only pure results can be had further out.
+  int depthOf(Operand operand) const;
 
   /// The register declarations and the live instructions.
   std::string finish();
 
  private:
+  static constexpr int kInnermost = INT_MAX;
+
   struct Register {
     Kind kind;
     bool isVariable = false;
     uint32_t version = 0;
+    int depth = kInnermost;
     Origin origin;
     /// The 32-bit register that this one is the sign extension of.
     std::optional<Operand> extended;
@@ -134,6 +144,8 @@ class Code {
     std::unordered_map<std::string, Operand> computed;
   };
 
+  /// The result that an open scope has under `key`, or else a new one, made no further in than `depth`.
+  Operand findOrDefine(Kind kind, std::string_view opcode, const std::string& inputs, int depth, std::string key);
   Operand integer(std::string_view operation, char type, Operand a, Operand b);
   /// The same number in 32 bits, if the 64-bit operand is known to fit.
   std::optional<Operand> asNarrow(Operand a) const;
@@ -142,6 +154,7 @@ class Code {
   std::vector<Register> registers_;
   std::vector<Scope> scopes_;
   int depth_ = 0;
+  int floatDepth_ = kInnermost;
   int labelCount_ = 0;
   int scopeCount_ = 0;
 };

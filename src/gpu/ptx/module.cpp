@@ -39,27 +39,17 @@ Module::Module(const ir::Function& fn, int architecture) : architecture(architec
 Operand Module::parameter(int index) {
   const DType type = fn_.dtype(fn_.block(ir::Function::body()).arguments[index]);
   const int bytes = byteSize(type);
-  const Operand value = code.fresh(bytes == 8 ? Kind::B64 : Kind::B32);
-  code.define({value}, format("ld.param.b{} {}, [arg${}]", bytes * 8, value, index));
+  const Operand value =
+      code.read(bytes == 8 ? Kind::B64 : Kind::B32, format("ld.param.b{}", bytes * 8), format("[arg${}]", index));
   return bytes >= 4 ? value : unpack(code, type, {&value, 1}, 1)[0];
 }
 
-Operand Module::special(std::string_view name) {
-  const Operand value = code.fresh(Kind::B32);
-  code.define({value}, format("mov.u32 {}, %{}", value, name));
-  return value;
-}
+Operand Module::special(std::string_view name) { return code.read(Kind::B32, "mov.u32", format("%{}", name)); }
 
-Operand Module::sharedBase() {
-  const Operand base = code.fresh(Kind::B32);
-  code.define({base}, format("mov.b32 {}, {}", base, kSharedSymbol));
-  return base;
-}
+Operand Module::sharedBase() { return code.read(Kind::B32, "mov.b32", kSharedSymbol); }
 
 Operand Module::addressOf(const std::string& symbol, std::string_view space) {
-  const Operand address = code.fresh(Kind::B64);
-  code.define({address}, format("mov.b64 {}, {}", address, symbol));
-  return code.compute(Kind::B64, format("cvta.{}.u64", space), {address});
+  return code.compute(Kind::B64, format("cvta.{}.u64", space), {code.read(Kind::B64, "mov.b64", symbol)});
 }
 
 Operand Module::string(const std::string& text) {
