@@ -45,4 +45,5 @@ def test_a_matrix_from_memory(device, pitch, hinted):
     compiled = gram[(1,)](torch.tensor([x.data_ptr(), pitch], device=device), out, 3, hinted)
     assert torch.equal(out, x[:, :192].float() @ x[:, :192].float().T)
     if device.is_gpu:
-        assert ("cp.async.cg" in compiled.asm["ptx"]) == hinted
+        assert "cp.async.cg" in compiled.asm["ptx"]
+        assert ("shf.r.wrap" in compiled.asm["ptx"]) != hinted  # rows that may be unaligned are shifted into place

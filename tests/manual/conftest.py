@@ -1,10 +1,9 @@
 import contextlib
+import importlib
 import sys
 
 import pytest
 import torch
-
-import despina
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +23,7 @@ def as_triton():
     def context():
         with pytest.MonkeyPatch.context() as patch:
             for name in ("", ".language", ".testing"):
-                patch.setitem(sys.modules, "triton" + name, sys.modules[despina.__name__ + name])
+                patch.setitem(sys.modules, "triton" + name, importlib.import_module("despina" + name))
             yield
 
     return context
