@@ -130,7 +130,7 @@ void Block::initialiseMbarrier(uint32_t address, uint32_t count) {
   const auto [found, isNew] = mbarriers_.try_emplace(address);
   Mbarrier& barrier = found->second;
   if (isNew) {
-    if (kWarpAndWarpgroupAgents + mbarriers_.size() > kAgentsOfPairedBlock)
+    if (kWarpAndWarpgroupAgents + mbarriers_.size() > kMaxAgents / launch.clusterSize)
       fail("more mbarriers than the simulator tracks");
     barrier.agent = firstAgent + kWarpAndWarpgroupAgents + mbarriers_.size() - 1;
   }
