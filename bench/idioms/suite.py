@@ -1,11 +1,15 @@
-"""Work for the kernels beside this file. From the folder above: python -m idioms.workloads --device cpu"""
+"""More rows for the same harness: `python bench/idioms/suite.py --device cpu`."""
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
-import run
 import torch
 import torch.nn.functional as F
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+import run
 from workloads import Workload, cdiv, tolerance
 
 
