@@ -56,7 +56,7 @@ def column_sums(rows: int, cols: int, device: str) -> Workload:
 
 
 def gather_rows(count: int, d: int, device: str) -> Workload:
-    table, out, spare = torch.randn(3, count, d, device=device)
+    table, out, spare = (torch.randn(count, d, device=device) for _ in range(3))
     index = torch.randint(count, (count,), device=device)
     return Workload(
         "gather_rows",
