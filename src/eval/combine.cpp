@@ -30,7 +30,17 @@ void pick(const Tile& tile, const AxisSplit& split, const Steps& steps, Tile& pi
   steps.forEach(split, [&](int64_t position, int64_t number) { picked[number] = tile[position]; });
 }
 
-/// Runs the region on all the pairs at once, and puts the outcomes at `targets`. It works in the results' tiles.
+/// Runs the region on all the pairs in its arguments at once.
+void runRegion(const ir::Function& fn, const ir::Block& region, Tiles& tiles) {
+  const size_t pairs = tiles[region.arguments[0]].size();
+  for (const ir::OpId id : region.ops) {
+    const ir::Op& inner = fn.op(id);
+    if (inner.kind == ir::OpKind::Constant) tiles[inner.result()].assign(pairs, inner.attributes.bits);
+    if (isElementwise(inner.kind)) computeElements(fn, inner, tiles);
+  }
+}
+
+/// Combines `left` with `right`, and puts the outcomes at `targets`. It works in the results' tiles.
 void combine(const ir::Function& fn, const ir::Op& op, const AxisSplit& split, const Steps& left, const Steps& right,
              const Steps& targets, Tiles& tiles) {
   const ir::Block& region = fn.block(op.regions[0]);
@@ -39,17 +49,22 @@ void combine(const ir::Function& fn, const ir::Op& op, const AxisSplit& split, c
     pick(tiles[op.results[i]], split, left, tiles[region.arguments[i]]);
     pick(tiles[op.results[i]], split, right, tiles[region.arguments[count + i]]);
   }
-  const size_t pairs = tiles[region.arguments[0]].size();
-  for (const ir::OpId id : region.ops) {
-    const ir::Op& inner = fn.op(id);
-    if (inner.kind == ir::OpKind::Constant) tiles[inner.result()].assign(pairs, inner.attributes.bits);
-    if (isElementwise(inner.kind)) computeElements(fn, inner, tiles);
-  }
+  runRegion(fn, region, tiles);
   for (size_t i = 0; i < count; ++i) {
     const Tile& outcome = tiles[fn.yielded(op.regions[0])[i]];
     Tile& result = tiles[op.results[i]];
     targets.forEach(split, [&](int64_t position, int64_t number) { result[position] = outcome[number]; });
   }
+}
+
+/// Combines neighbours in memory, which leaves the results' tiles half as long.
+void halve(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
+  const ir::Block& region = fn.block(op.regions[0]);
+  const size_t count = op.results.size();
+  for (size_t i = 0; i < 2 * count; ++i)
+    everyOther(tiles[op.results[i % count]], i / count, tiles[region.arguments[i]]);
+  runRegion(fn, region, tiles);
+  for (size_t i = 0; i < count; ++i) tiles[op.results[i]] = tiles[fn.yielded(op.regions[0])[i]];
 }
 
 AxisSplit startFromOperands(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
@@ -73,7 +88,9 @@ void computeElements(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
 }
 
 void reduce(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
-  const AxisSplit split = startFromOperands(fn, op, tiles);
+  AxisSplit split = startFromOperands(fn, op, tiles);
+  // The same pairs as below, sooner.
+  for (; split.inner == 1 && split.length % 2 == 0; split.length /= 2) halve(fn, op, tiles);
   for (int64_t distance = 1; distance < split.length; distance *= 2) {
     const Steps left{0, 2 * distance, (split.length + distance - 1) / (2 * distance)};
     combine(fn, op, split, left, {distance, left.apart, left.count}, left, tiles);

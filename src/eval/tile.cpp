@@ -15,12 +15,6 @@ Tile interleave(const Tile& left, const Tile& right) {
   return joined;
 }
 
-Tile everyOther(const Tile& tile, size_t first) {
-  Tile half;
-  for (size_t i = first; i < tile.size(); i += 2) half.push_back(tile[i]);
-  return half;
-}
-
 Tile gather(const Tile& source, const AxisSplit& from, const Tile& indices, const AxisSplit& to) {
   Tile result(indices.size());
   for (int64_t i = 0; i < result.size(); ++i) {
@@ -49,6 +43,11 @@ std::vector<int64_t> stridedPositions(const ir::Shape& shape, const std::vector<
   return positions;
 }
 
+void everyOther(const Tile& tile, size_t first, Tile& half) {
+  half.resize(tile.size() / 2);
+  for (size_t i = 0; i < half.size(); ++i) half[i] = tile[2 * i + first];
+}
+
 void view(const Tile& tile, const ir::Shape& from, const ir::Shape& to, const std::vector<int>& axes, Tile& result) {
   result.resize(ir::elementCount(to));
   if (tile.size() == 1) return std::fill(result.begin(), result.end(), tile[0]);
@@ -59,13 +58,18 @@ void view(const Tile& tile, const ir::Shape& from, const ir::Shape& to, const st
   }
   const int64_t length = to.back();
   const int64_t step = strides.back();
-  uint64_t* row = result.data();
-  for (const int64_t start : stridedPositions({to.begin(), to.end() - 1}, strides)) {
-    const uint64_t* source = &tile[start];
-    if (step == 0) std::fill_n(row, length, *source);
-    if (step == 1) std::copy_n(source, length, row);
-    for (int64_t i = 0; step > 1 && i < length; ++i) row[i] = source[i * step];
-    row += length;
+  // Across the grain, a few columns at a time, so that each cache line of the source is used up while it is near.
+  const int64_t band = step > 1 ? 8 : length;
+  const std::vector<int64_t> starts = stridedPositions({to.begin(), to.end() - 1}, strides);
+  for (int64_t left = 0; left < length; left += band) {
+    const int64_t width = std::min(band, length - left);
+    for (size_t number = 0; number < starts.size(); ++number) {
+      const uint64_t* source = &tile[starts[number] + left * step];
+      uint64_t* row = &result[number * length + left];
+      if (step == 0) std::fill_n(row, width, *source);
+      if (step == 1) std::copy_n(source, width, row);
+      for (int64_t i = 0; step > 1 && i < width; ++i) row[i] = source[i * step];
+    }
   }
 }
 
@@ -79,8 +83,8 @@ void rearrange(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
     case OpKind::Reshape: result = first; break;
     case OpKind::Join: result = interleave(first, tiles[op.operands[1]]); break;
     case OpKind::Split:
-      result = everyOther(first, 0);
-      tiles[op.results[1]] = everyOther(first, 1);
+      everyOther(first, 0, result);
+      everyOther(first, 1, tiles[op.results[1]]);
       break;
     case OpKind::Gather:
       result = gather(first, {from, op.attributes.axis}, tiles[op.operands[1]], {to, op.attributes.axis});

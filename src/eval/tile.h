@@ -21,6 +21,9 @@ struct AxisSplit {
 /// For each element of `shape` in row-major order, the sum of its index times `strides`.
 std::vector<int64_t> stridedPositions(const ir::Shape& shape, const std::vector<int64_t>& strides);
 
+/// The elements at even positions, or at odd ones if `first` is 1.
+void everyOther(const Tile& tile, size_t first, Tile& half);
+
 /// What `view` does.
 void view(const Tile& tile, const ir::Shape& from, const ir::Shape& to, const std::vector<int>& axes, Tile& result);
 
