@@ -93,6 +93,7 @@ class Campaign:
     """Hands seeds to worker processes, and replaces any that a kernel crashes or hangs."""
 
     PATIENCE = 120  # seconds for one kernel
+    LIFETIME = 1000  # kernels for one worker, which keeps all that it has compiled
 
     def __init__(self, options):
         self.options = options
@@ -127,7 +128,9 @@ class Campaign:
                 self.count(self.refused)
 
     def work(self, seed):
-        while time.monotonic() < self.deadline and (number := self.count(self.started)) < self.options.seeds:
+        for _ in range(self.LIFETIME):
+            if time.monotonic() > self.deadline or (number := self.count(self.started)) >= self.options.seeds:
+                return
             seed.value = self.options.first + number
             signal.setitimer(signal.ITIMER_PROF, 0 if self.options.shrink else self.PATIENCE)
             self.try_seed(seed.value)
@@ -148,6 +151,7 @@ class Campaign:
             worker.join()
             if worker.exitcode != 0:
                 self.fail(f"seed {seed.value}: the process ended with {worker.exitcode}")
+            if time.monotonic() < self.deadline and self.started.value < self.options.seeds:
                 hire()
 
 
