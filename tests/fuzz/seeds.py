@@ -15,7 +15,11 @@ def sources(*patterns: str) -> list[str]:
 
 def definitions() -> Iterator[str]:
     for text in sources("bench/**/*.py", "src/**/*.py", "tests/**/*.py", "tests/**/*.test", "python/**/*.py"):
-        for node in ast.walk(ast.parse(text.partition("\n# ---- expected")[0])):
+        try:
+            tree = ast.parse(text.partition("\n# ---- expected")[0])
+        except SyntaxError:  # a test in IR, or of a syntax error
+            continue
+        for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef | ast.ClassDef):
                 yield ast.unparse(node)
 
