@@ -7,6 +7,7 @@
 #include "cpu/machine/convert.h"
 #include "cpu/machine/micro_kernel.h"
 #include "cpu/run/frame.h"
+#include "support/round_up.h"
 
 namespace despina::cpu {
 
@@ -15,8 +16,6 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kPageBytes = 4096;
-
-int64_t roundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
 /// Lowers c + a @ b. B is taken in panels as wide as the micro-kernel. Each is packed into a buffer that stays in the
 /// first-level cache while all the rows of A pass by, a few at a time. A is read where it lies if it can be.

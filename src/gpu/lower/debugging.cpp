@@ -4,6 +4,7 @@
 
 #include "gpu/ptx/cast.h"
 #include "gpu/ptx/pack.h"
+#include "support/round_up.h"
 
 namespace despina::gpu {
 
@@ -32,7 +33,7 @@ void printLine(Role& role, Operand condition, const std::string& pattern, const 
     int offset = 0;
     for (const Operand value : all) {
       const int bytes = value.kind == Kind::B64 ? 8 : 4;
-      offset = (offset + bytes - 1) / bytes * bytes;
+      offset = roundUp(offset, bytes);
       code.emit("st.local.{} [{}+{}], {}", toString(value.kind), buffer, offset, value);
       offset += bytes;
     }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "gpu/ptx/pack.h"
+#include "support/round_up.h"
 
 namespace despina::gpu {
 namespace {
@@ -22,13 +23,12 @@ bool overlaps(const Intervals& intervals, int begin, int end) {
 }
 
 int firstFit(const Intervals& taken, int floor, int bytes, int alignment) {
-  const auto aligned = [alignment](int offset) { return (offset + alignment - 1) / alignment * alignment; };
-  int offset = aligned(floor);
+  int offset = roundUp(floor, alignment);
   for (bool moved = true; moved;) {
     moved = false;
     for (const auto& other : taken) {
       if (other.begin >= offset + bytes || offset >= other.end) continue;
-      offset = aligned(other.end);
+      offset = roundUp(other.end, alignment);
       moved = true;
     }
   }

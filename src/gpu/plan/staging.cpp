@@ -4,6 +4,7 @@
 
 #include "gpu/plan/dots.h"
 #include "ir/access.h"
+#include "support/round_up.h"
 
 namespace despina::gpu {
 
@@ -149,7 +150,7 @@ class Stager {
 
     const int slots = isBesideDot(load) ? plan_.wishes.stages : 1;
     const int bytes = buffer.panels.bytes() + (buffer.isShifted ? buffer.panels.totalRows() * kVectorBytes : 0);
-    const int slotBytes = (bytes + Panels::kAlignment - 1) / Panels::kAlignment * Panels::kAlignment;
+    const int slotBytes = roundUp(bytes, Panels::kAlignment);
     buffer.ring = findRing(buffer, slotBytes);
     if (buffer.ring == plan_.rings.size()) plan_.rings.push_back({buffer.feed, slotBytes});
     plan_.rings[buffer.ring].slots = std::max(plan_.rings[buffer.ring].slots, slots);
