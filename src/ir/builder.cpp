@@ -75,6 +75,12 @@ ValueId Builder::reshape(ValueId value, Shape shape) {
   return fn.shape(value) == shape ? value : emit(OpKind::Reshape, {value}, {fn.dtype(value), std::move(shape)});
 }
 
+BlockId Builder::region(const std::function<Values()>& fill) {
+  const BlockId outside = std::exchange(block, fn.addBlock());
+  yield(fill());
+  return std::exchange(block, outside);
+}
+
 std::vector<Type> Builder::typesOf(const Values& values) const {
   std::vector<Type> types;
   types.reserve(values.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "ir/function.h"
@@ -47,6 +48,8 @@ class Builder {
   ValueId reshape(ValueId value, Shape shape);
 
   void yield(Values values = {}) { create(OpKind::Yield, std::move(values), {}); }
+  /// A new block, which `fill` writes through this builder, and which yields what that returns.
+  BlockId region(const std::function<Values()>& fill);
 
   std::vector<Type> typesOf(const Values& values) const;
 };

@@ -121,12 +121,8 @@ class ReachWriter {
     if (level + 1 == cutoff_.guards.size()) return solve(BoundFinder(kernel_, cutoff_.axis).find(guard).value());
 
     // The next guard may read memory that is only there if this one is passed.
-    std::vector<BlockId> sides{out_.fn.addBlock(), out_.fn.addBlock()};
-    const BlockId outside = std::exchange(out_.block, sides[0]);
-    out_.yield({write(level + 1)});
-    out_.block = sides[1];
-    out_.yield({out_.integer({DType::U32}, 0)});
-    out_.block = outside;
+    std::vector<BlockId> sides{out_.region([&] { return Values{write(level + 1)}; }),
+                               out_.region([&] { return Values{out_.integer({DType::U32}, 0)}; })};
     if (!worksIfTrue(kernel_.fn, guard)) std::swap(sides[0], sides[1]);
     return out_.fn.op(out_.create(OpKind::If, {condition}, {{DType::U32}}, {}, sides)).result();
   }

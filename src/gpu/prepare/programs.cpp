@@ -120,7 +120,7 @@ class ProgramLoop {
       const ValueId isNew = binary(OpKind::Or, isFirst, binary(OpKind::Ne, mirror, ids[axis]));
       ids[axis] = out_.select(isFirst, mirror, ids[axis]);
       out_.create(OpKind::If, {isNew}, {}, {},
-                  {region([&] { return run(ids), Values(); }), region([] { return Values(); })});
+                  {out_.region([&] { return run(ids), Values(); }), out_.region([] { return Values(); })});
       return Values();
     });
     out_.yield();
@@ -183,16 +183,9 @@ class ProgramLoop {
     return ids;
   }
 
-  /// A new block, which `fill` writes through `out_`, and which yields what that returns.
-  BlockId region(const std::function<Values()>& fill) {
-    const BlockId outside = std::exchange(out_.block, fn_.addBlock());
-    out_.yield(fill());
-    return std::exchange(out_.block, outside);
-  }
-
   void loop(ValueId count, Values carried, const std::function<Values(ValueId, const Values&)>& body) {
     const std::vector<Type> types = out_.typesOf(carried);
-    const BlockId inside = region([&] {
+    const BlockId inside = out_.region([&] {
       const ValueId counter = fn_.addArgument(out_.block, {DType::I32});
       Values arguments;
       for (const Type& type : types) arguments.push_back(fn_.addArgument(out_.block, type));
