@@ -20,8 +20,12 @@ bool synchronizes(const Op& access) {
 
 Kernel::Kernel(const Function& fn) : fn(fn), structure(fn), integers(fn, structure) {
   fn.walk(Function::body(), [&](OpId id) {
-    if (info(fn.op(id).kind).family == Family::Memory) accesses.push_back(id);
-    if (fn.op(id).kind == OpKind::Dot) dots.push_back(id);
+    const Op& op = fn.op(id);
+    if (info(op.kind).family == Family::Memory) accesses.push_back(id);
+    if (op.kind == OpKind::Dot) dots.push_back(id);
+    const bool varies = op.kind == OpKind::ProgramId ||
+                        std::ranges::any_of(op.operands, [&](ValueId operand) { return variesWithProgram(operand); });
+    for (const ValueId result : op.results) variesWithProgram_[result] = varies;
   });
 }
 
@@ -84,10 +88,6 @@ std::vector<OpId> Kernel::operationsBehind(ValueId value) const {
     for (const ValueId operand : fn.op(id).operands) pending.emplace_back(fn.definerId(operand), false);
   }
   return found;
-}
-
-bool Kernel::variesWithProgram(ValueId value) const {
-  return std::ranges::any_of(operationsBehind(value), [&](OpId id) { return fn.op(id).kind == OpKind::ProgramId; });
 }
 
 OpId Kernel::dotBehind(ValueId value) const {

@@ -37,7 +37,7 @@ class Kernel {
   /// The operations that the value is computed from, each after its operands. Regions are not looked into.
   std::vector<ir::OpId> operationsBehind(ir::ValueId value) const;
   /// Whether a program id is among them.
-  bool variesWithProgram(ir::ValueId value) const;
+  bool variesWithProgram(ir::ValueId value) const { return variesWithProgram_[value]; }
   /// The `dot` that the value is made from by element-wise steps, or kNoOp.
   ir::OpId dotBehind(ir::ValueId value) const;
 
@@ -47,6 +47,9 @@ class Kernel {
   bool repeatsInProgram(ir::OpId op) const;
   /// The `for` loop whose body lists `op`, or kNoOp.
   ir::OpId loopOf(ir::OpId op) const;
+
+ private:
+  IdMap<ir::ValueId, bool> variesWithProgram_;
 };
 
 }  // namespace despina::gpu
