@@ -35,6 +35,8 @@ struct CompileOptions {
   /// An offset that would overflow under Triton is a warning.
   bool checks = false;
   DotPrecision dotPrecision = DotPrecision::Default;
+  /// Runs all programs at once, so that any may wait for any other. A grid that is too large for that is refused.
+  bool cooperative = false;
 
   /// The defaults, changed by DESPINA_CHECK, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
   /// TRITON_F32_DEFAULT and TRITON_DEFAULT_FP_FUSION.

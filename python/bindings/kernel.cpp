@@ -21,7 +21,7 @@ namespace {
 /// Each report is kept for as long as the process lives, since a launch on another thread may be using it.
 Report* currentReport = nullptr;
 
-enum class Option : uint8_t { None, Warps, Stages, Registers, Debug, Contraction, Ignored };
+enum class Option : uint8_t { None, Warps, Stages, Registers, Debug, Contraction, Cooperative, Ignored };
 
 constexpr std::pair<const char*, Option> kOptions[] = {
     {"num_warps", Option::Warps},
@@ -29,13 +29,13 @@ constexpr std::pair<const char*, Option> kOptions[] = {
     {"maxnreg", Option::Registers},
     {"debug", Option::Debug},
     {"enable_fp_fusion", Option::Contraction},
+    {"launch_cooperative_grid", Option::Cooperative},
     // These tune Triton's own back ends, and leave a kernel's meaning alone.
     {"num_ctas", Option::Ignored},
     {"num_cpu_threads", Option::Ignored},
     {"enable_reflect_ftz", Option::Ignored},
     {"extern_libs", Option::Ignored},
     {"kpack", Option::Ignored},
-    {"launch_cooperative_grid", Option::Ignored},
     {"launch_pdl", Option::Ignored},
     {"matrix_instr_nonkdim", Option::Ignored},
     {"max_num_imprecise_acc_default", Option::Ignored},
@@ -142,6 +142,7 @@ class Launcher {
     if (option == Option::Registers) options.maxRegisters = integer();
     if (option == Option::Debug) options.debug = options.debug || nb::bool_(value);
     if (option == Option::Contraction) options.allowsContraction = static_cast<bool>(nb::bool_(value));
+    if (option == Option::Cooperative) options.cooperative = static_cast<bool>(nb::bool_(value));
   }
 
   nb::dict byName(std::span<const nb::handle> objects) const {
@@ -180,6 +181,7 @@ class Launcher {
     given["maxnreg"] = options.maxRegisters == 0 ? nb::none() : nb::cast(options.maxRegisters);
     given["debug"] = options.debug;
     given["enable_fp_fusion"] = options.allowsContraction;
+    given["launch_cooperative_grid"] = options.cooperative;
     nb::object wrapper = helpers.wrapCompiled(function, native, byName(objects), given);
     return wrappers_.emplace(&compiled, std::move(wrapper)).first->second;
   }

@@ -99,8 +99,8 @@ class Fitter {
     const int room = limit - RingMap(plan).bytes;
     Allowance allowance{Registers::share(plan, blocks, neededRegisters)};
     if (room < 0 || (blocks > 1 && allowance.registers.consumer < neededRegisters)) return std::nullopt;
-    if (!plan.hasProducer() && options_.registerLimit != 0) {
-      allowance.registers.atLaunch = std::min(allowance.registers.atLaunch, options_.registerLimit);
+    if (!plan.hasProducer() && options_.maxRegisters != 0) {
+      allowance.registers.atLaunch = std::min(allowance.registers.atLaunch, options_.maxRegisters);
     }
 
     const Schedule schedule = makeSchedule(kernel_, plan, layouts);

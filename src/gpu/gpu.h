@@ -22,7 +22,9 @@ struct Options {
   int warps = 4;
   int stages = 3;
   /// The most registers a thread may use, unless 0.
-  int registerLimit = 0;
+  int maxRegisters = 0;
+  /// Whether the launch keeps all programs resident at once, so that they may wait for each other.
+  bool cooperative = false;
   /// Told what was decided, once the kernel fits.
   std::function<void(const Decisions&)> inspect;
 };

@@ -91,10 +91,10 @@ void Job::assume(std::span<const ir::Facts> facts) {
 }
 
 std::string Job::cacheKey() const {
-  const std::string machine = target.isGpu()
-                                  ? format("sm_{} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
-                                           options.numWarps, options.numStages, options.maxRegisters)
-                                  : cpu::describeTarget(cpuOptionsFor(target));
+  const std::string machine =
+      target.isGpu() ? format("sm_{} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit, options.numWarps,
+                              options.numStages, options.maxRegisters, options.cooperative)
+                     : cpu::describeTarget(cpuOptionsFor(target));
   // With its locations, since the code's messages name them.
   return format("{}\n{}\n{}", machine, function.allowsContraction, ir::print(function, {.locations = true}));
 }
@@ -124,7 +124,8 @@ gpu::Options Job::gpuOptions() const {
           .sharedMemoryLimit = target.sharedMemoryLimit,
           .warps = options.numWarps,
           .stages = options.numStages,
-          .registerLimit = options.maxRegisters};
+          .maxRegisters = options.maxRegisters,
+          .cooperative = options.cooperative};
 }
 
 gpu::Program Job::compileForGpu(const Observer& observe) const {

@@ -25,7 +25,7 @@ class KernelLowering {
     const int consumers = plan_.warps * kWarpSize;
     if (!plan_.hasProducer()) {
       const int sharedBytes = writeConsumer(0);
-      return module_.finish(consumers, sharedBytes, options_.registerLimit);
+      return module_.finish(consumers, sharedBytes, options_.maxRegisters);
     }
     code_.when(code_.equal(thread_, imm(0)), [&] { rings_.initialize(plan_, module_); }, false);
     if (plan_.isPaired()) {
