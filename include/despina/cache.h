@@ -8,7 +8,7 @@
 #include "despina/export.h"
 
 /// The disk cache, which any number of processes may share. It holds compiled kernels and autotuning's winners, and
-/// drops those used least recently when it outgrows DESPINA_CACHE_SIZE megabytes (1,024 by default).
+/// drops those used least recently when it outgrows DESPINA_CACHE_SIZE (1G by default).
 namespace despina::cache {
 
 /// DESPINA_CACHE_DIR, else `despina` in TRITON_CACHE_DIR, XDG_CACHE_HOME or ~/.cache.
@@ -16,8 +16,9 @@ DESPINA_API std::string directory();
 
 /// What this build of the library stored under `key`, unless it is missing or damaged.
 DESPINA_API std::optional<std::string> load(std::string_view key);
-/// Never fails: a folder that cannot be written costs one warning.
+/// A folder that cannot be written costs one warning. Throws Error only if DESPINA_CACHE_SIZE is not a size.
 DESPINA_API void store(std::string_view key, std::string_view value);
+DESPINA_API void erase(std::string_view key);
 
 struct Usage {
   uint64_t entries = 0;

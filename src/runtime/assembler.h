@@ -7,22 +7,35 @@
 
 namespace despina::runtime {
 
-/// Makes something that a GPU can load: a cubin if `ptxas` can make one, or else the PTX itself, which the driver's
-/// loader assembles just as well, but only one kernel at a time.
-///
-/// The driver's linker works in parallel, but makes relocatable code. That ignores `setmaxnreg`, and took 167 registers
-/// for a layer norm that needs 95.
-std::string assemble(const gpu::Program& program, int architecture);
-
-/// Makes a cubin with the `ptxas` program, which needs no GPU.
-std::string assembleAhead(const gpu::Program& program, int architecture);
-
-struct RegisterUse {
+struct Assembly {
+  std::string cubin;
+  /// For each thread.
   int registers = 0;
   int spilledBytes = 0;
 };
 
-/// For each thread, as `ptxas` reports it. Nothing if there is no `ptxas`.
-std::optional<RegisterUse> countRegisters(const gpu::Program& program, int architecture);
+/// NVIDIA's `ptxas`, set to make code for one chip. It needs no GPU, and many may run at once.
+///
+/// The driver's loader assembles PTX just as well, but only one kernel at a time. Its linker works in parallel, but
+/// makes relocatable code. That ignores `setmaxnreg`, and took 167 registers for a layer norm that needs 95.
+class Assembler {
+ public:
+  /// The one in TRITON_PTXAS_PATH, which must exist. Without that, the first of NVIDIA's wheel, PyTorch, Triton, the
+  /// toolkit and the PATH, if any has one.
+  static std::optional<Assembler> find(int architecture);
+
+  /// Throws the Error "assembler-failed".
+  Assembly assemble(const gpu::Program& program) const;
+
+  /// For cache keys: it changes with the chip, and when the program is replaced.
+  const std::string& identity() const { return identity_; }
+
+ private:
+  Assembler(std::string path, int architecture);
+
+  std::string path_;
+  std::string target_;
+  std::string identity_;
+};
 
 }  // namespace despina::runtime

@@ -93,6 +93,7 @@ int cuOccupancyMaxActiveBlocksPerMultiprocessor(int*, void*, int, size_t);
 int cuTensorMapEncodeTiled(void*, int, unsigned, uint64_t, const uint64_t*, const uint64_t*, const uint32_t*,
                            const uint32_t*, int, int, int, int);
 int cuLaunchKernel(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**);
+int cuLaunchCooperativeKernel(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**);
 
 #define TRY(call) \
   do { \
@@ -140,7 +141,7 @@ static int despina_load(struct loaded* found) {
   pthread_mutex_unlock(&despina_lock);
   TRY(despina_status);
 @maps@  void* despina_parameters[] = {@parameters@NULL};
-@blocks@  return cuLaunchKernel(despina_kernel.function, @grid@, @threads@, 1, 1, @shared@, stream, despina_parameters, NULL);
+@blocks@  return @launch@(despina_kernel.function, @grid@, @threads@, 1, 1, @shared@, stream, despina_parameters@extra@);
 }
 )";
 
@@ -284,6 +285,7 @@ std::string CLauncher::source() const {
 
 std::string CLauncher::cpuSource() const {
   static_assert(sizeof(cpu::Frame) == 72, "kCpuTemplate repeats this structure");
+  if (job_.options.cooperative) throw Error("unsupported-in-c", "a cooperative launch needs Despina to run on a CPU");
   std::string assembly;
   const auto keepAssembly = [&](std::string_view form, const std::string& text) {
     if (form == "asm") assembly = text;
@@ -354,6 +356,8 @@ std::string CLauncher::gpuSource() const {
        {"threads", std::to_string(program.threads)},
        {"prototype", prototype()},
        {"checks", promiseChecks()},
+       {"launch", job_.options.cooperative ? "cuLaunchCooperativeKernel" : "cuLaunchKernel"},
+       {"extra", job_.options.cooperative ? "" : ", NULL"},
        {"maps", encodeTensorMaps(program)},
        {"parameters", parameters},
        {"blocks", isPersistent ? filled(kPersistentBlocks, {{"and_groups_are_large", andGroupsAreLarge}}) : ""},

@@ -1,6 +1,5 @@
 #include "despina/cache.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <vector>
 
 #include "despina/error.h"
@@ -38,10 +38,7 @@ std::string header(const std::string& name, std::string_view value) {
   return format("despina {} {} {}\n", kFormatVersion, name, digest(value));
 }
 
-uint64_t limit() {
-  const uint64_t megabytes = std::strtoull(setting("DESPINA_CACHE_SIZE").c_str(), nullptr, 10);
-  return (megabytes == 0 ? 1024 : std::min<uint64_t>(megabytes, 1 << 30)) << 20;
-}
+uint64_t limit() { return runtime::sizeSetting("DESPINA_CACHE_SIZE").value_or(1 << 30); }
 
 struct File {
   std::string path;
@@ -52,19 +49,17 @@ struct File {
 /// The entries, and what killed writers have left of theirs.
 std::vector<File> listFiles() {
   std::vector<File> files;
-  const std::string folder = directory();
-  DIR* listing = opendir(folder.c_str());
-  if (listing == nullptr) return files;
-  while (const dirent* item = readdir(listing)) {
-    const std::string_view name = item->d_name;
+  std::error_code unreadable;
+  for (std::filesystem::directory_iterator item(directory(), unreadable), end; item != end;
+       item.increment(unreadable)) {
+    const std::string name = item->path().filename();
     if (name.find_first_not_of("0123456789abcdef") != kDigestLength) continue;
     if (!name.substr(kDigestLength).starts_with(kExtension)) continue;
-    const std::string path = format("{}/{}", folder, name);
+    const std::string path = item->path();
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) continue;
     files.push_back({path, static_cast<uint64_t>(status.st_size), {status.st_mtim.tv_sec, status.st_mtim.tv_nsec}});
   }
-  closedir(listing);
   return files;
 }
 
@@ -80,8 +75,8 @@ void trimTo(uint64_t bytes) {
 
 /// Listing a large cache is slow, so it is done once for every 64th of the limit written, on average over all
 /// processes.
-bool shouldTrim(const std::string& name, size_t bytes) {
-  return std::strtoull(name.substr(0, 15).c_str(), nullptr, 16) % (limit() / 64) < bytes;
+bool shouldTrim(const std::string& name, size_t bytes, uint64_t most) {
+  return std::strtoull(name.substr(0, 15).c_str(), nullptr, 16) % ((most / 64) + 1) < bytes;
 }
 
 }  // namespace
@@ -108,9 +103,11 @@ std::optional<std::string> load(std::string_view key) {
 void store(std::string_view key, std::string_view value) {
   const std::string name = nameOf(key);
   const std::string bytes = header(name, value).append(value);
+  const uint64_t most = limit();
+  if (bytes.size() > most) return erase(key);
   try {
     runtime::writeFile(pathOf(name), bytes);
-    if (shouldTrim(name, bytes.size())) trimTo(limit() / 8 * 7);
+    if (shouldTrim(name, bytes.size(), most)) trimTo(most / 8 * 7);
   } catch (const Error& error) {
     static std::atomic_flag hasWarned;
     if (hasWarned.test_and_set()) return;
@@ -118,6 +115,8 @@ void store(std::string_view key, std::string_view value) {
                  error.diagnostic().message.c_str());
   }
 }
+
+void erase(std::string_view key) { unlink(pathOf(nameOf(key)).c_str()); }
 
 Usage usage() {
   Usage total{.limit = limit()};

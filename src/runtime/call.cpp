@@ -225,7 +225,7 @@ void Call::chooseDevice() {
     const Device home = pointer->device.value_or(device_);
     if (home == device_ || pointer->address == nullptr) continue;
     if (!home.isCuda()) {
-      const cuda::ContextScope context(cuda::primaryContext(device_.index));
+      const cuda::ContextScope context(device_.index);
       if (cuda::isPinned(pointer->address)) continue;
     }
     refuse("bad-launch", *parameter,
@@ -256,8 +256,8 @@ void Call::finishKey(const CompileOptions& options) {
     static_assert(sizeof facts <= sizeof(uint64_t) && std::has_unique_object_representations_v<ir::Facts>);
     std::memcpy(&words_.emplace_back(), &facts, sizeof facts);
   }
-  const auto& [warps, stages, registers, architecture, debug, contraction, interprets, checks, precision,
-               cooperative] = options;
+  const auto& [warps, stages, registers, architecture, debug, contraction, interprets, checks, precision, cooperative] =
+      options;
   const auto pair = [](uint64_t high, uint32_t low) { return high << 32 | low; };
   const uint32_t flags = (debug ? 1 : 0) | (contraction ? 2 : 0) | (interprets ? 4 : 0) | (device_.isCuda() ? 8 : 0) |
                          (checks ? 16 : 0) | (cooperative ? 32 : 0) | static_cast<uint32_t>(precision) << 6;

@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
-#include <map>
-#include <mutex>
+#include <array>
+#include <atomic>
 
 #include "despina/error.h"
 #include "runtime/environment.h"
@@ -18,6 +18,7 @@ constexpr int kClockRate = 13;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kMemoryClockRate = 36;
 constexpr int kMemoryBusWidth = 37;
+constexpr int kL2CacheBytes = 38;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 constexpr int kSharedBytesPerBlockOptIn = 97;
@@ -25,7 +26,18 @@ constexpr int kDevicePointer = 3;
 
 constexpr Result kAssertionFailed = 710;
 
-std::string describe(const Driver& functions, Result result) {
+constexpr int kMostDevices = 256;
+
+/// A CUdevResource of multiprocessors.
+struct Multiprocessors {
+  static constexpr int kType = 1;
+
+  std::byte header[96];
+  int count;
+  std::byte rest[412];  // 44 today, with room to grow
+};
+
+std::string textOf(const Driver& functions, Result result) {
   const char* text = nullptr;
   functions.getErrorString(result, &text);
   return format("{} (error {})", text == nullptr ? "unknown error" : text, result);
@@ -46,8 +58,10 @@ Driver openDriver() {
   functions.member = reinterpret_cast<decltype(functions.member)>(find(#symbol));
   DESPINA_CUDA_FUNCTIONS(DESPINA_FIND)
 #undef DESPINA_FIND
+  functions.getContextResource =
+      reinterpret_cast<decltype(functions.getContextResource)>(dlsym(library, "cuCtxGetDevResource"));
   if (const Result result = functions.init(0); result != 0) {
-    throw Error("no-cuda", format("cannot start NVIDIA's driver: {}", describe(functions, result)));
+    throw Error("no-cuda", format("cannot start NVIDIA's driver: {}", textOf(functions, result)));
   }
   return functions;
 }
@@ -59,9 +73,11 @@ const Driver& driver() {
   return kDriver;
 }
 
+std::string describe(Result result) { return textOf(driver(), result); }
+
 void fail(Result result, std::string_view doing) {
   throw Error(result == kAssertionFailed ? "assertion-failed" : "cuda-error",
-              format("CUDA failed while {}: {}", doing, describe(driver(), result)));
+              format("CUDA failed while {}: {}", doing, describe(result)));
 }
 
 DeviceProperties propertiesOf(int device) {
@@ -83,12 +99,20 @@ DeviceProperties propertiesOf(int device) {
           .memoryBusBits = attribute(kMemoryBusWidth)};
 }
 
+int l2CacheBytes(int device) {
+  int bytes = 0;
+  check(driver().getDeviceAttribute(&bytes, kL2CacheBytes, device), "asking for the size of the L2 cache");
+  return bytes;
+}
+
 Handle primaryContext(int device) {
-  static std::mutex mutex;
-  static std::map<int, Handle> contexts;
-  const std::lock_guard lock(mutex);
-  Handle& context = contexts[device];
-  if (context == nullptr) check(driver().retainPrimaryContext(&context, device), format("opening cuda:{}", device));
+  static std::array<std::atomic<Handle>, kMostDevices> contexts;
+  if (device < 0 || device >= kMostDevices) throw Error("bad-launch", format("there is no cuda:{}", device));
+  Handle context = contexts[device];
+  if (context == nullptr) {
+    check(driver().retainPrimaryContext(&context, device), format("opening cuda:{}", device));
+    contexts[device] = context;
+  }
   return context;
 }
 
@@ -98,16 +122,43 @@ bool isPinned(const void* address) {
          onDevice == address;
 }
 
+bool isCapturing(Handle stream) {
+  int status = 0;
+  return driver().isCapturing(stream, &status) != 0 || status != 0;
+}
+
+ContextScope::ContextScope(int device) {
+  check(driver().getContext(&found_), "reading the current context");
+  const Handle primary = primaryContext(device);
+  int home = -1;
+  const bool suits =
+      found_ == primary || (found_ != nullptr && driver().getContextDevice(&home) == 0 && home == device);
+  enter(suits ? found_ : primary);
+}
+
 ContextScope::ContextScope(Handle context) {
-  Handle current = nullptr;
-  check(driver().getContext(&current), "reading the current context");
-  if (current == context) return;
-  check(driver().setContext(context), "switching context");
-  displaced_ = current;
+  check(driver().getContext(&found_), "reading the current context");
+  enter(context);
+}
+
+void ContextScope::enter(Handle context) {
+  if (context != found_) check(driver().setContext(context), "switching context");
+  context_ = context;
 }
 
 ContextScope::~ContextScope() {
-  if (displaced_ != nullptr) driver().setContext(displaced_);
+  if (context_ != found_) driver().setContext(found_);
+}
+
+std::optional<int> ContextScope::multiprocessorsFor(Handle stream, int device) const {
+  const Driver& functions = driver();
+  Handle context = context_;
+  if (stream != nullptr && functions.getStreamContext(stream, &context) != 0) return std::nullopt;
+  if (context == primaryContext(device) || functions.getContextResource == nullptr) return std::nullopt;
+  alignas(8) Multiprocessors share{};
+  if (functions.getContextResource(context, &share, Multiprocessors::kType) != 0 || share.count <= 0)
+    return std::nullopt;
+  return share.count;
 }
 
 }  // namespace despina::runtime::cuda

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,11 +20,14 @@ struct alignas(128) TensorMap {
   std::byte opaque[128];
 };
 
-/// A CUlaunchAttribute that sets the size of clusters.
-struct ClusterSize {
-  int kind = 4;
-  alignas(8) uint32_t sizes[16];
+/// A CUlaunchAttribute.
+struct LaunchAttribute {
+  int kind;
+  alignas(8) uint32_t values[16];
 };
+
+inline constexpr LaunchAttribute kCooperative{2, {1}};
+inline constexpr LaunchAttribute kClustersOfTwo{4, {2, 1, 1}};
 
 /// A CUlaunchConfig.
 struct LaunchConfig {
@@ -31,7 +35,7 @@ struct LaunchConfig {
   Grid threads;
   int sharedBytes;
   Handle stream;
-  const ClusterSize* attributes;
+  const LaunchAttribute* attributes;
   int attributeCount;
 };
 
@@ -53,10 +57,17 @@ inline constexpr int kPromoteTo128Bytes = 2;
   X(retainPrimaryContext, cuDevicePrimaryCtxRetain, Handle*, int)                                                   \
   X(getContext, cuCtxGetCurrent, Handle*)                                                                           \
   X(setContext, cuCtxSetCurrent, Handle)                                                                            \
+  X(getContextDevice, cuCtxGetDevice, int*)                                                                         \
+  X(getContextId, cuCtxGetId, Handle, uint64_t*)                                                                    \
+  X(getStreamContext, cuStreamGetCtx, Handle, Handle*)                                                              \
+  X(synchronizeContext, cuCtxSynchronize, void)                                                                     \
+  X(waitForEvent, cuStreamWaitEvent, Handle, Handle, unsigned)                                                      \
+  X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, int*)                                                   \
   X(synchronizeStream, cuStreamSynchronize, Handle)                                                                 \
   X(isCapturing, cuStreamIsCapturing, Handle, int*)                                                                 \
   X(createEvent, cuEventCreate, Handle*, unsigned)                                                                  \
   X(recordEvent, cuEventRecord, Handle, Handle)                                                                     \
+  X(queryEvent, cuEventQuery, Handle)                                                                               \
   X(getElapsedTime, cuEventElapsedTime, float*, Handle, Handle)                                                     \
   X(destroyEvent, cuEventDestroy_v2, Handle)                                                                        \
   X(loadModule, cuModuleLoadDataEx, Handle*, const void*, unsigned, int*, void**)                                   \
@@ -69,6 +80,11 @@ inline constexpr int kPromoteTo128Bytes = 2;
   X(encodeTensorMap, cuTensorMapEncodeTiled, TensorMap*, int, unsigned, uint64_t, const uint64_t*, const uint64_t*, \
     const uint32_t*, const uint32_t*, int, int, int, int)                                                           \
   X(getPointerAttribute, cuPointerGetAttribute, void*, int, const void*)                                            \
+  X(getAddressRange, cuMemGetAddressRange_v2, const std::byte**, size_t*, const void*)                              \
+  X(allocate, cuMemAlloc_v2, void**, size_t)                                                                        \
+  X(free, cuMemFree_v2, void*)                                                                                      \
+  X(fill, cuMemsetD8Async, void*, unsigned char, size_t, Handle)                                                    \
+  X(copyOnDevice, cuMemcpyDtoDAsync_v2, const void*, const void*, size_t, Handle)                                   \
   X(copyToDevice, cuMemcpyHtoD_v2, const void*, const void*, size_t)                                                \
   X(copyToHost, cuMemcpyDtoH_v2, void*, const void*, size_t)
 
@@ -76,11 +92,14 @@ struct Driver {
 #define DESPINA_DECLARE(member, symbol, ...) Result (*member)(__VA_ARGS__) = nullptr;
   DESPINA_CUDA_FUNCTIONS(DESPINA_DECLARE)
 #undef DESPINA_DECLARE
+  /// Null before CUDA 12.4, which brought green contexts.
+  Result (*getContextResource)(Handle, void*, int) = nullptr;
 };
 
 /// libcuda.so.1, or the library that DESPINA_CUDA_DRIVER names. Throws Error if it cannot be used.
 const Driver& driver();
 
+std::string describe(Result result);
 [[noreturn]] void fail(Result result, std::string_view doing);
 
 /// Throws Error unless the driver reports success. `doing` finishes the phrase "CUDA failed while ...".
@@ -90,22 +109,37 @@ inline void check(Result result, std::string_view doing) {
 
 DeviceProperties propertiesOf(int device);
 
-/// The context that PyTorch and the CUDA runtime use too.
+int l2CacheBytes(int device);
+
+/// The context that PyTorch and the CUDA runtime use unless they are given another.
 Handle primaryContext(int device);
 
 /// Whether the GPUs can reach this host memory at the same address.
 bool isPinned(const void* address);
 
-/// Makes a context current on this thread while it lives.
+/// Whether work given to the stream goes into a CUDA graph.
+bool isCapturing(Handle stream);
+
+/// Makes a context current on this thread while it lives, and leaves the thread as it found it.
 class ContextScope {
  public:
+  /// Keeps the thread's own context if that is on the device, as a green one may be. Otherwise takes the primary one.
+  explicit ContextScope(int device);
   explicit ContextScope(Handle context);
   ~ContextScope();
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
 
+  Handle context() const { return context_; }
+
+  /// How many multiprocessors a launch on the stream may use, if a green context has only some of the device's.
+  std::optional<int> multiprocessorsFor(Handle stream, int device) const;
+
  private:
-  Handle displaced_ = nullptr;
+  void enter(Handle context);
+
+  Handle found_ = nullptr;
+  Handle context_ = nullptr;
 };
 
 }  // namespace despina::runtime::cuda

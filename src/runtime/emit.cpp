@@ -4,7 +4,6 @@
 
 #include "despina/error.h"
 #include "ir/printer.h"
-#include "runtime/assembler.h"
 #include "runtime/c_launcher.h"
 #include "runtime/kernel_state.h"
 #include "runtime/report_state.h"
@@ -122,7 +121,10 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
   if (form == "ir") return ir::print(job.function, {.locations = true});
   if (form == "optimized") return ir::print(job.optimize(dump), {.locations = true});
   if (form == "ptx") return job.compileForGpu(dump).ptx;
-  if (form == "cubin") return runtime::assembleAhead(job.compileForGpu(dump), machine.architecture);
+  if (form == "cubin") {
+    if (machine.assembler) return machine.assembler->assemble(job.compileForGpu(dump)).cubin;
+    throw Error("no-ptxas", "a cubin is made by NVIDIA's ptxas: put it on the PATH, or name it in TRITON_PTXAS_PATH");
+  }
   if (form == "h") return runtime::CLauncher(job, parsed.types).header();
   if (form == "c") return runtime::CLauncher(job, parsed.types).source();
   std::string wanted;

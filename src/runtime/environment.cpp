@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 
 #include "despina/error.h"
@@ -14,10 +15,14 @@
 namespace despina {
 namespace {
 
-bool flag(const char* name, bool otherwise) {
-  std::string text = runtime::setting(name);
-  if (text.empty()) return otherwise;
+std::string lowerCase(std::string text) {
   std::transform(text.begin(), text.end(), text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text;
+}
+
+bool flag(const char* name, bool otherwise) {
+  const std::string text = lowerCase(runtime::setting(name));
+  if (text.empty()) return otherwise;
   return text == "1" || text == "true" || text == "on" || text == "yes" || text == "y";
 }
 
@@ -35,6 +40,22 @@ DotPrecision dotPrecisionSetting() {
 std::string runtime::setting(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
+}
+
+std::optional<uint64_t> runtime::sizeSetting(const char* name) {
+  const std::string text = setting(name);
+  if (text.empty()) return std::nullopt;
+  double number = -1;
+  std::string unit = lowerCase(std::from_chars(text.data(), text.data() + text.size(), number).ptr);
+  std::erase(unit, ' ');
+  if (unit.empty()) unit = "m";
+  const size_t power = std::string_view("bkmgt").find(unit[0]);
+  const bool isUnit = unit.size() == 1 || (power > 0 && (unit.substr(1) == "b" || unit.substr(1) == "ib"));
+  if (!(number >= 0) || power == std::string_view::npos || !isUnit) {
+    throw Error("bad-setting",
+                format("{} is '{}', but must be a number of megabytes, or a size such as 500M or 10G", name, text));
+  }
+  return static_cast<uint64_t>(std::min(std::ldexp(number, 10 * static_cast<int>(power)), 0x1p60));
 }
 
 std::string runtime::packagesFolder() {

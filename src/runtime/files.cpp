@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <system_error>
 
 #include "despina/error.h"
@@ -38,9 +38,8 @@ std::optional<std::string> readFile(const std::string& path) {
 }
 
 void writeFile(const std::string& path, std::string_view bytes) {
-  for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
-    mkdir(path.substr(0, slash).c_str(), 0777);  // a failure that matters shows when the file is opened
-  }
+  std::error_code ignored;  // a failure that matters shows when the file is opened
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   // Random, since processes on several machines may share the folder.
   uint64_t unique = getpid();
   static_cast<void>(getrandom(&unique, sizeof unique, GRND_NONBLOCK));

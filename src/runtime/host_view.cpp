@@ -38,7 +38,7 @@ void HostView::planMirrors() {
 }
 
 void HostView::copyFromGpu(void* stream) {
-  const cuda::ContextScope context(cuda::primaryContext(call_.device().index));
+  const cuda::ContextScope context(call_.device().index);
   cuda::check(cuda::driver().synchronizeStream(stream), "waiting for the stream");
   planMirrors();
   for (Mirror& mirror : mirrors_) {
@@ -57,7 +57,7 @@ void HostView::copyFromGpu(void* stream) {
 }
 
 void HostView::copyBack() {
-  const cuda::ContextScope context(cuda::primaryContext(call_.device().index));
+  const cuda::ContextScope context(call_.device().index);
   for (Mirror& mirror : mirrors_) {
     if (mirror.isReadOnly) continue;
     cuda::check(cuda::driver().copyToDevice(mirror.onDevice(), mirror.onHost(), mirror.end - mirror.begin),

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <climits>
 #include <map>
 #include <vector>
 
@@ -117,6 +118,7 @@ void* openNvrtc() {
 class Nvrtc {
  public:
   Nvrtc(void* library, const std::string& source) : library_(library) {
+    loadBuiltins();
     call("nvrtcCreateProgram", &program_, source.c_str(), "libdevice.cu", 0, nullptr, nullptr);
   }
   ~Nvrtc() { call("nvrtcDestroyProgram", &program_); }
@@ -138,6 +140,16 @@ class Nvrtc {
   int call(const std::string& name, Arguments... arguments) const {
     const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library_, name.c_str()));
     return function == nullptr ? -1 : function(arguments...);
+  }
+
+  /// NVRTC opens a second library by its bare name, which the loader does not find in a wheel unless it is open
+  /// already.
+  void loadBuiltins() const {
+    int major = 0;
+    int minor = 0;
+    char folder[PATH_MAX];
+    if (call("nvrtcVersion", &major, &minor) != 0 || dlinfo(library_, RTLD_DI_ORIGIN, folder) != 0) return;
+    dlopen(format("{}/libnvrtc-builtins.so.{}.{}", &folder[0], major, minor).c_str(), RTLD_LAZY);
   }
 
   std::string fetch(const std::string& getter) const {

@@ -60,14 +60,18 @@ Target Target::of(Device device, const CompileOptions& options) {
   if (gpu.architecture < 80) {
     throw Error("bad-target", format("{} is an sm_{}, and Despina needs sm_80 or later", gpu.name, gpu.architecture));
   }
-  return {options.architecture != 0 ? options.architecture : gpu.architecture, gpu.sharedBytesPerBlock};
+  return {.architecture = options.architecture != 0 ? options.architecture : gpu.architecture,
+          .sharedMemoryLimit = gpu.sharedBytesPerBlock,
+          .assembler = Assembler::find(gpu.architecture)};
 }
 
 Target Target::named(std::string_view name) {
   if (name == "cpu") return {.runsElsewhere = true};
   if (name.starts_with("cpu:")) return {.processor = std::string(name.substr(4))};
   const int architecture = parseArchitecture(name, "the target");
-  return {architecture, sharedMemoryLimitOf(architecture)};
+  return {.architecture = architecture,
+          .sharedMemoryLimit = sharedMemoryLimitOf(architecture),
+          .assembler = Assembler::find(architecture)};
 }
 
 Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
@@ -91,10 +95,11 @@ void Job::assume(std::span<const ir::Facts> facts) {
 }
 
 std::string Job::cacheKey() const {
-  const std::string machine =
-      target.isGpu() ? format("sm_{} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit, options.numWarps,
-                              options.numStages, options.maxRegisters, options.cooperative)
-                     : cpu::describeTarget(cpuOptionsFor(target));
+  const std::string machine = target.isGpu()
+                                  ? format("sm_{} {} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
+                                           options.numWarps, options.numStages, options.maxRegisters,
+                                           options.cooperative, target.assembler ? target.assembler->identity() : "")
+                                  : cpu::describeTarget(cpuOptionsFor(target));
   // With its locations, since the code's messages name them.
   return format("{}\n{}\n{}", machine, function.allowsContraction, ir::print(function, {.locations = true}));
 }

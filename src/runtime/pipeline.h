@@ -9,6 +9,7 @@
 #include "frontend/frontend.h"
 #include "gpu/gpu.h"
 #include "ir/function.h"
+#include "runtime/assembler.h"
 
 // The compiler's stages, joined.
 
@@ -20,6 +21,8 @@ struct Target {
   int sharedMemoryLimit = 0;
   std::string processor;       ///< such as x86-64-v3; empty for this machine's
   bool runsElsewhere = false;  ///< in a process that Despina has not prepared
+  /// For the GPU that will run the code, which may be later than `architecture`.
+  std::optional<Assembler> assembler;
 
   static Target of(Device device, const CompileOptions& options);
   /// From "cpu", "cpu:x86-64-v3", or a name such as "sm_90".

@@ -2,7 +2,6 @@
 
 #include "explain/footprints.h"
 #include "explain/remarks.h"
-#include "runtime/assembler.h"
 #include "runtime/cuda_driver.h"
 #include "runtime/host_view.h"
 #include "runtime/limits.h"
@@ -48,9 +47,8 @@ struct Draft {
 
 bool isBeingCaptured(Device device, void* stream) {
   if (!device.isCuda()) return false;
-  const runtime::cuda::ContextScope context(runtime::cuda::primaryContext(device.index));
-  int status = 0;
-  return runtime::cuda::driver().isCapturing(stream, &status) != 0 || status != 0;
+  const runtime::cuda::ContextScope context(device.index);
+  return runtime::cuda::isCapturing(stream);
 }
 
 explain::Explanation explainLaunch(const Kernel& kernel, const runtime::Executable& executable,
@@ -82,8 +80,9 @@ void Report::State::addCompiled(const Kernel& kernel, const std::vector<Constant
   Draft draft(job);
   const int architecture = job.target.architecture;
   if (job.target.isGpu()) {
-    if (const auto use = runtime::countRegisters(job.compileForGpu({}), architecture)) {
-      draft.addRegisters(use->registers, use->spilledBytes);
+    if (job.target.assembler) {
+      const runtime::Assembly assembly = job.target.assembler->assemble(job.compileForGpu({}));
+      draft.addRegisters(assembly.registers, assembly.spilledBytes);
     } else {
       draft.remarks.push_back({.text = "registers and spills are unknown, since there is no `ptxas`"});
     }

@@ -26,7 +26,7 @@ double timeOnCpu(int count, const std::function<void()>& reset, const std::funct
 double timeOnGpu(int gpu, void* stream, int count, const std::function<void()>& reset,
                  const std::function<void()>& run) {
   const cuda::Driver& driver = cuda::driver();
-  const cuda::ContextScope context(cuda::primaryContext(gpu));
+  const cuda::ContextScope context(gpu);
   std::vector<std::unique_ptr<void, cuda::Result (*)(cuda::Handle)>> events;
   const auto record = [&] {
     cuda::Handle event = nullptr;

@@ -50,6 +50,13 @@ class Project:
     def script(self, text, **options):
         return self.despina(self.write("script.py", text), **options)
 
+    def simulate(self, text, **options):
+        """Runs a script whose GPUs are the simulator's. It starts with all of simulated.py."""
+        head = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from simulated import *\n"
+        driver = Path(os.environ["DESPINA_BUILD_DIR"]).resolve() / "libdespina_simulator.so"
+        options = {"DESPINA_CUDA_DRIVER": str(driver), "TRITON_PTXAS_PATH": "false"} | options
+        return self.script(head + textwrap.dedent(text), **options)
+
     def entries(self):
         return sorted(self.cache.glob("*.despina"))
 

@@ -83,6 +83,23 @@ def test_the_entries_used_least_recently_are_dropped(project, monkeypatch):
     assert _native.cache_load("key 0") is None and _native.cache_load("key 99") is not None
 
 
+@pytest.mark.parametrize(
+    ("size", "megabytes"), [("300", 300), ("10G", 10240), ("1.5 GiB", 1536), ("200mb", 200), ("512K", 0.5), ("0", 0)]
+)
+def test_a_size_may_have_a_unit(project, build, size, megabytes):
+    assert f"of {megabytes:.1f} MB" in project.run(build / "bin/despina", "cache", DESPINA_CACHE_SIZE=size).stdout
+
+
+@pytest.mark.parametrize("size", ["lots", "-1", "10X", "10 GBs", "nan", "G"])
+def test_what_is_no_size_is_refused(project, build, size):
+    done = project.run(build / "bin/despina", "cache", DESPINA_CACHE_SIZE=size, status=1)
+    assert f"DESPINA_CACHE_SIZE is '{size}'" in done.stderr
+
+
+def test_a_size_of_zero_keeps_nothing(project, add):
+    assert add(8, DESPINA_CACHE_SIZE="0").stdout == "200.0\n" and not project.entries()
+
+
 def test_clearing_spares_other_files(project, add, build):
     add(8, 16)
     stranger = project.cache / "notes.despina"

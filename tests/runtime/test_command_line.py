@@ -47,7 +47,7 @@ def test_a_cubin_comes_from_ptxas(project, compile_kernel, ptxas):
     options = ("-t", "sm_90", "-e", "cubin", "-o", "add.cubin")
     compile_kernel(*options, TRITON_PTXAS_PATH=ptxas)
     assert (project.folder / "add.cubin").read_bytes().startswith(b"\x7fELF")
-    assert "put it on the PATH" in compile_kernel(*options, TRITON_PTXAS_PATH="missing", status=1).stderr
+    assert "put it on the PATH" in compile_kernel(*options, PATH="", CUDA_HOME="nowhere", status=1).stderr
 
 
 @pytest.mark.parametrize(

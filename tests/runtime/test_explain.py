@@ -47,10 +47,10 @@ def words(text):
 def explain(project, build):
     """The kernel's own lines start at 9."""
 
-    def run(body, target, *options, signature=ALIGNED, ptxas="no-such-program", status=0):
+    def run(body, target, *options, signature=ALIGNED, ptxas="", status=0):
         project.write("kernel.py", HEAD + textwrap.indent(body.strip(), "    ") + "\n")
         command = [build / "bin/despina", "explain", "kernel.py", "-t", target, "-s", signature, *options]
-        done = project.run(*command, status=status, TRITON_PTXAS_PATH=str(ptxas))
+        done = project.run(*command, status=status, TRITON_PTXAS_PATH=str(ptxas), PATH="", CUDA_HOME="nowhere")
         return done.stdout + done.stderr
 
     return run

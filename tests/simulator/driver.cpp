@@ -1,14 +1,18 @@
 // The part of the CUDA driver API that Despina calls, over the simulator. Device 0 is an sm_80 and device 1 an sm_90.
 // Launches finish before they return, a "cubin" is PTX text, and the text of an error says what went wrong and where.
+// A stream is any number. What is given to streams is written in a log, from which tests read the order that a GPU
+// would keep.
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <span>
+#include <utility>
 
 #include "block.h"
 #include "fault.h"
@@ -31,6 +35,14 @@ const bool kSm90First = std::getenv("SIMULATOR_SM90_FIRST") != nullptr;
 Device devices[] = {kSm90First ? kSm90 : kSm80, kSm90First ? kSm80 : kSm90};
 constexpr int kDefaultSharedBytes = 48 * 1024;
 
+struct Context {
+  Device* device;
+  int multiprocessors = kMultiprocessors;
+};
+
+/// The primary contexts come first.
+std::deque<Context> contexts{{&devices[0]}, {&devices[1]}};
+
 struct Module;
 
 struct Kernel {
@@ -40,7 +52,7 @@ struct Kernel {
 };
 
 struct Module {
-  const Device* device;
+  const Context* context;
   Program program;
   std::map<std::string, Kernel> kernels;
 
@@ -61,10 +73,23 @@ struct LaunchConfig {
   unsigned attributeCount = 0;
 };
 
-using Event = std::chrono::steady_clock::time_point;
+struct Event {
+  std::chrono::steady_clock::time_point time;
+  void* stream = nullptr;
+};
+
+/// What a test can set.
+struct Conditions {
+  size_t largestAllocation = SIZE_MAX;
+  bool isCapturing = false;
+  bool isBusy = false;
+};
+
+Conditions conditions;
+std::string journal;
 
 std::mutex driverMutex;
-thread_local Device* currentContext = nullptr;
+thread_local Context* currentContext = nullptr;
 thread_local std::string lastError;
 
 /// Runs one call's body, alone, and turns what it throws into a status.
@@ -94,7 +119,24 @@ Device& deviceAt(int ordinal) {
 
 Device& currentDevice() {
   require(currentContext != nullptr, "no context is current on this thread", Status::InvalidContext);
-  return *currentContext;
+  return *currentContext->device;
+}
+
+void note(const std::string& line) {
+  constexpr size_t kLongest = 1 << 20;
+  if (journal.size() < kLongest) journal += line + '\n';
+}
+
+size_t numberOf(const void* stream) { return reinterpret_cast<size_t>(stream); }
+
+void requireNoCapture() {
+  require(!conditions.isCapturing, "not allowed while a stream is captured", Status::CaptureUnsupported);
+}
+
+int blocksPerMultiprocessor(const Kernel& kernel, int threads, size_t sharedBytes) {
+  const int available = kernel.module->context->device->sharedBytesPerBlock + 1024;
+  return std::min(available / static_cast<int>(sharedBytes + 1024),
+                  65536 / static_cast<int>(kernel.function->registersPerThread() * threads));
 }
 
 int deviceAttribute(const Device& device, int attribute) {
@@ -120,7 +162,7 @@ int deviceAttribute(const Device& device, int attribute) {
 
 void launch(const Kernel& kernel, const LaunchConfig& config, void** arguments) {
   const Function& function = *kernel.function;
-  require(kernel.module->device == &currentDevice(), "the kernel belongs to another context", Status::InvalidHandle);
+  require(kernel.module->context == currentContext, "the kernel belongs to another context", Status::InvalidHandle);
   Launch launch{kernel.module->program, function, config.grid, config.block, config.sharedBytes};
   const auto [x, y, z] = config.grid;
   const uint32_t threads = launch.threadCount();
@@ -129,7 +171,15 @@ void launch(const Kernel& kernel, const LaunchConfig& config, void** arguments) 
   require(function.requiredThreads == 0 || threads == function.requiredThreads, "the block differs from .reqntid");
   require(threads * function.maxRegisters <= 65536, "too many registers", Status::OutOfResources);
   require(config.sharedBytes <= kernel.dynamicSharedLimit, "more dynamic shared memory than the kernel's attribute");
+  const char* manner = "";
   for (const auto& [kind, values] : std::span(config.attributes, config.attributeCount)) {
+    if (kind == 2) {
+      const int resident =
+          blocksPerMultiprocessor(kernel, threads, config.sharedBytes) * currentContext->multiprocessors;
+      require(uint64_t{x} * y * z <= resident, "too many blocks to be resident", Status::CooperativeLaunchTooLarge);
+      manner = " cooperatively";
+      continue;
+    }
     require(kind == 4 && values[0] - 1 < 2 && values[1] == 1 && values[2] == 1, "only pairs of blocks are simulated");
     require(currentDevice().architecture >= 90 && x % values[0] == 0, "the grid cannot be cut into those clusters");
     launch.clusterSize = values[0];
@@ -138,6 +188,8 @@ void launch(const Kernel& kernel, const LaunchConfig& config, void** arguments) 
   for (const Symbol& parameter : function.parameters) {
     std::memcpy(&launch.parameters[parameter.value], *arguments++, parameter.size);
   }
+  note(printed("launch %u blocks%s on %d multiprocessors in stream %zu", x * y * z, manner,
+               currentContext->multiprocessors, numberOf(config.stream)));
   run(launch);
 }
 
@@ -153,6 +205,20 @@ Status simulatorRegisterMemory(const void* base, size_t size) {
 }
 Status simulatorForgetMemory(const void* base) {
   return guarded([&] { forgetMemory(base); });
+}
+
+// Also for tests: a context with only some of a device's multiprocessors, as a green one has.
+Status simulatorCreateContext(Context** context, int device, int multiprocessors) {
+  return guarded([&] { *context = &contexts.emplace_back(Context{&deviceAt(device), multiprocessors}); });
+}
+Status simulatorSetConditions(size_t largestAllocation, int isCapturing, int isBusy) {
+  return guarded([&] { conditions = {largestAllocation, isCapturing != 0, isBusy != 0}; });
+}
+/// The lines since the last call.
+const char* simulatorTakeLog() {
+  static std::string taken;
+  guarded([&] { taken = std::exchange(journal, {}); });
+  return taken.c_str();
 }
 
 Status cuInit(unsigned) { return Status::Success; }
@@ -176,31 +242,56 @@ Status cuDeviceGetAttribute(int* value, int attribute, int device) {
   return guarded([&] { *value = deviceAttribute(deviceAt(device), attribute); });
 }
 
-Status cuDevicePrimaryCtxRetain(Device** context, int device) {
-  return guarded([&] { *context = &deviceAt(device); });
+Status cuDevicePrimaryCtxRetain(Context** context, int device) {
+  return guarded([&] { *context = &contexts[&deviceAt(device) - devices]; });
 }
-Status cuCtxGetCurrent(Device** context) {
+Status cuCtxGetCurrent(Context** context) {
   *context = currentContext;
   return Status::Success;
 }
-Status cuCtxSetCurrent(Device* context) {
+Status cuCtxSetCurrent(Context* context) {
   currentContext = context;
   return Status::Success;
 }
 Status cuCtxGetDevice(int* device) {
   return guarded([&] { *device = static_cast<int>(&currentDevice() - devices); });
 }
-Status cuCtxSynchronize() { return guarded(currentDevice); }
-Status cuStreamSynchronize(void*) { return guarded(currentDevice); }
-Status cuStreamIsCapturing(void*, int* status) {
-  return guarded([&] { *status = 0; });
+Status cuCtxGetId(Context* context, uint64_t* id) {
+  return guarded([&] { *id = numberOf(context); });
 }
+Status cuCtxGetDevResource(Context* context, int* resource, int) {
+  return guarded([&] { resource[24] = context->multiprocessors; });
+}
+Status cuCtxSynchronize() {
+  return guarded([] {
+    currentDevice();
+    requireNoCapture();
+  });
+}
+
+Status cuStreamGetCtx(void*, Context** context) {
+  return guarded([&] {
+    currentDevice();
+    *context = currentContext;
+  });
+}
+Status cuStreamSynchronize(void*) { return cuCtxSynchronize(); }
+Status cuStreamIsCapturing(void*, int* status) {
+  return guarded([&] { *status = conditions.isCapturing ? 1 : 0; });
+}
+Status cuStreamWaitEvent(void* stream, Event* event, unsigned) {
+  return guarded([&] { note(printed("stream %zu waits for stream %zu", numberOf(stream), numberOf(event->stream))); });
+}
+Status cuThreadExchangeStreamCaptureMode(int*) { return Status::Success; }
 
 Status cuModuleLoadData(Module** module, const char* image) {
   return guarded([&] {
-    *module = new Module{&currentDevice(), Program(image)};
-    require((*module)->program.syntax.target <= currentDevice().architecture, "the PTX is for a later architecture",
+    const Device& device = currentDevice();
+    require(image[0] != '\x7f', "machine code is not simulated", Status::InvalidImage);
+    *module = new Module{currentContext, Program(image)};
+    require((*module)->program.syntax.target <= device.architecture, "the PTX is for a later architecture",
             Status::InvalidPtx);
+    note("load");
   });
 }
 Status cuModuleLoadDataEx(Module** module, const char* image, unsigned, int*, void**) {
@@ -229,7 +320,7 @@ Status cuModuleGetGlobal_v2(uint64_t* address, size_t* size, Module* module, con
 Status cuFuncSetAttribute(Kernel* kernel, int attribute, int value) {
   return guarded([&] {
     if (attribute != 8) return;  // the limit on dynamic shared memory
-    require(value + kernel->module->staticSharedBytes() <= kernel->module->device->sharedBytesPerBlock,
+    require(value + kernel->module->staticSharedBytes() <= kernel->module->context->device->sharedBytesPerBlock,
             "more shared memory than the device has");
     kernel->dynamicSharedLimit = value;
   });
@@ -244,15 +335,19 @@ Status cuFuncGetAttribute(int* value, int attribute, Kernel* kernel) {
   });
 }
 Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel* kernel, int threads, size_t sharedBytes) {
-  return guarded([&] {
-    const int byShared = (kernel->module->device->sharedBytesPerBlock + 1024) / static_cast<int>(sharedBytes + 1024);
-    *blocks = std::min(byShared, 65536 / static_cast<int>(kernel->function->registersPerThread() * threads));
-  });
+  return guarded([&] { *blocks = blocksPerMultiprocessor(*kernel, threads, sharedBytes); });
 }
 
 Status cuLaunchKernel(Kernel* kernel, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX, unsigned blockY,
                       unsigned blockZ, unsigned sharedBytes, void*, void** arguments, void**) {
   return guarded([&] { launch(*kernel, {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes}, arguments); });
+}
+Status cuLaunchCooperativeKernel(Kernel* kernel, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
+                                 unsigned blockY, unsigned blockZ, unsigned sharedBytes, void* stream,
+                                 void** arguments) {
+  const LaunchAttribute cooperative{2, {1}};
+  const LaunchConfig config{{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, stream, &cooperative, 1};
+  return guarded([&] { launch(*kernel, config, arguments); });
 }
 Status cuLaunchKernelEx(const LaunchConfig* config, Kernel* kernel, void** arguments, void**) {
   return guarded([&] { launch(*kernel, *config, arguments); });
@@ -286,6 +381,8 @@ Status cuTensorMapEncodeTiled(void* target, int type, unsigned rank, void* base,
 Status cuMemAlloc_v2(void** address, size_t size) {
   return guarded([&] {
     require(size > 0, "cannot allocate no bytes");
+    require(size <= conditions.largestAllocation, "out of memory", Status::OutOfMemory);
+    requireNoCapture();
     *address = std::memset(std::aligned_alloc(256, (size + 255) / 256 * 256), 0xff, size);
     registerMemory(*address, size);
   });
@@ -310,22 +407,31 @@ Status cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, void*) {
 Status cuMemsetD8Async(uint64_t to, unsigned char value, size_t size, void*) {
   return guarded([&] { std::memset(globalBytes(to, size), value, size); });
 }
+Status cuMemGetAddressRange_v2(uint64_t* base, size_t* size, uint64_t address) {
+  return guarded([&] {
+    require(isRegistered(address, 1), "not device memory", Status::NotFound);
+    std::tie(*base, *size) = allocationOf(address);
+  });
+}
 Status cuPointerGetAttribute(int* value, int attribute, uint64_t address) {
   return guarded([&] {
     require(attribute == 9 && isRegistered(address, 1), "not device memory");  // 9: the device's ordinal
-    *value = currentContext == nullptr ? 0 : static_cast<int>(currentContext - devices);
+    *value = currentContext == nullptr ? 0 : static_cast<int>(currentContext->device - devices);
   });
 }
 
 Status cuEventCreate(Event** event, unsigned) {
   return guarded([&] { *event = new Event; });
 }
-Status cuEventRecord(Event* event, void*) {
-  return guarded([&] { *event = Event::clock::now(); });
+Status cuEventRecord(Event* event, void* stream) {
+  return guarded([&] { *event = {std::chrono::steady_clock::now(), stream}; });
+}
+Status cuEventQuery(Event*) {
+  return guarded([] { require(!conditions.isBusy, "not ready", Status::NotReady); });
 }
 Status cuEventSynchronize(Event*) { return Status::Success; }
 Status cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
-  return guarded([&] { *milliseconds = std::chrono::duration<float, std::milli>(*end - *start).count(); });
+  return guarded([&] { *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count(); });
 }
 Status cuEventDestroy_v2(Event* event) {
   return guarded([&] { delete event; });

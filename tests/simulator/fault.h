@@ -10,14 +10,19 @@ namespace sim {
 enum class Status : int32_t {  // NOLINT(performance-enum-size): the driver's ABI
   Success = 0,
   InvalidValue = 1,
+  OutOfMemory = 2,
   InvalidDevice = 101,
+  InvalidImage = 200,
   InvalidContext = 201,
   InvalidPtx = 218,
   InvalidHandle = 400,
   NotFound = 500,
+  NotReady = 600,
   OutOfResources = 701,
   Assert = 710,
   LaunchFailed = 719,
+  CooperativeLaunchTooLarge = 720,
+  CaptureUnsupported = 900,
 };
 
 /// Something that hardware would refuse, or would get wrong only now and then.
