@@ -58,7 +58,9 @@ std::string showAttributes(const Attributes& attributes) {
 
 std::string showFacts(const Facts& facts) {
   return (facts.divisor > 1 ? format(" divisor={}", facts.divisor) : "") + showAttribute("one", facts.isOne) +
-         showAttribute("non_negative", facts.isNonNegative) + showAttribute("overlap_group", facts.overlapGroup);
+         showAttribute("non_negative", facts.isNonNegative) + showAttribute("moderate", facts.isModerate) +
+         showAttribute("extreme", facts.isExtreme) + showAttribute("overlap_group", facts.overlapGroup) +
+         showAttribute("span_unit", facts.spanUnit);
 }
 
 class Printer {

@@ -215,6 +215,12 @@ class Reader {
         readValue(parameter.facts.isOne);
       } else if (word == "non_negative") {
         readValue(parameter.facts.isNonNegative);
+      } else if (word == "moderate") {
+        readValue(parameter.facts.isModerate);
+      } else if (word == "extreme") {
+        readValue(parameter.facts.isExtreme);
+      } else if (word == "span_unit") {
+        readValue(parameter.facts.spanUnit);
       } else if (word == "overlap_group") {
         readValue(parameter.facts.overlapGroup);
       } else {

@@ -57,6 +57,12 @@ bool fits(int64_t value, DType type) {
 
 uint8_t divisorOf(uint64_t value) { return 1 << std::countr_zero(value | 16); }
 
+uint8_t spanUnitOf(const Pointer& pointer) {
+  if (pointer.reach.empty() && pointer.address != nullptr) return 0;
+  if (pointer.reach.size() < ir::kModerateLimit) return 1;
+  return pointer.reach.size() < ir::kModerateLimit * byteSize(pointer.dtype) ? byteSize(pointer.dtype) : 0;
+}
+
 bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
   return std::less{}(a.data(), b.data() + b.size()) && std::less{}(b.data(), a.data() + a.size());
 }
@@ -172,7 +178,11 @@ void Call::bindInteger(DType type, int64_t value, const Parameter& parameter) {
   if (parameter.specialisesOnAlignment && divisorOf(bits) > 2) facts.divisor = divisorOf(bits);
   if (type == DType::Pointer) return;
   facts.isOne = bits == 1;
-  facts.isNonNegative = ir::decodeInteger(type, bits) >= 0;
+  const int64_t number = ir::decodeInteger(type, bits);
+  const auto isWithin = [number](int64_t limit) { return -limit < number && number < limit; };
+  facts.isNonNegative = number >= 0;
+  facts.isModerate = isWithin(ir::kModerateLimit);
+  facts.isExtreme = !isWithin(bitWidth(type) == 64 ? int64_t{1} << 60 : ir::kModerateLimit);
 }
 
 void Call::bindPointer(const Pointer& pointer, const Parameter& parameter) {
@@ -185,7 +195,8 @@ void Call::bindPointer(const Pointer& pointer, const Parameter& parameter) {
   pointers_.push_back({&pointer, &parameter, values_.size()});
   values_.push_back(address);
   const bool specialises = parameter.specialisesOnValue && parameter.specialisesOnAlignment;
-  facts_.push_back({.divisor = specialises ? divisorOf(address) : static_cast<uint8_t>(byteSize(pointer.dtype))});
+  facts_.push_back({.divisor = specialises ? divisorOf(address) : static_cast<uint8_t>(byteSize(pointer.dtype)),
+                    .spanUnit = spanUnitOf(pointer)});
 }
 
 void Call::bindDescriptor(const TensorDescriptor& descriptor, const Parameter& parameter) {
@@ -252,7 +263,7 @@ void Call::groupOverlaps() {
 void Call::finishKey(const CompileOptions& options) {
   for (ir::Facts& facts : facts_) {
     if (!device_.isCuda() && facts.divisor < 16) facts.divisor = 1;  // a CPU's vectors need no alignment
-    if (options.interprets || options.checks) facts = {};
+    if (options.interprets || options.checks) facts = {.spanUnit = facts.spanUnit};  // it decides what is wide
     static_assert(sizeof facts <= sizeof(uint64_t) && std::has_unique_object_representations_v<ir::Facts>);
     std::memcpy(&words_.emplace_back(), &facts, sizeof facts);
   }

@@ -114,8 +114,8 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
   const auto machine = runtime::Target::named(target);
   checkForm(form, machine);
   const Signature parsed = readSignature(*this, signature);
-  runtime::Job job{runtime::translate(state_->function, parsed.arguments, machine, options).function, machine, options};
-  job.assume(parsed.facts);
+  runtime::Job job{runtime::translate(state_->function, parsed.arguments, parsed.facts, machine, options).function,
+                   machine, options};
 
   const runtime::Observer dump = dumper(job);
   if (form == "ir") return ir::print(job.function, {.locations = true});
@@ -139,9 +139,9 @@ void Report::add(const Kernel& kernel, std::string_view signature, std::string_v
                  const CompileOptions& options) {
   const auto machine = runtime::Target::named(target);
   const Signature parsed = readSignature(kernel, signature);
-  runtime::Job job{runtime::translate(kernel.state_->function, parsed.arguments, machine, options).function, machine,
-                   options};
-  job.assume(parsed.facts);
+  runtime::Job job{
+      runtime::translate(kernel.state_->function, parsed.arguments, parsed.facts, machine, options).function, machine,
+      options};
   state_->addCompiled(kernel, parsed.arguments, job);
 }
 

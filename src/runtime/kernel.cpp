@@ -67,9 +67,8 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
 
   const Device device = call.device();
   const auto target = runtime::Target::of(device, options);
-  runtime::Translation translation = runtime::translate(function, call.signature(), target, options);
+  runtime::Translation translation = runtime::translate(function, call.signature(), call.facts(), target, options);
   runtime::Job job{std::move(translation.function), target, options};
-  job.assume(call.facts());
 
   auto version = std::make_unique<Version>();
   version->reads = std::move(translation.reads);

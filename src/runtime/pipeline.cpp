@@ -75,7 +75,7 @@ Target Target::named(std::string_view name) {
 }
 
 Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
-                      const Target& target, const CompileOptions& options) {
+                      std::span<const ir::Facts> facts, const Target& target, const CompileOptions& options) {
   validate(options);
   frontend::Translation translation = frontend::translate(kernel, signature,
                                                           {.capability = target.architecture,
@@ -85,13 +85,10 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
                                                            .isInterpreted = options.interprets || options.checks,
                                                            .dotPrecision = toIr(options.dotPrecision)});
   ir::verify(translation.function);
+  DESPINA_CHECK(facts.size() == translation.function.parameters.size());
+  for (size_t i = 0; i < facts.size(); ++i) translation.function.parameters[i].facts = facts[i];
   DebugInfo debugInfo{std::move(translation.breakpoints), passes::widenOffsets(translation.function)};
   return {std::move(translation.function), std::move(translation.reads), std::move(debugInfo)};
-}
-
-void Job::assume(std::span<const ir::Facts> facts) {
-  DESPINA_CHECK(facts.size() == function.parameters.size());
-  for (size_t i = 0; i < facts.size(); ++i) function.parameters[i].facts = facts[i];
 }
 
 std::string Job::cacheKey() const {

@@ -46,9 +46,10 @@ struct Translation {
   DebugInfo debugInfo;
 };
 
-/// Source to IR with its full meaning: what the evaluator runs, and where the back ends start.
+/// Source to IR with its full meaning: what the evaluator runs, and where the back ends start. There is one
+/// of `facts` for each of the IR's parameters.
 Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
-                      const Target& target, const CompileOptions& options);
+                      std::span<const ir::Facts> facts, const Target& target, const CompileOptions& options);
 
 /// All that the code of one specialisation depends on.
 struct Job {
@@ -56,7 +57,6 @@ struct Job {
   Target target;
   CompileOptions options;
 
-  void assume(std::span<const ir::Facts> facts);
   std::string cacheKey() const;
 
   ir::Function optimize(const Observer& observe) const;
