@@ -28,6 +28,22 @@ constexpr DType dtypeOf() {
 /// The element type that DLPack's type code and width stand for, if the language has it.
 DESPINA_API std::optional<DType> dtypeFromDLPack(int code, int bits);
 
+/// The memory from a tensor's lowest element to its highest. Strides count `strideBytes` each; if they are null, the
+/// tensor is dense.
+inline std::span<const std::byte> extentOf(const void* first, size_t elementBytes, std::span<const int64_t> shape,
+                                           const int64_t* strides, int64_t strideBytes) {
+  const auto* begin = static_cast<const std::byte*>(first);
+  int64_t below = 0;
+  auto bytes = static_cast<int64_t>(elementBytes);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] <= 0) return {begin, 0};
+    const int64_t step = (shape[axis] - 1) * (strides == nullptr ? bytes : strides[axis] * strideBytes);
+    bytes += step < 0 ? -step : step;
+    below += step < 0 ? -step : 0;
+  }
+  return {begin - below, static_cast<size_t>(bytes)};
+}
+
 /// The address of a tensor's first element, and what is known about it.
 struct Pointer {
   DType dtype = DType::F32;
@@ -38,6 +54,8 @@ struct Pointer {
   /// faster code; an empty span may overlap anything.
   std::span<const std::byte> reach;
   bool readOnly = false;
+  /// The tensor's own part of that memory, if it is known. Autotuning reads it, to learn what to keep unchanged.
+  std::span<const std::byte> extent;
 };
 
 /// A tensor descriptor made on the host. Strides count elements.
@@ -95,13 +113,19 @@ struct Argument {
     std::get<Pointer>(value).reach = std::as_bytes(std::span<T>(range.data(), range.size()));
   }
 
-  /// A DLTensor, from any version of <dlpack/dlpack.h>.
+  /// A DLTensor, from any version of <dlpack/dlpack.h>. The kernel must stay within its shape.
   template <typename Tensor>
     requires requires(Tensor tensor) { tensor.byte_offset; }
   Argument(const Tensor& tensor)
       : Argument(fromDLPack(static_cast<const std::byte*>(tensor.data) + tensor.byte_offset, tensor.dtype.code,
                             tensor.dtype.bits * tensor.dtype.lanes, tensor.device.device_type,
-                            tensor.device.device_id)) {}
+                            tensor.device.device_id)) {
+    if (tensor.shape == nullptr) return;
+    Pointer& pointer = std::get<Pointer>(value);
+    const int bytes = tensor.dtype.bits / 8;
+    pointer.reach =
+        extentOf(pointer.address, bytes, {tensor.shape, static_cast<size_t>(tensor.ndim)}, tensor.strides, bytes);
+  }
   // NOLINTEND(google-explicit-constructor)
 
   Argument(std::string_view parameter, const Argument& argument) : value(argument.value), name(parameter) {}

@@ -18,6 +18,7 @@ struct Config {
   std::map<std::string, int64_t, std::less<>> constants;
   int numWarps = 4;
   int numStages = 3;
+  int maxRegisters = 0;  ///< 0 keeps the launch's own
 };
 
 /// A kernel that launches with the fastest of its configurations. Any number of threads may use one at once.
@@ -29,8 +30,9 @@ class DESPINA_API Autotuner {
   /// the parameters named in `key` are new. Winners are remembered in the disk cache.
   Autotuner(Kernel kernel, std::vector<Config> configs, const std::vector<std::string>& key);
 
-  /// Timing launches the kernel many times. If it reads what it writes, pass `reset`, which is called before each of
-  /// those launches and once more before the real one. Gives the configuration that was used.
+  /// Timing leaves no trace in arguments whose size is known. A kernel that changes its own input behind a bare pointer
+  /// is timed only if there is a `reset`, which is called before each timed launch and once more before the real one.
+  /// Gives the configuration that was used.
   const Config& launch(const GridFunction& grid, std::span<const Argument> arguments, const LaunchOptions& options = {},
                        const std::function<void()>& reset = {}) const;
   const Config& launch(const GridFunction& grid, std::initializer_list<Argument> arguments,

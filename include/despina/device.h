@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "despina/export.h"
@@ -37,6 +38,9 @@ DESPINA_API std::string toString(Device device);
 
 /// 0 when there is no driver.
 DESPINA_API int cudaDeviceCount();
+
+/// The GPU that holds this memory, or for which it is pinned. Nothing if the driver does not know the address.
+DESPINA_API std::optional<Device> gpuOf(const void* address);
 
 /// Throws Error if there is no such device.
 DESPINA_API DeviceProperties propertiesOf(Device device);

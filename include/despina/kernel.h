@@ -66,6 +66,7 @@ class DESPINA_API Caller {
 };
 
 class Report;
+class Trials;
 
 struct LaunchOptions {
   /// Where to run, unless an argument says where it lives.
@@ -75,6 +76,11 @@ struct LaunchOptions {
   Caller* caller = nullptr;
   /// Explains the launch there, and times it.
   Report* report = nullptr;
+  /// The other streams on which the arguments are in use. The launch follows their work, and their later work follows
+  /// it.
+  std::span<void* const> otherStreams;
+  /// Makes the launch one of these, which leave no trace.
+  Trials* trials = nullptr;
 };
 
 struct Parameter {

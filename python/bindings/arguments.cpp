@@ -1,10 +1,9 @@
 #include "arguments.h"
 
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_map>
 
@@ -53,6 +52,8 @@ std::optional<Pointer> readNumpyArray(nb::handle array) {
   const std::optional<DType> dtype = view ? dtypeOfFormat(view->format, view->itemsize) : std::nullopt;
   if (!dtype) return std::nullopt;
   Pointer pointer{*dtype, view->buf, Device::cpu(), {}, view->readonly != 0};
+  pointer.extent =
+      extentOf(view->buf, view->itemsize, {view->shape, static_cast<size_t>(view->ndim)}, view->strides, 1);
 
   nb::object owner = nb::borrow(array);
   for (nb::object base = attribute(owner, kBase); !base.is_none(); base = attribute(owner, kBase)) {
@@ -73,6 +74,17 @@ bool readAxes(nb::handle sequence, size_t rank, std::array<int64_t, TensorDescri
     axes[axis] = nb::cast<int64_t>(checked(PyNumber_Index(PySequence_Fast_GET_ITEM(items.ptr(), axis))));
   }
   return true;
+}
+
+/// From a pair of an address and a size.
+std::span<const std::byte> readSpan(nb::handle span) {
+  return {reinterpret_cast<const std::byte*>(nb::cast<uintptr_t>(span[0])), nb::cast<size_t>(span[1])};
+}
+
+/// The legacy default stream has two handles, 0 and 1.
+void* readStream(nb::handle stream) {
+  const auto handle = nb::cast<uintptr_t>(stream);
+  return reinterpret_cast<void*>(handle == 1 ? 0 : handle);
 }
 
 }  // namespace
@@ -171,6 +183,7 @@ Argument ArgumentReader::readConstant(nb::handle object) {
 Pointer ArgumentReader::readTensor(nb::handle tensor, Category category, const Parameter& parameter) {
   std::optional<Pointer> pointer;
   if (category == Category::TorchTensor) pointer = readTorchTensor(tensor);
+  if (pointer && pointer->device != Device::cpu()) hasTorchTensorOnGpu_ = true;
   if (category == Category::NumpyArray) pointer = readNumpyArray(tensor);
   if (!pointer) pointer = askPython(tensor, parameter);
   if (redirection.gpu && pointer->device == Device::cpu()) {
@@ -184,22 +197,29 @@ Pointer ArgumentReader::readTensor(nb::handle tensor, Category category, const P
 Pointer ArgumentReader::askPython(nb::handle tensor, const Parameter& parameter) {
   const nb::object answer = helpers.describeTensor(tensor);
   if (nb::isinstance<nb::str>(answer)) refuse(parameter, nb::cast<std::string>(answer));
-  const auto [address, type, gpu, storage, storageBytes, readOnly, stream] = nb::cast<
-      std::tuple<uintptr_t, std::string, std::optional<int>, uintptr_t, size_t, bool, std::optional<uintptr_t>>>(
-      answer);
+  const auto type = nb::cast<std::string>(answer.attr("element_type"));
   const std::optional<DType> dtype = parseDType(type);
   if (!dtype) refuse(parameter, "has elements of type " + type + ", which Despina does not support");
-  if (stream) stream_ = reinterpret_cast<void*>(*stream);
-  Pointer pointer{*dtype,
-                  reinterpret_cast<const void*>(address),
-                  {},
-                  {reinterpret_cast<const std::byte*>(storage), storageBytes},
-                  readOnly};
-  if (gpu) pointer.device = *gpu < 0 ? Device::cpu() : Device::cuda(*gpu);
+  Pointer pointer{.dtype = *dtype,
+                  .address = reinterpret_cast<const void*>(nb::cast<uintptr_t>(answer.attr("address"))),
+                  .reach = readSpan(answer.attr("reach")),
+                  .readOnly = nb::cast<bool>(answer.attr("read_only")),
+                  .extent = readSpan(answer.attr("extent"))};
+  if (const auto gpu = nb::cast<std::optional<int>>(answer.attr("gpu"))) {
+    pointer.device = *gpu < 0 ? Device::cpu() : Device::cuda(*gpu);
+    hasTorchTensorOnGpu_ |= *gpu >= 0 && nb::cast<bool>(answer.attr("is_torch"));
+  }
+  if (const nb::object stream = answer.attr("stream"); !stream.is_none()) {
+    if (std::ranges::count(streams_, readStream(stream)) == 0) streams_.push_back(readStream(stream));
+  }
+  if (const nb::object capsule = answer.attr("capsule"); !capsule.is_none()) {
+    if (!capsules_) capsules_ = nb::list();
+    nb::borrow<nb::list>(capsules_).append(capsule);
+  }
   return pointer;
 }
 
-void ArgumentReader::place(LaunchOptions& options) const {
+void ArgumentReader::place(LaunchOptions& options) {
   if (redirection.gpu) {
     options.device = Device::cuda(*redirection.gpu);
     return;
@@ -211,19 +231,14 @@ void ArgumentReader::place(LaunchOptions& options) const {
   }
   if (!options.device.isCuda()) return;
   const int gpu = options.device.index;
-  const std::optional<void*> stream = stream_ ? stream_ : currentTorchStream(gpu);
-  options.stream = stream ? *stream : reinterpret_cast<void*>(nb::cast<uintptr_t>(helpers.currentStream(gpu)));
-}
-
-void bindDLPack(nb::module_& module) {
-  module.def("view_dlpack", [](const nb::ndarray<nb::ro>& array) {
-    const Pointer pointer =
-        Argument::fromDLPack(array.data(), array.dtype().code, array.dtype().bits * array.dtype().lanes,
-                             array.device_type(), array.device_id());
-    const Device device = pointer.device.value_or(Device::cpu());
-    return nb::make_tuple(reinterpret_cast<uintptr_t>(pointer.address), std::string(toString(pointer.dtype)),
-                          device.isCuda() ? device.index : -1);
-  });
+  if (!hasTorchTensorOnGpu_ && !streams_.empty()) {
+    options.stream = streams_.front();
+  } else {
+    const std::optional<void*> stream = currentTorchStream(gpu);
+    options.stream = stream ? *stream : readStream(helpers.currentStream(gpu));
+  }
+  std::erase(streams_, options.stream);
+  options.otherStreams = streams_;
 }
 
 }  // namespace despina::python

@@ -29,12 +29,15 @@ extern Redirection redirection;
 class ArgumentReader {
  public:
   ArgumentReader(const Kernel& kernel, std::pmr::memory_resource& arena)
-      : kernel_(kernel), allocator_(&arena), constants_(&arena) {}
+      : kernel_(kernel), allocator_(&arena), constants_(&arena), streams_(&arena) {}
 
   Argument read(nb::handle object, const Parameter& parameter);
 
-  /// Sets the device and the stream from the tensors that have been read.
-  void place(LaunchOptions& options) const;
+  /// Sets the device and the streams from the tensors that have been read.
+  void place(LaunchOptions& options);
+
+  /// A list of the DLPack capsules, whose memory lasts only as long as they do. Null if there are none.
+  const nb::object& capsules() const { return capsules_; }
 
  private:
   Argument readInteger(nb::handle integer, const Parameter& parameter);
@@ -49,10 +52,10 @@ class ArgumentReader {
   std::pmr::polymorphic_allocator<> allocator_;
   std::pmr::forward_list<Constant> constants_;
   std::optional<Device> device_;
-  std::optional<void*> stream_;
+  bool hasTorchTensorOnGpu_ = false;
+  /// Those on which other libraries' arrays are in use, each once.
+  std::pmr::vector<void*> streams_;
+  nb::object capsules_;
 };
-
-/// Adds `view_dlpack` to the module.
-void bindDLPack(nb::module_& module);
 
 }  // namespace despina::python

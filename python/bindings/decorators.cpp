@@ -4,6 +4,7 @@
 #include "arguments.h"
 #include "invocation.h"
 #include "torch.h"
+#include "tuning.h"
 
 namespace despina::python {
 namespace {
@@ -82,23 +83,19 @@ nb::tuple tuningKey(nb::handle tuner, Invocation& invocation) {
   return tupleOf(key);
 }
 
-nb::object chooseConfig(nb::handle tuner, Invocation& invocation) {
-  const nb::object configs = attribute(tuner, names().configs);
-  if (nb::len(configs) == 1) return configs[0];
-  const nb::tuple key = tuningKey(tuner, invocation);
-  const nb::object cache = attribute(tuner, names().cache);
-  if (PyObject* known = PyDict_Check(cache.ptr()) ? PyDict_GetItem(cache.ptr(), key.ptr()) : nullptr)
-    return nb::borrow(known);
+nb::dict keywordsWithGrid(const Invocation& invocation) {
   nb::dict keywords = invocation.keywordDict();
   keywords["grid"] = invocation.grid;
   keywords["warmup"] = invocation.onlyCompiles;
-  return tuner.attr("_choose")(key, tupleOf(invocation.positional), keywords);
+  return keywords;
 }
 
-}  // namespace
+/// `failed` is a winner that has just been ruled out, or None.
+nb::object chooseConfig(nb::handle tuner, nb::handle key, const Invocation& invocation, nb::handle failed) {
+  return tuner.attr("_choose")(key, tupleOf(invocation.positional), keywordsWithGrid(invocation), failed);
+}
 
-nb::object runAutotuner(nb::handle tuner, Invocation& invocation) {
-  const nb::object config = chooseConfig(tuner, invocation);
+nb::object runConfig(nb::handle tuner, nb::handle config, Invocation& invocation) {
   nb::setattr(tuner, names().bestConfig, config);
   for (const auto [name, value] : nb::cast<nb::dict>(attribute(config, names().kwargs))) {
     invocation.keywords.push_back({nb::borrow(name), nb::borrow(value)});
@@ -112,6 +109,30 @@ nb::object runAutotuner(nb::handle tuner, Invocation& invocation) {
     hook(invocation.named(attribute(tuner, names().argNames)));
   }
   return dispatch(attribute(tuner, names().fn), invocation);
+}
+
+}  // namespace
+
+nb::object runAutotuner(nb::handle tuner, Invocation& invocation) {
+  const nb::object configs = attribute(tuner, names().configs);
+  if (nb::len(configs) == 1 && !invocation.onlyCompiles) return runConfig(tuner, nb::object(configs[0]), invocation);
+  const nb::tuple key = tuningKey(tuner, invocation);
+  const nb::object cache = attribute(tuner, names().cache);
+  PyObject* known = PyDict_Check(cache.ptr()) ? PyDict_GetItem(cache.ptr(), key.ptr()) : nullptr;
+  if (invocation.onlyCompiles) {
+    return tuner.attr("_warm_up")(tupleOf(invocation.positional), keywordsWithGrid(invocation),
+                                  nb::handle(known != nullptr ? known : Py_None));
+  }
+  const nb::object winner = known != nullptr ? nb::borrow(known) : chooseConfig(tuner, key, invocation, nb::none());
+
+  const std::pmr::vector<Invocation::Keyword> given(invocation.keywords, &invocation.arena);
+  try {
+    return runConfig(tuner, winner, invocation);
+  } catch (const std::exception&) {
+    if (!isRuledOut()) throw;  // by an argument that is not in the key
+  }
+  invocation.keywords = given;
+  return runConfig(tuner, chooseConfig(tuner, key, invocation, winner), invocation);
 }
 
 nb::object runHeuristics(nb::handle heuristics, Invocation& invocation) {

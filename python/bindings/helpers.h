@@ -13,6 +13,7 @@ namespace nb = nanobind;
 /// function. Like every Python object that a static variable holds here, these are never released.
 struct Helpers {
   nb::handle makeError;
+  nb::handle diagnosticOf;
   nb::handle categoryOf;
   nb::handle describeTensor;
   nb::handle defaultDevice;

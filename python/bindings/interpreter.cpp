@@ -26,6 +26,9 @@ nb::object withArrays(const Constant& value, const std::vector<uint64_t>*& nextT
   return languageSupport().attr("make_record")(objectOf(*sequence->type), nb::tuple(items));
 }
 
+/// How many calls of `block` this thread is in: a tuning launches from within one.
+thread_local int depth = 0;
+
 /// A daemon thread that asked for the GIL during finalisation would be unwound by force, through frames that cannot
 /// bear it. So at exit such threads are brought to a stop between launches. The GIL guards the members.
 class Interpreter final : public Caller {
@@ -64,16 +67,18 @@ class Interpreter final : public Caller {
     }
   }
 
-  void forgetOtherThreads() { busy_ = 0; }
+  void forgetOtherThreads() { busy_ = depth; }
 
  private:
   struct Presence {
     explicit Presence(Interpreter& interpreter) : owner(interpreter) {
       owner.stopIfClosed();
       ++owner.busy_;
+      ++depth;
     }
     ~Presence() {
       --owner.busy_;
+      --depth;
       owner.stopIfClosed();
     }
 
@@ -82,8 +87,9 @@ class Interpreter final : public Caller {
 
   bool mustStop() const { return closer_ && closer_ != std::this_thread::get_id(); }
 
-  void stopIfClosed() const {
+  void stopIfClosed() {
     if (!mustStop()) return;
+    busy_ -= depth;
     PyEval_SaveThread();
     while (true) ::pause();
   }

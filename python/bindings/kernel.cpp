@@ -11,9 +11,12 @@
 #include "arguments.h"
 #include "despina/error.h"
 #include "despina/report.h"
+#include "dlpack.h"
 #include "interpreter.h"
 #include "invocation.h"
 #include "python_host.h"
+#include "references.h"
+#include "tuning.h"
 
 namespace despina::python {
 namespace {
@@ -56,7 +59,8 @@ Parameter toParameter(nb::handle declared) {
           .specialisesOnAlignment = !flag("do_not_specialize_on_alignment")};
 }
 
-Kernel toKernel(nb::handle function) {
+Kernel toKernel(nb::handle function, References& references) {
+  const References::Scope scope(references);
   std::vector<Parameter> parameters;
   for (const nb::handle declared : function.attr("params")) parameters.push_back(toParameter(declared));
   return {nb::cast<std::string>(function.attr("__name__")), hostOf(function), std::move(parameters)};
@@ -64,7 +68,8 @@ Kernel toKernel(nb::handle function) {
 
 class Launcher {
  public:
-  Launcher(nb::handle function, const CompileOptions& settings) : kernel_(toKernel(function)), options_(settings) {
+  Launcher(nb::handle function, const CompileOptions& settings)
+      : kernel_(toKernel(function, references_)), options_(settings) {
     options_.debug = options_.debug || nb::bool_(function.attr("debug"));
     for (const nb::handle declared : function.attr("params")) {
       names_.emplace_back(declared.attr("name"));
@@ -88,6 +93,8 @@ class Launcher {
     match(invocation, objects, options.compile);
     const Grid grid = invocation.onlyCompiles ? Grid{0} : readGrid(invocation, objects);
 
+    releaseFinishedCapsules();
+    const References::Scope scope(references_);
     ArgumentReader reader(kernel_, invocation.arena);
     std::pmr::vector<Argument> arguments(&invocation.arena);
     arguments.reserve(objects.size());
@@ -95,7 +102,24 @@ class Launcher {
     reader.place(options);
     options.compile.interprets = redirection.interprets.value_or(options.compile.interprets);
     if (redirection.architecture != 0) options.compile.architecture = redirection.architecture;
-    return wrap(kernel_.launch(grid, arguments, options), function, objects, options.compile);
+    if (KernelTrials* trials = invocation.onlyCompiles ? nullptr : KernelTrials::current(function)) {
+      trials->enrol(options, nb::make_tuple(byName(objects), reader.capsules() ? reader.capsules() : nb::none()));
+      options.report = nullptr;
+    }
+    const CompiledKernel& compiled = kernel_.launch(grid, arguments, options);
+    if (reader.capsules() && options.device.isCuda() && !invocation.onlyCompiles)
+      keepUntilDone(reader.capsules(), options);
+    return wrap(compiled, function, objects, options.compile);
+  }
+
+  /// Every cycle through a launcher passes through a Python dictionary too, where the collector can break it.
+  static int traverse(PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (!nb::inst_ready(self)) return 0;
+    const Launcher& launcher = *nb::inst_ptr<Launcher>(self);
+    for (const nb::object& value : launcher.defaults_) Py_VISIT(value.ptr());
+    for (const auto& [compiled, wrapper] : launcher.wrappers_) Py_VISIT(wrapper.ptr());
+    return launcher.references_.traverse(visit, arg);
   }
 
  private:
@@ -174,7 +198,7 @@ class Launcher {
   nb::object wrap(const CompiledKernel& compiled, nb::handle function, std::span<const nb::handle> objects,
                   const CompileOptions& options) {
     if (const auto found = wrappers_.find(&compiled); found != wrappers_.end()) return found->second;
-    const nb::object native = nb::cast(&compiled, nb::rv_policy::reference_internal, nb::find(this));
+    const nb::object native = nb::cast(&compiled, nb::rv_policy::reference);
     nb::dict given;
     given["num_warps"] = options.numWarps;
     given["num_stages"] = options.numStages;
@@ -182,10 +206,11 @@ class Launcher {
     given["debug"] = options.debug;
     given["enable_fp_fusion"] = options.allowsContraction;
     given["launch_cooperative_grid"] = options.cooperative;
-    nb::object wrapper = helpers.wrapCompiled(function, native, byName(objects), given);
+    nb::object wrapper = helpers.wrapCompiled(function, nb::find(this), native, byName(objects), given);
     return wrappers_.emplace(&compiled, std::move(wrapper)).first->second;
   }
 
+  References references_;
   Kernel kernel_;
   CompileOptions options_;
   std::vector<nb::object> names_;
@@ -220,7 +245,8 @@ void bindKernel(nb::module_& module) {
       .def_prop_ro("interprets", [](const CompileOptions& options) { return options.interprets || options.checks; })
       .def_ro("architecture", &CompileOptions::architecture);
   module.def("read_settings", CompileOptions::fromEnvironment);
-  nb::class_<Launcher>(module, "Launcher").def(nb::init<nb::handle, const CompileOptions&>());
+  static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};
+  nb::class_<Launcher>(module, "Launcher", nb::type_slots(kSlots)).def(nb::init<nb::handle, const CompileOptions&>());
 
   const auto encoded = [](const std::string& text) { return nb::bytes(text.data(), text.size()); };
   nb::class_<Report>(module, "Report")

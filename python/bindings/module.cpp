@@ -6,9 +6,11 @@
 #include "arguments.h"
 #include "despina/cache.h"
 #include "despina/error.h"
+#include "dlpack.h"
 #include "interpreter.h"
 #include "invocation.h"
 #include "python_host.h"
+#include "tuning.h"
 
 namespace despina::python {
 namespace {
@@ -35,10 +37,10 @@ void translateError(const std::exception_ptr& thrown, void*) {
 
 void connect(nb::handle bridge) {
   const auto keep = [&](const char* name) { return nb::object(bridge.attr(name)).release(); };
-  helpers = {keep("make_error"),     keep("category_of"),    keep("describe_tensor"),
-             keep("default_device"), keep("current_stream"), keep("wrap_compiled"),
-             keep("warn"),           keep("make_array"),     keep("pause"),
-             keep("jit_run"),        keep("autotuner_run"),  keep("heuristics_run")};
+  helpers = {keep("make_error"),     keep("diagnostic_of"),  keep("category_of"),   keep("describe_tensor"),
+             keep("default_device"), keep("current_stream"), keep("wrap_compiled"), keep("warn"),
+             keep("make_array"),     keep("pause"),          keep("jit_run"),       keep("autotuner_run"),
+             keep("heuristics_run")};
 }
 
 nb::dict deviceProperties(int gpu) {
@@ -87,7 +89,7 @@ NB_MODULE(_native, module) {
   using namespace despina::python;
   using namespace nb::literals;
 
-  // Compiled kernels live as long as the process, and keep their Python functions with them.
+  // Python does not free everything as it exits.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translateError);
 
@@ -97,8 +99,13 @@ NB_MODULE(_native, module) {
   bindInvocation(module);
   bindKernel(module);
   bindDLPack(module);
+  bindTuning(module);
   module.def("connect", connect);
   module.def("cuda_device_count", despina::cudaDeviceCount);
+  module.def("gpu_of", [](uintptr_t address) {
+    const std::optional<despina::Device> gpu = despina::gpuOf(reinterpret_cast<const void*>(address));
+    return gpu ? std::optional(gpu->index) : std::nullopt;
+  });
   module.def("device_properties", deviceProperties);
   module.def("cache_directory", despina::cache::directory);
   module.def("cache_load", [](const std::string& key) { return despina::cache::load(key); });

@@ -6,20 +6,10 @@
 
 #include "despina/error.h"
 #include "helpers.h"
+#include "references.h"
 
 namespace despina::python {
 namespace {
-
-/// A reference that any thread may drop.
-using Shared = std::shared_ptr<PyObject>;
-
-Shared share(nb::handle object) {
-  return {object.inc_ref().ptr(), [](PyObject* held) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
-            Py_XDECREF(held);
-          }};
-}
 
 nb::str toName(std::string_view name) { return nb::str(name.data(), name.size()); }
 

@@ -16,6 +16,10 @@ struct Interface {
   int (*getDeviceIndex)(Handle, int32_t*) = nullptr;
   int (*getStorageOffset)(Handle, int64_t*) = nullptr;
   int (*getStorageBytes)(Handle, int64_t*) = nullptr;
+  int (*getRank)(Handle, int64_t*) = nullptr;
+  int (*getSizes)(Handle, const int64_t**) = nullptr;
+  int (*getStrides)(Handle, const int64_t**) = nullptr;
+  bool (*isNegated)(Handle) = nullptr;
   int (*getStream)(int32_t, void**) = nullptr;
 };
 
@@ -37,7 +41,11 @@ Interface discover(nb::handle tensor) {
                           find(found.getDeviceType, kCore, "aoti_torch_get_device_type") &&
                           find(found.getDeviceIndex, kCore, "aoti_torch_get_device_index") &&
                           find(found.getStorageOffset, kCore, "aoti_torch_get_storage_offset") &&
-                          find(found.getStorageBytes, kCore, "aoti_torch_get_storage_size");
+                          find(found.getStorageBytes, kCore, "aoti_torch_get_storage_size") &&
+                          find(found.getRank, kCore, "aoti_torch_get_dim") &&
+                          find(found.getSizes, kCore, "aoti_torch_get_sizes") &&
+                          find(found.getStrides, kCore, "aoti_torch_get_strides") &&
+                          find(found.isNegated, kCore, "_ZN2at6native6is_negERKNS_6TensorE");  // not in the C interface
   if (!isComplete) return found;
   // An at::Tensor is one pointer, which Python shows as `_cdata`. It follows the object's header, in older versions
   // after a flag.
@@ -93,13 +101,22 @@ std::optional<Pointer> readTorchTensor(nb::handle tensor) {
   const std::byte* data = nullptr;
   int64_t offset = 0;
   int64_t bytes = 0;
+  int64_t rank = 0;
+  const int64_t* sizes = nullptr;
+  const int64_t* strides = nullptr;
   if (torch->getData(handle, &data) != 0 || torch->getStorageOffset(handle, &offset) != 0 ||
-      torch->getStorageBytes(handle, &bytes) != 0) {
+      torch->getStorageBytes(handle, &bytes) != 0 || torch->getRank(handle, &rank) != 0 ||
+      torch->getSizes(handle, &sizes) != 0 || torch->getStrides(handle, &strides) != 0 || torch->isNegated(handle)) {
     return std::nullopt;
   }
   Pointer pointer{*dtype, data, deviceType == kCuda ? Device::cuda(deviceIndex) : Device::cpu()};
+  const int size = byteSize(*dtype);
+  pointer.extent = extentOf(data, size, {sizes, static_cast<size_t>(rank)}, strides, size);
+  const bool hasMemory = data != nullptr && reinterpret_cast<intptr_t>(data) != offset * size;
+  if (!pointer.extent.empty() && (!hasMemory || (offset * size) + std::ssize(pointer.extent) > bytes))
+    return std::nullopt;
   // Kernels are often handed a view and step outside it, so the whole storage is within reach.
-  if (data != nullptr) pointer.reach = {data - (offset * byteSize(*dtype)), static_cast<size_t>(bytes)};
+  if (data != nullptr) pointer.reach = {data - (offset * size), static_cast<size_t>(bytes)};
   return pointer;
 }
 

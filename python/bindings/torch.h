@@ -9,7 +9,8 @@
 
 namespace despina::python {
 
-/// For an instance of torch.Tensor. Nothing if this way does not work for it, or for this version of PyTorch.
+/// For an instance of torch.Tensor. Nothing if its memory does not plainly hold its elements, or if this way does not
+/// work for this version of PyTorch.
 std::optional<Pointer> readTorchTensor(nb::handle tensor);
 
 /// Nothing until a tensor has been read, or if PyTorch has no CUDA.

@@ -62,6 +62,8 @@ _LAUNCH_ERRORS: dict[str, Any] = {
     "bad-target": ValueError,
     "cannot-write": OSError,
     "cuda-error": RuntimeError,
+    "cannot-time": RuntimeError,
+    "cannot-time-now": RuntimeError,
     "no-cuda": RuntimeError,
     "assembler-failed": errors.PTXASError,
 }
@@ -98,6 +100,18 @@ def make_error(name: str, cause: str, text: str, has_place: bool) -> Exception:
         error = errors.CompilationError(text, None, cause)
     error.diagnostic = name
     return error  # type: ignore[no-any-return]
+
+
+def diagnostic_of(error: BaseException) -> str:
+    """The inverse, as far as autotuning cares. Programs raise these three themselves, with no name."""
+    kinds = {
+        errors.OutOfResources: "out-of-resources",
+        errors.CompileTimeAssertionFailure: "static-assert",
+        errors.PTXASError: "assembler-failed",
+    }
+    return next(
+        (name for kind, name in kinds.items() if isinstance(error, kind)), str(getattr(error, "diagnostic", ""))
+    )
 
 
 _native.connect(sys.modules[__name__])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 class Settings:
     """What the environment said when a kernel was defined."""
@@ -42,9 +42,34 @@ def bind_grid(kernel: Any, grid: Any) -> Callable[..., Any]: ...
 def run_jit(function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
 def run_autotuner(tuner: Any, /, *args: Any, **kwargs: Any) -> Any: ...
 def run_heuristics(heuristics: Any, /, *args: Any, **kwargs: Any) -> Any: ...
-def view_dlpack(capsule: Any) -> tuple[int, str, int]:
-    """The address, the element type and the GPU."""
+def view_dlpack(capsule: Any) -> tuple[int, str, int, tuple[int, int], bool]:
+    """The address, the element type, the GPU, the start and size of its memory, and whether it is read-only."""
 
+class Trials:
+    """Launches of one JITFunction that leave memory as they found it. See include/despina/tuning.h."""
+
+    def __init__(self, function: Any, budget_seconds: float, shows_results: bool, caller_restores: bool, /) -> None: ...
+    def run(self, launch: Callable[[], Any], /) -> None:
+        """Within this call, the function's launches are trials."""
+
+    def time(self, launch: Callable[[], Any], /) -> list[float]: ...
+    def undo(self) -> None: ...
+    def close(self) -> None: ...
+
+def choose(
+    kernel: str,
+    count: int,
+    gpu: int,
+    compile: Callable[[int], Any],
+    measure: Callable[[int], float],
+    record: str,
+    ignores_record: bool,
+    /,
+) -> tuple[int, Literal["timed", "remembered", "untimed", "provisional"], float]:
+    """The winner's index, how it was chosen, and its seconds."""
+
+def compile_all(count: int, compile: Callable[[int], Any], /) -> None: ...
+def gpu_of(address: int, /) -> int | None: ...
 def cuda_device_count() -> int: ...
 def device_properties(gpu: int) -> dict[str, Any]: ...
 def cache_directory() -> str: ...

@@ -1,6 +1,8 @@
 """Tensors from any library. Plain PyTorch tensors and NumPy arrays are read natively, and seldom come here."""
 
+import math
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import _native
@@ -21,14 +23,23 @@ _TYPES = {
 }
 
 
+_LEGACY_STREAM = 1  # the protocols' name for the default stream, since 0 could mean either of CUDA's two
+_DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+
+Span = tuple[int, int]
+"""An address and a number of bytes. Both are 0 if they are not known."""
+
+
 class Description(NamedTuple):
     address: int
     element_type: str
     gpu: int | None  # an index, CPU, or None where it is not known
-    storage: int = 0  # the memory that a kernel may reach through the tensor, if it is known
-    storage_bytes: int = 0
+    reach: Span = (0, 0)  # the memory that a kernel may reach through the tensor
+    extent: Span = (0, 0)  # the tensor's own part of it
     read_only: bool = False
-    stream: int | None = None
+    stream: int | None = None  # where the tensor is in use, unless it is PyTorch's
+    is_torch: bool = False
+    capsule: Any = None  # what keeps the memory alive, if the tensor itself may not
 
 
 def type_name(dtype: Any) -> str:
@@ -47,12 +58,11 @@ def describe(tensor: Any) -> Description | str:
     if (torch := sys.modules.get("torch")) and isinstance(tensor, torch.Tensor):
         return _describe_torch(tensor)
     if (cupy := sys.modules.get("cupy")) and isinstance(tensor, cupy.ndarray):
-        memory, stream = tensor.data.mem, cupy.cuda.get_current_stream().ptr
-        return Description(
-            tensor.data.ptr, type_name(tensor.dtype), tensor.device.id, memory.ptr, memory.size, False, stream
-        )
+        return _describe_cupy(cupy, tensor)
     if (numpy := sys.modules.get("numpy")) and isinstance(tensor, numpy.ndarray):
-        return Description(tensor.ctypes.data, type_name(tensor.dtype), CPU, read_only=not tensor.flags.writeable)
+        address = tensor.ctypes.data
+        extent = _extent(address, tensor.itemsize, tensor.shape, tensor.strides)
+        return Description(address, type_name(tensor.dtype), CPU, extent=extent, read_only=not tensor.flags.writeable)
     if hasattr(tensor, "data_ptr") and hasattr(tensor, "dtype"):
         return Description(tensor.data_ptr(), type_name(tensor.dtype), _gpu_of(getattr(tensor, "device", None)))
     if hasattr(tensor, "__dlpack__"):
@@ -60,6 +70,14 @@ def describe(tensor: Any) -> Description | str:
     if interface := getattr(tensor, "__cuda_array_interface__", None):
         return _describe_cuda_array(interface)
     return f"is of type {type(tensor).__name__}, which a kernel can take only as a tl.constexpr"
+
+
+def _extent(address: int, item_bytes: int, shape: Sequence[int], strides: Sequence[int] | None) -> Span:
+    """From the lowest element to the highest. Strides count bytes, and are None for a dense tensor."""
+    if strides is None or 0 in shape:
+        return address, item_bytes * math.prod(shape)
+    steps = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return address + sum(step for step in steps if step < 0), item_bytes + sum(map(abs, steps))
 
 
 def _gpu_of(device: Any) -> int | None:
@@ -70,34 +88,70 @@ def _gpu_of(device: Any) -> int | None:
 def _describe_torch(tensor: Any) -> Description | str:
     if (gpu := _gpu_of(tensor.device)) is None:
         return f"is on {tensor.device}, but kernels run on the CPU and on CUDA devices"
+    if tensor.is_neg() or tensor.is_conj():
+        mend = "resolve_neg" if tensor.is_neg() else "resolve_conj"
+        return f"is a lazily negated or conjugated view, whose memory holds other values: pass its {mend}()"
     try:
-        address, storage = tensor.data_ptr(), tensor.untyped_storage()
-        if address == 0 and tensor.numel() > 0:
-            return f"is a {type(tensor).__name__} with no memory of its own"
-        return Description(address, type_name(tensor.dtype), gpu, storage.data_ptr(), storage.nbytes())
+        address, storage, size = tensor.data_ptr(), tensor.untyped_storage(), tensor.element_size()
+        reach = extent = storage.data_ptr(), storage.nbytes()
+        if not tensor.is_nested:
+            extent = _extent(address, size, tensor.shape, [stride * size for stride in tensor.stride()])
     except RuntimeError as error:
         return f"is a tensor with no plain memory: {error}"
+    if extent[1] > 0 and (address == 0 or reach[0] == 0):
+        return f"is a {type(tensor).__name__} with no memory of its own"
+    if extent[1] > 0 and sum(extent) > sum(reach):
+        return f"is a tensor whose storage has been cut to {reach[1]} bytes, which no longer hold it"
+    return Description(address, type_name(tensor.dtype), gpu, reach, extent, is_torch=True)
 
 
-def _describe_dlpack(tensor: Any) -> Description:
-    try:
-        capsule, read_only = tensor.__dlpack__(), False
-    except BufferError:  # only the versioned protocol can export what is read-only
-        capsule, read_only = tensor.__dlpack__(max_version=(1, 0)), True
-    # Told of no stream, the producer makes the data ready on the default one.
-    return Description(*_native.view_dlpack(capsule), read_only=read_only, stream=0)
-
-
-def _describe_cuda_array(interface: dict[str, Any]) -> Description:
-    from .runtime.driver import default_device
-
-    code = interface["typestr"]
-    name = {"i": "int", "u": "uint", "f": "float"}.get(code[1], code) + str(8 * int(code[2:]))
-    address, read_only = interface["data"]
-    element_type = "i1" if code == "|b1" else type_name(name)
+def _describe_cupy(cupy: Any, array: Any) -> Description:
+    address, memory = array.data.ptr, array.data.mem
+    extent = _extent(address, array.itemsize, array.shape, array.strides)
+    with array.device:
+        stream = cupy.cuda.get_current_stream().ptr
     return Description(
-        address, element_type, max(default_device(), 0), read_only=read_only, stream=interface.get("stream")
+        address, type_name(array.dtype), array.device.id, (memory.ptr, memory.size), extent, stream=stream
     )
+
+
+def _describe_dlpack(tensor: Any) -> Description | str:
+    from .runtime.driver import current_stream
+
+    kind, index = tensor.__dlpack_device__() if hasattr(tensor, "__dlpack_device__") else (None, 0)
+    # The producer makes the data ready on the stream that it is told of. Other memory takes none.
+    stream = current_stream(index) or _LEGACY_STREAM if kind in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED) else None
+    options = {} if stream is None else {"stream": stream}
+    try:
+        capsule = tensor.__dlpack__(**options, max_version=(1, 0))
+    except TypeError:  # from before DLPack had versions
+        capsule = tensor.__dlpack__(**options)
+    address, element_type, gpu, extent, read_only = _native.view_dlpack(capsule)
+    if address == 0 and extent[1] > 0:
+        return f"is a {type(tensor).__name__} with no memory of its own"
+    if gpu != CPU:
+        stream = stream or _LEGACY_STREAM
+    return Description(address, element_type, gpu, extent, extent, read_only, stream, capsule=capsule)
+
+
+def _describe_cuda_array(interface: dict[str, Any]) -> Description | str:
+    code, (address, read_only), stream = interface["typestr"], interface["data"], interface.get("stream")
+    order, kind, size = code[0], code[1], code[2:]
+    if kind not in "biuf" or (order == ">" and size != "1"):
+        return f"has elements of type {code}, which Despina does not support"
+    if interface.get("mask") is not None:
+        return "is a masked array, whose mask a kernel cannot see"
+    if stream == 0:
+        return "names the stream 0, which the CUDA Array Interface forbids as ambiguous"
+    element_type = (
+        "i1" if kind == "b" else type_name({"i": "int", "u": "uint", "f": "float"}[kind] + str(8 * int(size)))
+    )
+    extent = _extent(address, int(size), interface["shape"], interface.get("strides"))
+    if extent[1] == 0:
+        return Description(0, element_type, None, read_only=read_only)
+    if (gpu := _native.gpu_of(address)) is None:
+        return f"offers the CUDA Array Interface, but no GPU knows its address {address:#x}"
+    return Description(address, element_type, gpu, extent, extent, bool(read_only), stream)
 
 
 def fill_with_zeros(tensor: Any) -> None:

@@ -75,6 +75,7 @@ def time_graph(work: Work, budget_ms: float) -> list[float]:
         with cuda.graph(graph):
             for _ in range(count):
                 work()
+        cuda.synchronize()
         return [elapsed(graph.replay) / count for _ in range(10)]
 
 

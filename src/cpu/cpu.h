@@ -42,6 +42,10 @@ class Kernel {
   /// "assertion-failed" if a program's assertion does. In a long launch the calling thread asks `isInterrupted` every
   /// 50 ms or so; once it says true, the launch stops with the Error "interrupted". It must not throw.
   void run(std::span<const uint64_t> arguments, Grid grid, const std::function<bool()>& isInterrupted = {}) const;
+  /// The same with a thread for each program, so that any may wait for any other. Throws the Error "out-of-resources"
+  /// if there are too many.
+  void runCooperatively(std::span<const uint64_t> arguments, Grid grid,
+                        const std::function<bool()>& isInterrupted = {}) const;
 
  private:
   struct Loaded;
@@ -50,5 +54,7 @@ class Kernel {
 
 /// How many threads a launch may use.
 int threadCount();
+/// How many processors the process may keep busy, whatever OpenMP has been told.
+int processorCount();
 
 }  // namespace despina::cpu

@@ -1,27 +1,17 @@
 #include "despina/autotuner.h"
 
 #include <algorithm>
-#include <atomic>
-#include <cmath>
 #include <memory_resource>
 #include <mutex>
-#include <shared_mutex>
-#include <thread>
 
-#include "despina/cache.h"
 #include "despina/error.h"
+#include "despina/tuning.h"
 #include "runtime/call.h"
-#include "runtime/timing.h"
+#include "support/fork.h"
 #include "support/format.h"
 
 namespace despina {
 namespace {
-
-constexpr double kBudgetSeconds = 0.02;
-constexpr int kMostLaunches = 100;
-constexpr int kFirstLook = 3;
-/// A configuration that is this many times slower than the best at first look is not timed further.
-constexpr double kHopeless = 1.25;
 
 /// A launch's arguments and options under one configuration.
 class Configured {
@@ -32,6 +22,7 @@ class Configured {
     for (const auto& [name, value] : config.constants) arguments.emplace_back(name, value);
     options.compile.numWarps = config.numWarps;
     options.compile.numStages = config.numStages;
+    if (config.maxRegisters != 0) options.compile.maxRegisters = config.maxRegisters;
   }
 
  private:
@@ -43,15 +34,6 @@ class Configured {
   LaunchOptions options;
 };
 
-/// Whether the failure belongs to one configuration, so that others may still do.
-bool rulesOutOneConfig(const std::exception_ptr& failure) {
-  try {
-    std::rethrow_exception(failure);
-  } catch (const Error& error) {
-    return error.diagnostic().name == "out-of-resources" || error.diagnostic().name == "static-assert";
-  }
-}
-
 }  // namespace
 
 struct Autotuner::State {
@@ -60,76 +42,81 @@ struct Autotuner::State {
     std::span<const Argument> arguments;
     const LaunchOptions& options;
     const std::function<void()>& reset;
+    Device device;
+    uint64_t key;
   };
 
-  std::vector<std::exception_ptr> compileAll(const Request& request) const;
-  size_t timeAll(const Request& request, Device device) const;
-  size_t recallOrTime(const Request& request, Device device, uint64_t key) const;
+  /// `failed` is a winner that has just been ruled out.
+  size_t winnerFor(const Request& request, std::optional<size_t> failed);
+  Choice tune(const Request& request, bool ignoresRecord) const;
+  std::string recordOf(const Request& request) const;
+  const Config& launch(const Request& request, size_t index) const;
 
   Kernel kernel;
   std::vector<Config> configs;
   std::vector<size_t> keyPositions;
-  std::shared_mutex mutex;
+  ForkSafeMutex tuning;  ///< threads that miss together tune once
+  ForkSafeMutex mutex;
   std::map<uint64_t, size_t> winners;
 };
 
-std::vector<std::exception_ptr> Autotuner::State::compileAll(const Request& request) const {
-  std::vector<std::exception_ptr> failures(configs.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < configs.size(); i = next++) {
-      try {
-        const Configured call(request.arguments, request.options, configs[i]);
-        kernel.launch({0}, call.arguments, call.options);
-      } catch (...) {
-        failures[i] = std::current_exception();
-      }
-    }
+size_t Autotuner::State::winnerFor(const Request& request, std::optional<size_t> failed) {
+  const auto known = [&]() -> std::optional<size_t> {
+    const std::lock_guard lock(mutex);
+    const auto found = winners.find(request.key);
+    return found == winners.end() || found->second == failed ? std::nullopt : std::optional(found->second);
   };
-  {
-    std::vector<std::jthread> threads(std::min<size_t>(configs.size(), propertiesOf(Device::cpu()).multiprocessors));
-    for (std::jthread& thread : threads) thread = std::jthread(work);
-  }
-  return failures;
+  if (const std::optional<size_t> winner = known()) return *winner;
+  const std::lock_guard alone(tuning);
+  if (const std::optional<size_t> winner = known()) return *winner;
+  const Choice choice = tune(request, failed.has_value());
+  if (choice.basis == Choice::Basis::Timed && request.reset) request.reset();
+  const std::lock_guard lock(mutex);
+  const ForkDelay delay;
+  if (choice.basis != Choice::Basis::Provisional) winners[request.key] = choice.index;
+  return choice.index;
 }
 
-size_t Autotuner::State::timeAll(const Request& request, Device device) const {
-  const std::vector<std::exception_ptr> failures = compileAll(request);
-  for (const std::exception_ptr& failure : failures) {
-    if (failure && !rulesOutOneConfig(failure)) std::rethrow_exception(failure);
-  }
-  double best = INFINITY;
-  size_t winner = 0;
-  for (size_t i = 0; i < configs.size(); ++i) {
-    if (failures[i]) continue;
-    Configured call(request.arguments, request.options, configs[i]);
-    call.options.report = nullptr;
-    const auto run = [&, grid = request.grid(configs[i])] { kernel.launch(grid, call.arguments, call.options); };
-    const auto time = [&](int count) {
-      return runtime::shortestTime(device, call.options.stream, count, request.reset, run);
-    };
-    double seconds = time(kFirstLook);
-    if (seconds < kHopeless * best)
-      seconds = std::min(seconds, time(static_cast<int>(std::min<double>(kBudgetSeconds / seconds, kMostLaunches))));
-    if (seconds < best) winner = i;
-    best = std::min(best, seconds);
-  }
-  if (request.reset) request.reset();
-  return winner;
+Choice Autotuner::State::tune(const Request& request, bool ignoresRecord) const {
+  Trials trials({.callerRestores = request.reset != nullptr});
+  const auto compile = [&](size_t index) {
+    Configured call(request.arguments, request.options, configs[index]);
+    call.options.caller = nullptr;  // it belongs to the thread that launches
+    kernel.launch({0}, call.arguments, call.options);
+  };
+  const auto measure = [&](size_t index) {
+    Configured call(request.arguments, request.options, configs[index]);
+    call.options.trials = &trials;
+    const Grid grid = request.grid(configs[index]);
+    const std::vector<double> seconds =
+        trials.time([&] { kernel.launch(grid, call.arguments, call.options); }, request.reset);
+    return seconds[seconds.size() / 2];
+  };
+  return choose({.kernel = kernel.name(),
+                 .count = configs.size(),
+                 .device = request.device,
+                 .compile = compile,
+                 .measure = measure,
+                 .record = recordOf(request),
+                 .ignoresRecord = ignoresRecord,
+                 .caller = request.options.caller});
 }
 
-size_t Autotuner::State::recallOrTime(const Request& request, Device device, uint64_t key) const {
-  const DeviceProperties properties = propertiesOf(device);
-  std::string record =
-      format("winner {} {} {} {}", kernel.sourceText(), properties.name, properties.multiprocessors, key);
+std::string Autotuner::State::recordOf(const Request& request) const {
+  const CompileOptions& options = request.options.compile;
+  if (options.interprets || options.checks) return {};
+  std::string record = format("{} {} {}", kernel.sourceText(), request.key, options.architecture);
   for (const Config& config : configs) {
-    record += format("\n{} {}", config.numWarps, config.numStages);
+    record += format("\n{} {} {}", config.numWarps, config.numStages, config.maxRegisters);
     for (const auto& [name, value] : config.constants) record += format(" {}={}", name, value);
   }
-  if (const std::optional<std::string> stored = cache::load(record)) return std::stoul(*stored);
-  const size_t winner = timeAll(request, device);
-  cache::store(record, std::to_string(winner));
-  return winner;
+  return record;
+}
+
+const Config& Autotuner::State::launch(const Request& request, size_t index) const {
+  const Configured call(request.arguments, request.options, configs[index]);
+  kernel.launch(request.grid(configs[index]), call.arguments, call.options);
+  return configs[index];
 }
 
 Autotuner::Autotuner(Kernel kernel, std::vector<Config> configs, const std::vector<std::string>& key)
@@ -151,19 +138,15 @@ const Config& Autotuner::launch(const GridFunction& grid, std::span<const Argume
   State& state = *state_;
   const Configured first(arguments, options, state.configs[0]);
   const runtime::Call call(state.kernel.name(), state.kernel.parameters(), first.arguments, first.options);
-  const uint64_t key = call.tuningKey(state.keyPositions);
-  const auto findWinner = [&]() -> size_t {
-    if (state.configs.size() == 1) return 0;
-    if (const std::shared_lock lock(state.mutex); state.winners.contains(key)) return state.winners.at(key);
-    const std::unique_lock lock(state.mutex);
-    if (!state.winners.contains(key))
-      state.winners.emplace(key, state.recallOrTime({grid, arguments, options, reset}, call.device(), key));
-    return state.winners.at(key);
-  };
-  const Config& config = state.configs[findWinner()];
-  const Configured chosen(arguments, options, config);
-  state.kernel.launch(grid(config), chosen.arguments, chosen.options);
-  return config;
+  const State::Request request{grid, arguments, options, reset, call.device(), call.tuningKey(state.keyPositions)};
+  if (state.configs.size() == 1) return state.launch(request, 0);
+  const size_t winner = state.winnerFor(request, std::nullopt);
+  try {
+    return state.launch(request, winner);
+  } catch (const Error& error) {
+    if (!rulesOutConfig(error)) throw;  // by an argument that is not in the key
+  }
+  return state.launch(request, state.winnerFor(request, winner));
 }
 
 }  // namespace despina

@@ -67,6 +67,23 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
   return std::less{}(a.data(), b.data() + b.size()) && std::less{}(b.data(), a.data() + a.size());
 }
 
+uint64_t mixed(uint64_t hash, uint64_t word) { return hashWords(std::array{hash, word}); }
+
+/// Of all but a tensor's address.
+uint64_t hashValue(const Argument& argument) {
+  if (isNumber(argument)) return bitsOf(argument);
+  uint64_t hash = argument.value.index();
+  if (const auto* text = as<std::string_view>(argument)) return mixed(hash, std::hash<std::string_view>()(*text));
+  if (const auto* type = as<DType>(argument)) return mixed(hash, static_cast<uint64_t>(*type));
+  if (const auto* constant = as<const Constant*>(argument)) return mixed(hash, despina::hash(**constant));
+  if (const auto* tuple = as<Argument::Tuple>(argument)) {
+    for (const Argument& item : std::span(tuple->items, tuple->size)) hash = mixed(hash, hashValue(item));
+  } else if (const auto* descriptor = as<const TensorDescriptor*>(argument)) {
+    for (const int64_t size : std::span((*descriptor)->shape).first((*descriptor)->rank)) hash = mixed(hash, size);
+  }
+  return mixed(hash, 0);
+}
+
 Argument fromDefault(const Constant& constant) {
   if (const auto* flag = std::get_if<bool>(&constant.value)) return *flag;
   if (const auto* integer = std::get_if<int64_t>(&constant.value)) return *integer;
@@ -289,11 +306,15 @@ Key Call::key() const {
   return key;
 }
 
+void Call::redirect(size_t index, const Pointer& pointer) {
+  pointers_[index].pointer = &pointer;
+  values_[pointers_[index].position] = reinterpret_cast<uint64_t>(pointer.address);
+}
+
 uint64_t Call::tuningKey(std::span<const size_t> positions) const {
   uint64_t key = device_.isCuda() ? 1 + device_.index : 0;
-  const auto mix = [&](uint64_t word) { key = hashWords(std::array{key, word}); };
-  for (const BoundPointer& bound : pointers_) mix(static_cast<uint64_t>(bound.pointer->dtype));
-  for (const size_t position : positions) mix(isNumber(arguments_[position]) ? bitsOf(arguments_[position]) : 0);
+  for (const BoundPointer& bound : pointers_) key = mixed(key, static_cast<uint64_t>(bound.pointer->dtype));
+  for (const size_t position : positions) key = mixed(key, hashValue(arguments_[position]));
   return key;
 }
 

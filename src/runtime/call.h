@@ -34,11 +34,13 @@ class Call {
   std::span<const uint64_t> values() const { return values_; }
   std::span<const ir::Facts> facts() const { return facts_; }
   std::span<const BoundPointer> pointers() const { return pointers_; }
+  /// Gives the kernel another pointer in place of `pointers()[index]`. The same facts must hold of it.
+  void redirect(size_t index, const Pointer& pointer);
 
   uint64_t hash() const;
   bool matches(const Key& key) const;
   Key key() const;
-  /// A hash of the device, the tensors' types, and the numbers given for the parameters at these positions.
+  /// A hash of the device, the tensors' types, and the values given for the parameters at these positions.
   uint64_t tuningKey(std::span<const size_t> positions) const;
 
   /// The arguments as the front end takes them.

@@ -122,11 +122,6 @@ bool isPinned(const void* address) {
          onDevice == address;
 }
 
-bool isCapturing(Handle stream) {
-  int status = 0;
-  return driver().isCapturing(stream, &status) != 0 || status != 0;
-}
-
 ContextScope::ContextScope(int device) {
   check(driver().getContext(&found_), "reading the current context");
   const Handle primary = primaryContext(device);

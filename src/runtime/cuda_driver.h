@@ -80,7 +80,6 @@ inline constexpr int kPromoteTo128Bytes = 2;
   X(encodeTensorMap, cuTensorMapEncodeTiled, TensorMap*, int, unsigned, uint64_t, const uint64_t*, const uint64_t*, \
     const uint32_t*, const uint32_t*, int, int, int, int)                                                           \
   X(getPointerAttribute, cuPointerGetAttribute, void*, int, const void*)                                            \
-  X(getAddressRange, cuMemGetAddressRange_v2, const std::byte**, size_t*, const void*)                              \
   X(allocate, cuMemAlloc_v2, void**, size_t)                                                                        \
   X(free, cuMemFree_v2, void*)                                                                                      \
   X(fill, cuMemsetD8Async, void*, unsigned char, size_t, Handle)                                                    \
@@ -116,9 +115,6 @@ Handle primaryContext(int device);
 
 /// Whether the GPUs can reach this host memory at the same address.
 bool isPinned(const void* address);
-
-/// Whether work given to the stream goes into a CUDA graph.
-bool isCapturing(Handle stream);
 
 /// Makes a context current on this thread while it lives, and leaves the thread as it found it.
 class ContextScope {

@@ -4,6 +4,7 @@
 #include "despina/argument.h"
 #include "despina/error.h"
 #include "runtime/cuda_driver.h"
+#include "support/fork.h"
 #include "support/format.h"
 
 namespace despina {
@@ -34,8 +35,17 @@ int cudaDeviceCount() {
   }
 }
 
+std::optional<Device> gpuOf(const void* address) {
+  constexpr int kDeviceOrdinal = 9;  // a CUpointer_attribute
+  int index = -1;
+  if (runtime::cuda::driver().getPointerAttribute(&index, kDeviceOrdinal, address) != 0 || index < 0)
+    return std::nullopt;
+  return Device::cuda(index);
+}
+
 DeviceProperties propertiesOf(Device device) {
   if (device.isCuda()) return runtime::cuda::propertiesOf(device.index);
+  const ForkDelay delay;
   return {.name = cpu::describeTarget(), .multiprocessors = cpu::threadCount()};
 }
 

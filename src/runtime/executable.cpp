@@ -21,6 +21,7 @@ class CpuExecutable final : public Executable {
   explicit CpuExecutable(Job source) : Executable(std::move(source), Device::cpu()), kernel_(objectFor(job())) {}
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
+    if (needsAllProgramsAtOnce()) return kernel_.runCooperatively(call.values(), grid, interruptionOf(options.caller));
     kernel_.run(call.values(), grid, interruptionOf(options.caller));
   }
 
@@ -31,6 +32,16 @@ class CpuExecutable final : public Executable {
 };
 
 }  // namespace
+
+Executable::Executable(Job job, Device device)
+    : job_(std::move(job)),
+      device_(device),
+      needsAllProgramsAtOnce_(job_.options.cooperative && programsMayWait(job_.function)) {}
+
+const MemoryEffects& Executable::memoryEffects() const {
+  std::call_once(hasEffects_, [this] { effects_ = memoryEffectsOf(job_.function); });
+  return effects_;
+}
 
 std::string Executable::hash() const { return digest(buildId() + job_.cacheKey()); }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "despina/kernel.h"
 #include "runtime/call.h"
+#include "runtime/effects.h"
 #include "runtime/pipeline.h"
 
 namespace despina::runtime {
@@ -11,7 +13,7 @@ namespace despina::runtime {
 /// One specialisation, ready to run.
 class Executable : public CompiledKernel {
  public:
-  Executable(Job job, Device device) : job_(std::move(job)), device_(device) {}
+  Executable(Job job, Device device);
 
   /// The grid is not empty.
   virtual void run(const Call& call, Grid grid, const LaunchOptions& options) const = 0;
@@ -21,13 +23,19 @@ class Executable : public CompiledKernel {
   Resources resources() const override { return {}; }
   std::map<std::string, std::string> forms() const final;
   const Job& job() const { return job_; }
+  const MemoryEffects& memoryEffects() const;
 
  protected:
   virtual void showForms(const Observer& observe) const = 0;
+  /// In a cooperative launch of programs that never wait, nothing can tell whether they run at once.
+  bool needsAllProgramsAtOnce() const { return needsAllProgramsAtOnce_; }
 
  private:
   Job job_;
   Device device_;
+  bool needsAllProgramsAtOnce_;
+  mutable std::once_flag hasEffects_;
+  mutable MemoryEffects effects_;
 };
 
 // The last two take their code from the disk cache if they can, and otherwise leave it there.

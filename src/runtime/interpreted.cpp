@@ -4,6 +4,7 @@
 #include "ir/printer.h"
 #include "runtime/executable.h"
 #include "runtime/host_view.h"
+#include "support/format.h"
 
 namespace despina::runtime {
 namespace {
@@ -38,6 +39,12 @@ class Interpreted final : public Executable {
   }
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
+    if (needsAllProgramsAtOnce() && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
+      throw Error("bad-launch",
+                  format("{}() is launched cooperatively and its programs may wait for each other, but the "
+                         "evaluator runs one at a time",
+                         job().function.name));
+    }
     Caller nobody;
     Caller& caller = options.caller != nullptr ? *options.caller : nobody;
     HostView view(call);

@@ -5,6 +5,8 @@
 #include "frontend/file_host.h"
 #include "runtime/kernel_state.h"
 #include "runtime/report_state.h"
+#include "runtime/streams.h"
+#include "runtime/trials_state.h"
 #include "support/format.h"
 
 namespace despina {
@@ -32,6 +34,17 @@ void block(Caller* caller, const Work& work) {
   caller->block(std::cref(work));
 }
 
+template <typename Work>
+void followingOtherStreams(Device device, const LaunchOptions& options, const Work& work) {
+  // What a graph captures does not run now, and cannot be ordered against work that does.
+  if (options.otherStreams.empty() || !device.isCuda() || runtime::isBeingCaptured(device, options.stream))
+    return work();
+  const runtime::cuda::ContextScope context(device.index);
+  runtime::cuda::orderStreams(options.otherStreams, {&options.stream, 1});
+  work();
+  runtime::cuda::orderStreams({&options.stream, 1}, options.otherStreams);
+}
+
 }  // namespace
 
 Caller::~Caller() = default;
@@ -57,14 +70,19 @@ Kernel::State::Variant& Kernel::State::variantFor(const runtime::Call& call) {
   }
   auto variant = std::make_unique<Variant>();
   variant->key = call.key();
+  const ForkDelay delay;
   return *variants.emplace(hash, std::move(variant))->second;
 }
 
 const runtime::Executable& Kernel::State::compile(Variant& variant, const runtime::Call& call,
-                                                  const CompileOptions& options) const {
+                                                  const LaunchOptions& launch) const {
   const std::lock_guard lock(variant.compiling);
   if (const runtime::Executable* made = variant.find()) return *made;
 
+  // With a caller, the front end may need the caller's lock, which a thread that forks holds.
+  std::optional<ForkDelay> delay;
+  if (launch.caller == nullptr) delay.emplace();
+  const CompileOptions& options = launch.compile;
   const Device device = call.device();
   const auto target = runtime::Target::of(device, options);
   runtime::Translation translation = runtime::translate(function, call.signature(), call.facts(), target, options);
@@ -78,6 +96,7 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
     version->executable =
         device.isCuda() ? makeGpuExecutable(std::move(job), device) : makeCpuExecutable(std::move(job));
   }
+  const ForkDelay publishing;
   version->older = std::move(variant.versions);
   variant.versions = std::move(version);
   variant.newest.store(variant.versions.get(), std::memory_order_release);
@@ -107,14 +126,17 @@ const CompiledKernel& Kernel::launch(Grid grid, std::span<const Argument> argume
     throw Error("bad-launch", format("the grid of {}() is ({}, {}, {}), but sizes cannot be negative", name(), grid.x,
                                      grid.y, grid.z));
   }
-  const runtime::Call call(state_->name, state_->parameters, arguments, options);
+  runtime::Call call(state_->name, state_->parameters, arguments, options);
   State::Variant& variant = state_->variantFor(call);
   const runtime::Executable* executable = variant.find();
   block(options.caller, [&] {
-    if (executable == nullptr) executable = &state_->compile(variant, call, options.compile);
+    if (executable == nullptr) executable = &state_->compile(variant, call, options);
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
-    if (options.report == nullptr) return executable->run(call, grid, options);
-    options.report->state_->launch(*this, *executable, call, grid, options);
+    followingOtherStreams(call.device(), options, [&] {
+      if (options.trials != nullptr) return options.trials->state_->launch(*executable, call, grid, options);
+      if (options.report != nullptr) return options.report->state_->launch(*this, *executable, call, grid, options);
+      executable->run(call, grid, options);
+    });
   });
   return *executable;
 }

@@ -7,6 +7,7 @@
 #include "despina/kernel.h"
 #include "runtime/call.h"
 #include "runtime/executable.h"
+#include "support/fork.h"
 
 namespace despina {
 
@@ -21,7 +22,7 @@ struct Kernel::State {
 
   struct Variant {
     runtime::Key key;
-    std::mutex compiling;  ///< threads that miss together compile once
+    ForkSafeMutex compiling;  ///< threads that miss together compile once
     std::unique_ptr<const Version> versions;
     std::atomic<const Version*> newest = nullptr;
 
@@ -29,12 +30,12 @@ struct Kernel::State {
   };
 
   Variant& variantFor(const runtime::Call& call);
-  const runtime::Executable& compile(Variant& variant, const runtime::Call& call, const CompileOptions& options) const;
+  const runtime::Executable& compile(Variant& variant, const runtime::Call& call, const LaunchOptions& launch) const;
 
   std::string name;
   std::shared_ptr<const Host> function;
   std::vector<Parameter> parameters;
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::unordered_multimap<uint64_t, std::unique_ptr<Variant>> variants;
 };
 

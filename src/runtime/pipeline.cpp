@@ -14,6 +14,7 @@
 #include "runtime/libdevice.h"
 #include "runtime/limits.h"
 #include "support/check.h"
+#include "support/fork.h"
 #include "support/format.h"
 
 namespace despina::runtime {
@@ -92,6 +93,7 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
 }
 
 std::string Job::cacheKey() const {
+  const ForkDelay delay;
   const std::string machine = target.isGpu()
                                   ? format("sm_{} {} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
                                            options.numWarps, options.numStages, options.maxRegisters,
@@ -116,6 +118,7 @@ ir::Function Job::optimize(const Observer& observe) const {
 }
 
 std::string Job::compileForCpu(const Observer& observe) const {
+  const ForkDelay delay;
   std::string object;
   withRoomFor(function, [&] { object = cpu::compile(optimize(observe), cpuOptionsFor(target), observe); });
   return object;

@@ -2,7 +2,6 @@
 
 #include "explain/footprints.h"
 #include "explain/remarks.h"
-#include "runtime/cuda_driver.h"
 #include "runtime/host_view.h"
 #include "runtime/limits.h"
 #include "runtime/report_state.h"
@@ -44,12 +43,6 @@ struct Draft {
   ir::Function fn;
   explain::Remarks remarks;
 };
-
-bool isBeingCaptured(Device device, void* stream) {
-  if (!device.isCuda()) return false;
-  const runtime::cuda::ContextScope context(device.index);
-  return runtime::cuda::isCapturing(stream);
-}
 
 explain::Explanation explainLaunch(const Kernel& kernel, const runtime::Executable& executable,
                                    const runtime::Call& call, Grid grid, void* stream) {
@@ -95,7 +88,7 @@ void Report::State::addCompiled(const Kernel& kernel, const std::vector<Constant
 void Report::State::launch(const Kernel& kernel, const runtime::Executable& executable, const runtime::Call& call,
                            Grid grid, const LaunchOptions& options) {
   const auto run = [&] { executable.run(call, grid, options); };
-  if (options.compile.interprets || options.compile.checks || isBeingCaptured(call.device(), options.stream))
+  if (options.compile.interprets || options.compile.checks || runtime::isBeingCaptured(call.device(), options.stream))
     return run();
 
   std::unique_lock lock(mutex);
@@ -111,7 +104,7 @@ void Report::State::launch(const Kernel& kernel, const runtime::Executable& exec
   lock.unlock();
   if (!isTimed) return run();
 
-  const double seconds = runtime::shortestTime(call.device(), options.stream, 1, {}, run);
+  const double seconds = runtime::shortestTime(call.device(), options.stream, 1, run);
   lock.lock();
   timed->seconds = timed->launches++ == 0 ? seconds : std::min(timed->seconds, seconds);
 }

@@ -28,7 +28,7 @@ def multiply(X, Y, rounds, SIDE: tl.constexpr):
 
 double fastestOf(const char* probe, int32_t programs, std::initializer_list<Argument> arguments) {
   const Kernel kernel = Kernel::fromSource(kProbes, probe);
-  return shortestTime(Device::cpu(), nullptr, 5, {}, [&] { kernel.launch({programs}, arguments); });
+  return shortestTime(Device::cpu(), nullptr, 5, [&] { kernel.launch({programs}, arguments); });
 }
 
 explain::Roof measureCpu() {

@@ -2,6 +2,7 @@
 
 import io
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -172,12 +173,17 @@ def test_threads_tune_once():
 
 
 def test_a_hopeless_configuration_is_hardly_timed():
-    timer, launches = _search.Timer(-1), []
-    timer.clock.measure = lambda launch, count: launches.append(count) or [launch()] * count
-    timer.time(lambda: 1.0)
-    thorough = sum(launches)
-    timer.time(lambda: 2.0)
-    assert sum(launches) - thorough <= 4 < thorough
+    trials, launches = despina._native.Trials(accumulate, 10, False, False), []
+
+    def launch(pause):
+        launches.append(pause)
+        trials.run(lambda: accumulate[(1,)](*tensors(), 16, 16))
+        time.sleep(pause)
+
+    launch(0)
+    trials.time(lambda: launch(0))
+    trials.time(lambda: launch(0.05))
+    assert launches.count(0.05) == 4 < launches.count(0)
 
 
 def test_progress_shows_only_on_a_terminal(monkeypatch):

@@ -407,12 +407,6 @@ Status cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t size, void*) {
 Status cuMemsetD8Async(uint64_t to, unsigned char value, size_t size, void*) {
   return guarded([&] { std::memset(globalBytes(to, size), value, size); });
 }
-Status cuMemGetAddressRange_v2(uint64_t* base, size_t* size, uint64_t address) {
-  return guarded([&] {
-    require(isRegistered(address, 1), "not device memory", Status::NotFound);
-    std::tie(*base, *size) = allocationOf(address);
-  });
-}
 Status cuPointerGetAttribute(int* value, int attribute, uint64_t address) {
   return guarded([&] {
     require(attribute == 9 && isRegistered(address, 1), "not device memory");  // 9: the device's ordinal

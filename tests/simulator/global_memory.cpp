@@ -31,11 +31,6 @@ bool isRegistered(uint64_t address, size_t size) {
   return address < end && size <= end - address;
 }
 
-std::pair<uint64_t, size_t> allocationOf(uint64_t address) {
-  const auto [begin, end] = *std::prev(ranges().upper_bound(address));
-  return {begin, end - begin};
-}
-
 std::byte* globalBytes(uint64_t address, size_t size) {
   if (isRegistered(address, size)) return reinterpret_cast<std::byte*>(address);
   std::string nearest;

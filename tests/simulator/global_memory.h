@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
 namespace sim {
 
@@ -12,8 +11,6 @@ namespace sim {
 void registerMemory(const void* base, size_t size);
 void forgetMemory(const void* base);
 bool isRegistered(uint64_t address, size_t size);
-/// The start and the size of the registered range that holds the address.
-std::pair<uint64_t, size_t> allocationOf(uint64_t address);
 
 /// Faults unless all the bytes lie in one registered range.
 std::byte* globalBytes(uint64_t address, size_t size);

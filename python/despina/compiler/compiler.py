@@ -16,10 +16,16 @@ class CompiledKernel:
     """One specialisation of a kernel, on one device."""
 
     def __init__(
-        self, fn: "JITFunction[Any]", native: _native.CompiledKernel, arguments: dict[str, Any], options: dict[str, Any]
+        self,
+        fn: "JITFunction[Any]",
+        launcher: _native.Launcher,
+        native: _native.CompiledKernel,
+        arguments: dict[str, Any],
+        options: dict[str, Any],
     ) -> None:
         self.name = fn.__name__
         self._fn = fn
+        self._launcher = launcher  # which owns the code
         self._native = native
         self._constants = {param.name: arguments[param.name] for param in fn.params if param.is_constexpr}
         self._options = options

@@ -1,19 +1,24 @@
-"""`autotune` and `heuristics`. Once a configuration is chosen, their launches run natively."""
+"""`autotune` and `heuristics`. The search is the C++ library's, and launches with a known winner run natively."""
 
+import contextlib
+import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from .. import _native, _tensors, knobs
-from ..errors import AutotunerError, CompileTimeAssertionFailure, OutOfResources, PTXASError
+from .. import _native, _tensors, _timing, knobs
+from ..errors import AutotunerError, OutOfResources, PTXASError
 from . import _search
 from .jit import JITFunction, KernelInterface, MockTensor
 
 __all__ = ["Autotuner", "Config", "Heuristics", "OutOfResources", "PTXASError", "autotune", "heuristics"]
 
 Arguments = dict[str, Any]
+
+_QUANTILES = (0.5, 0.2, 0.8)
+_BUDGET_MS = 20
 
 
 class Config:
@@ -102,8 +107,8 @@ class Autotuner(KernelInterface[Any]):
         self.cache: dict[tuple[Any, ...], Config] = {}
         self.nargs: Arguments | None = None
         self.restore_copies: Arguments = {}
-        self._lock = threading.RLock()
-        self._timer: _search.Timer | None = None
+        self._locks: dict[int, threading.RLock] = {}
+        self._trials: _native.Trials | None = None
 
         self._jit = fn
         while not isinstance(self._jit, JITFunction):
@@ -115,13 +120,7 @@ class Autotuner(KernelInterface[Any]):
 
     def warmup(self, *args: Any, **kwargs: Any) -> list[Any]:
         """Compiles every configuration that pruning leaves, in parallel."""
-        args = tuple(map(MockTensor.wrap_dtype, args))
-        with self._lock:
-            self.nargs = dict(zip(self.arg_names, args, strict=False))
-            configs = self.prune_configs(kwargs)
-            self.nargs = None
-        jobs = _search.in_parallel(lambda config: self.fn.warmup(*args, **config.all_kwargs() | kwargs), configs)
-        return [job.result() for job in jobs]
+        return self._compile_all(tuple(map(MockTensor.wrap_dtype, args)), kwargs)
 
     def prune_configs(self, kwargs: Arguments) -> list[Config]:
         configs = self.configs
@@ -148,101 +147,138 @@ class Autotuner(KernelInterface[Any]):
             _tensors.overwrite(arguments[name], copy)
         self.restore_copies = {}
 
-    def _choose(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments) -> Config:
-        """Called by a launch whose key is not in `cache`."""
-        with self._lock:
-            if key not in self.cache:
-                self.nargs = dict(zip(self.arg_names, args, strict=False))
-                try:
-                    self.cache[key] = self._recall_or_tune(key, args, kwargs)
-                    self.pre_hook(self.nargs | kwargs | self.cache[key].all_kwargs(), reset_only=True)
-                finally:
-                    self.nargs = self._timer = None
-            return self.cache[key]
-
-    def _recall_or_tune(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments) -> Config:
-        configs = self.prune_configs(kwargs)
-        if conflicts := sorted(kwargs.keys() & {name for config in configs for name in config.kwargs}):
-            raise ValueError(f"{self._jit.__name__}() is given {', '.join(conflicts)}, which autotuning chooses")
-        gpu = _search.device_of([*args, *kwargs.values()])
-        if gpu == _tensors.CPU and not {"num_warps", "num_stages"} & set(self.arg_names):
-            configs = _search.distinct_on_cpu(configs)
-        if len(configs) == 1:
-            return configs[0]
-        record = _search.Record(self._jit, key, configs, gpu)
-        remembers = self.cache_results and not self._jit._settings.interprets
-        if remembers and (winner := record.load()):
-            return winner
-
-        start = time.perf_counter()
-        report = _native.swap_report(None)  # only the winner is worth explaining
-        try:
-            self.configs_timings = self._time_all(configs, args, kwargs, gpu)
-        finally:
-            if report:
-                _native.swap_report(report)
-        self.bench_time = time.perf_counter() - start
-        winner = min(self.configs_timings, key=self.configs_timings.__getitem__)
-        if remembers:
-            record.store(winner)
-        if knobs.autotuning.print:
-            print(f"Autotuning {self._jit.__name__} for {key} took {self.bench_time:.2f} s, and chose {winner}")
-        return winner
-
-    def _time_all(self, configs: list[Config], args: tuple[Any, ...], kwargs: Arguments, gpu: int) -> dict[Config, Any]:
-        """Milliseconds for each configuration that the device can run."""
-        progress = _search.Progress(self._jit.__name__, len(configs), sys.stderr)
-        self._compile_ahead(configs, args, kwargs, progress)
-        self._timer = _search.Timer(gpu, self.num_reps, self.use_cuda_graph, self._jit._settings.interprets)
-        timings, failures = {}, []
-        for index, config in enumerate(configs):
-            progress.show("timing", index)
+    @contextlib.contextmanager
+    def _working_on(self, args: tuple[Any, ...]) -> Iterator[None]:
+        """Lets one thread at a time show its arguments in `nargs`."""
+        # A forked child needs a lock of its own, since the thread that held its parent's is gone.
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            self.nargs = dict(zip(self.arg_names, args, strict=False))
             try:
-                timings[config] = self._bench(*args, config=config, **kwargs)
-            except (OutOfResources, CompileTimeAssertionFailure, PTXASError) as failure:
-                failures.append(failure)
-        progress.erase()
-        if not timings:
-            raise failures[0]
-        return timings
+                yield
+            finally:
+                self.nargs = None
 
-    def _compile_ahead(
-        self, configs: list[Config], args: tuple[Any, ...], kwargs: Arguments, progress: _search.Progress
-    ) -> None:
-        """Errors are left for the launch that follows to raise."""
+    def _compile_all(self, args: tuple[Any, ...], kwargs: Arguments) -> list[Any]:
+        """Leaves out the configurations that the device cannot run."""
+        with self._working_on(args):
+            configs = self.prune_configs(kwargs) if len(self.configs) > 1 else self.configs
+        compiled: dict[int, Any] = {}
+        compile_one = self._compiler(args, kwargs)
+        _native.compile_all(len(configs), lambda index: compiled.update({index: compile_one(configs[index])}))
+        return [compiled[index] for index in sorted(compiled)]
 
-        def prepare(config: Config) -> Any:
+    def _warm_up(self, args: tuple[Any, ...], kwargs: Arguments, winner: Config | None) -> Any:
+        """Called by `run(warmup=True)`, as from a decorator above this one."""
+        return self._compiler(args, kwargs)(winner) if winner else self._compile_all(args, kwargs)[0]
+
+    def _compiler(self, args: tuple[Any, ...], kwargs: Arguments) -> Callable[[Config], Any]:
+        """A function that several threads may call at once."""
+        hooks = threading.Lock()
+
+        def compile_one(config: Config) -> Any:
             arguments, keywords = _search.private_copies(args, config.all_kwargs() | kwargs)
-            if config.pre_hook:
-                # A hook sets up descriptors, which shape the code. It must not run beside another that writes tensors.
+            # A hook may write to tensors, so it is called only if there are descriptors, whose blocks shape the code.
+            if config.pre_hook and any(map(_search.is_descriptor, [*arguments, *keywords.values()])):
                 with hooks:
                     config.pre_hook(dict(zip(self.arg_names, arguments, strict=False)) | keywords)
-            return self.fn.run(*arguments, **keywords | {"warmup": True})
+            return self.fn.run(*arguments, **{"grid": None} | keywords | {"warmup": True})
 
-        hooks = threading.Lock()
-        for done, job in enumerate(_search.in_parallel(prepare, configs)):
-            progress.show("compiling", done)
-            job.exception()
+        return compile_one
+
+    def _choose(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: Arguments, failed: Config | None) -> Config:
+        """Called by a launch whose key is not in `cache`, or whose winner has `failed` to compile or to fit."""
+        with self._working_on(args):
+            if key in self.cache and self.cache[key] is not failed:
+                return self.cache[key]
+            configs = self.prune_configs(kwargs)
+            if conflicts := sorted(kwargs.keys() & {name for config in configs for name in config.kwargs}):
+                raise ValueError(f"{self._jit.__name__}() is given {', '.join(conflicts)}, which autotuning chooses")
+            gpu = _search.device_of([*args, *kwargs.values()])
+            if gpu == _tensors.CPU and not {"num_warps", "num_stages"} & set(self.arg_names):
+                configs = _search.distinct_on_cpu(configs)
+            if len(configs) == 1:
+                winner = self.cache[key] = configs[0]
+            else:
+                winner = self._tune(key, configs, args, kwargs, gpu, ignores_record=failed is not None)
+            self.pre_hook((self.nargs or {}) | kwargs | winner.all_kwargs(), reset_only=True)
+            return winner
+
+    def _tune(
+        self,
+        key: tuple[Any, ...],
+        configs: list[Config],
+        args: tuple[Any, ...],
+        kwargs: Arguments,
+        gpu: int,
+        ignores_record: bool,
+    ) -> Config:
+        name, settings = self._jit.__name__, self._jit._settings
+        remembers = self.cache_results and not settings.interprets
+        record = repr((self._jit.cache_key, key, configs, settings.architecture)) if remembers else ""
+        progress = _search.Progress(name, len(configs), sys.stderr)
+        compile_one = self._compiler(args, kwargs)
+        timings: dict[Config, Any] = {}
+
+        def compile_ahead(index: int) -> None:
+            progress.show("compiling", index)
+            compile_one(configs[index])
+
+        def measure(index: int) -> float:
+            progress.show("timing", index)
+            timing = timings[configs[index]] = self._bench(*args, config=configs[index], **kwargs)
+            return float(timing[0] if isinstance(timing, (list, tuple)) else timing) / 1e3
+
+        start = time.perf_counter()
+        try:
+            with self._new_trials() as self._trials:
+                index, basis, seconds = _native.choose(
+                    name, len(configs), gpu, compile_ahead, measure, record, ignores_record
+                )
+        finally:
+            self._trials = None
+            progress.erase()
+        winner = configs[index]
+        self.bench_time = time.perf_counter() - start
+        self.configs_timings = {winner: [seconds * 1e3] * len(_QUANTILES)} if basis == "remembered" else timings
+        if basis != "provisional":
+            self.cache[key] = winner
+        if basis == "timed" and knobs.autotuning.print:
+            print(f"Autotuning {name} for {key} took {self.bench_time:.2f} s, and chose {winner}")
+        return winner
+
+    def _new_trials(self) -> contextlib.closing[_native.Trials]:
+        # The program's own code may look at a trial's results. But a pair of hooks saves and restores, and what was
+        # shown would be put back only after they had.
+        has_both_hooks = self.user_defined_pre_hook and self.user_defined_post_hook
+        shows_results = (self.do_bench is not None or self.user_defined_post_hook) and not has_both_hooks
+        has_hook = self.user_defined_pre_hook or self.user_defined_post_hook
+        return contextlib.closing(
+            _native.Trials(self._jit, (self.num_reps or _BUDGET_MS) / 1e3, shows_results, has_hook)
+        )
 
     def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
-        """The median, the 20th and the 80th percentile of one configuration's time."""
+        """The median, the 20th and the 80th percentile of one configuration's time, in milliseconds."""
         keywords = config.all_kwargs() | meta | {"warmup": False}
         arguments = dict(zip(self.arg_names, args, strict=False)) | keywords
 
         def launch() -> None:
+            trials.undo()
             if config.pre_hook:
                 config.pre_hook(arguments)
             self.pre_hook(arguments)
             try:
-                self.fn.run(*args, **keywords)
+                trials.run(lambda: self.fn.run(*args, **keywords))
             except BaseException as error:
                 self.post_hook(arguments, exception=error)
                 raise
             self.post_hook(arguments, exception=None)
 
-        if self.do_bench:
-            return self.do_bench(launch, quantiles=_search.QUANTILES)
-        return (self._timer or _search.Timer(_search.device_of(arguments.values()))).time(launch)
+        with contextlib.nullcontext(self._trials) if self._trials else self._new_trials() as trials:
+            if self.do_bench:
+                return self.do_bench(launch, quantiles=_QUANTILES)
+            if self.use_cuda_graph and _search.device_of(arguments.values()) != _tensors.CPU:
+                return _timing.quantiles(_timing.time_graph(launch, self.num_reps or _BUDGET_MS), _QUANTILES)
+            return _timing.quantiles([seconds * 1e3 for seconds in trials.time(launch)], _QUANTILES)
 
 
 def autotune(
@@ -261,11 +297,11 @@ def autotune(
 ) -> Callable[[Any], Autotuner]:
     """Times `configs` whenever the arguments named in `key`, or the tensors' dtypes, are new, and keeps the fastest.
 
-    Timing launches the kernel many times. Tensors named in `reset_to_zero` are zeroed before each of those launches,
-    and those in `restore_value` are put back after each; `pre_hook(arguments, reset_only=False)` and
-    `post_hook(arguments, exception)` replace the two. `prune_configs_by` may hold `early_config_prune(configs,
-    named_args, **kwargs)`, and a `perf_model(**arguments)` whose `top_k` lowest are timed. Winners are remembered on
-    disk, unless TRITON_CACHE_AUTOTUNING is 0.
+    Timing launches the kernel many times, and leaves its tensors as they were. Those named in `reset_to_zero` are
+    zeroed before each of those launches and after the last, and those in `restore_value` are put back after each;
+    `pre_hook(arguments, reset_only=False)` and `post_hook(arguments, exception)` replace the two. `prune_configs_by`
+    may hold `early_config_prune(configs, named_args, **kwargs)`, and a `perf_model(**arguments)` whose `top_k` lowest
+    are timed. Winners are remembered on disk, unless TRITON_CACHE_AUTOTUNING is 0.
     """
 
     def decorate(fn: Any) -> Autotuner:

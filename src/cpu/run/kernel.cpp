@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 #include <chrono>
+#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -21,6 +22,7 @@
 #include "ir/math_call.h"
 #include "ir/messages.h"
 #include "support/check.h"
+#include "support/fork.h"
 #include "support/format.h"
 
 namespace despina::cpu {
@@ -34,6 +36,10 @@ constexpr nanoseconds kWorthSharing = std::chrono::microseconds(20);
 /// A thread takes consecutive programs for about this long, so that it streams through memory.
 constexpr nanoseconds kShareTime = std::chrono::microseconds(500);
 constexpr nanoseconds kPollInterval = std::chrono::milliseconds(50);
+/// The calling thread waits this long for the others before it sleeps, which costs tens of microseconds to end.
+constexpr nanoseconds kPatience = std::chrono::milliseconds(1);
+/// About as many small programs as a large GPU holds at once.
+constexpr int64_t kMostCooperativePrograms = 4096;
 
 /// Linux is asked first: on AMD's processors the C library adds up a whole socket's, of which a core reaches one slice.
 int64_t lastLevelCacheBytes() {
@@ -45,11 +51,12 @@ int64_t lastLevelCacheBytes() {
 /// An output larger than a quarter of the last-level cache, which it shares with inputs and other cores, will not be
 /// there when it is next read.
 int64_t cacheableBytes() {
-  static const int64_t kBytes = [] {
+  static std::atomic<int64_t> bytes = 0;  // with no guard, which a fork could leave locked
+  if (bytes == 0) {
     const int64_t size = lastLevelCacheBytes();
-    return size > 0 ? size / 4 : std::numeric_limits<int64_t>::max();
-  }();
-  return kBytes;
+    bytes = size > 0 ? size / 4 : std::numeric_limits<int64_t>::max();
+  }
+  return bytes;
 }
 
 /// A kernel's machine code and what it refers to.
@@ -112,7 +119,17 @@ class Launch {
     if (count_ == 1 || seemsSmall) work(true, 2 * kWorthSharing);
     if (next_ < count_ && !stopped_) {
       threads_ = static_cast<int>(std::min<int64_t>(threadCount(), count_ - next_));
-      runOnThreads(threads_, [this](int number) { work(number == 0, nanoseconds::max()); });
+      runOnThreads(threads_, [this](int number) { workAsOneOfMany(number); });
+    }
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+  void runCooperatively() {
+    threads_ = static_cast<int>(std::min(count_, kMostCooperativePrograms));
+    if (count_ > threads_ || !runOnNewThreads(threads_, [this](int number) { workAsOneOfMany(number); })) {
+      throw Error("out-of-resources",
+                  format("a cooperative launch on the CPU needs a thread for each of its {} programs, but {}", count_,
+                         count_ > threads_ ? format("has at most {}", threads_) : "the system will not give them"));
     }
     if (failure_) std::rethrow_exception(failure_);
   }
@@ -125,6 +142,32 @@ class Launch {
   };
 
   static Worker& workerOf(Frame* frame) { return *static_cast<Worker*>(frame); }
+
+  void workAsOneOfMany(int number) noexcept {
+    if (number == 0) {
+      work(true, nanoseconds::max());
+      if (isInterrupted_) watchHelpers();
+      return;
+    }
+    ++busyHelpers_;
+    work(false, nanoseconds::max());
+    if (--busyHelpers_ > 0 || !callerSleeps_) return;
+    const std::lock_guard lock(sleepMutex_);
+    helpersAreDone_.notify_one();
+  }
+
+  /// Only the calling thread can learn of an interruption, so it keeps asking while the others' programs run.
+  void watchHelpers() {
+    const Clock::time_point sleepAt = Clock::now() + kPatience;
+    while (busyHelpers_ > 0 && Clock::now() < sleepAt) std::this_thread::yield();
+    callerSleeps_ = true;
+    while (busyHelpers_ > 0 && !stopped_) {
+      std::unique_lock lock(sleepMutex_);
+      if (helpersAreDone_.wait_for(lock, kPollInterval, [&] { return busyHelpers_ == 0; })) return;
+      lock.unlock();
+      if (isInterrupted_()) stop(std::make_exception_ptr(ir::interruption()), -1);
+    }
+  }
 
   /// Runs programs until none are left or the time is up.
   void work(bool isCaller, nanoseconds limit) noexcept {
@@ -253,7 +296,19 @@ class Launch {
   std::exception_ptr failure_;
   int64_t failedProgram_ = std::numeric_limits<int64_t>::max();
   alignas(kCacheLine) std::atomic<int64_t> next_ = 0;
+  alignas(kCacheLine) std::atomic<int> busyHelpers_ = 0;
+  std::atomic<bool> callerSleeps_ = false;
+  std::mutex sleepMutex_;
+  std::condition_variable helpersAreDone_;
 };
+
+int64_t programCount(Grid grid) {
+  if (grid.x <= 0 || grid.y <= 0 || grid.z <= 0) return 0;
+  constexpr int64_t kMaxPrograms = int64_t{1} << 62;
+  const int64_t plane = int64_t{grid.x} * grid.y;
+  if (plane > kMaxPrograms / grid.z) throw Error("bad-grid", "the grid has more than 2^62 programs");
+  return plane * grid.z;
+}
 
 }  // namespace
 
@@ -261,17 +316,27 @@ struct Kernel::Loaded : Executable {
   using Executable::Executable;
 };
 
-Kernel::Kernel(std::string_view object) : loaded_(std::make_unique<Loaded>(Package::fromBytes(object))) {}
+Kernel::Kernel(std::string_view object) {
+  const ForkDelay delay;
+  loaded_ = std::make_unique<Loaded>(Package::fromBytes(object));
+}
 
-Kernel::~Kernel() = default;
+Kernel::~Kernel() {
+  const ForkDelay delay;
+  loaded_.reset();
+}
 
 void Kernel::run(std::span<const uint64_t> arguments, Grid grid, const std::function<bool()>& isInterrupted) const {
   DESPINA_CHECK(arguments.size() == loaded_->manifest.parameterCount);
-  if (grid.x <= 0 || grid.y <= 0 || grid.z <= 0) return;
-  constexpr int64_t kMaxPrograms = int64_t{1} << 62;
-  const int64_t plane = int64_t{grid.x} * grid.y;
-  if (plane > kMaxPrograms / grid.z) throw Error("bad-grid", "the grid has more than 2^62 programs");
-  Launch(*loaded_, arguments.data(), grid, plane * grid.z, isInterrupted).run();
+  if (const int64_t count = programCount(grid)) Launch(*loaded_, arguments.data(), grid, count, isInterrupted).run();
+}
+
+void Kernel::runCooperatively(std::span<const uint64_t> arguments, Grid grid,
+                              const std::function<bool()>& isInterrupted) const {
+  DESPINA_CHECK(arguments.size() == loaded_->manifest.parameterCount);
+  if (const int64_t count = programCount(grid)) {
+    Launch(*loaded_, arguments.data(), grid, count, isInterrupted).runCooperatively();
+  }
 }
 
 }  // namespace despina::cpu

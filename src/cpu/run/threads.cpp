@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,11 +10,16 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <latch>
 #include <mutex>
+#include <optional>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 #include "cpu/cpu.h"
+#include "cpu/run/quota.h"
+#include "support/fork.h"
 
 namespace despina::cpu {
 namespace {
@@ -26,23 +30,26 @@ using Work = std::function<void(int)>;
 constexpr std::chrono::microseconds kSpinTime{200};
 constexpr int kMaxThreads = 1024;
 
-/// Asks the kernel, since the fork may have come before this library was loaded.
-bool isForkedChild() {
+/// Whether the process came from a fork with no exec. Nothing if the system does not tell, as gVisor does not.
+std::optional<bool> isForkedChild() {
   constexpr unsigned long kForkedWithoutExec = 0x40;
   std::FILE* file = std::fopen("/proc/self/stat", "re");
-  if (!file) return false;
+  if (!file) return std::nullopt;
   std::array<char, 512> line{};
   const char* field = std::fgets(line.data(), line.size(), file) ? std::strrchr(line.data(), ')') : nullptr;
   std::fclose(file);
   for (int skipped = 0; field && skipped < 7; ++skipped) field = std::strchr(field + 1, ' ');
-  return field && (std::strtoul(field, nullptr, 10) & kForkedWithoutExec) != 0;
+  const unsigned long flags = field ? std::strtoul(field, nullptr, 10) : 0;
+  return flags == 0 ? std::nullopt : std::optional((flags & kForkedWithoutExec) != 0);
 }
 
-int defaultThreadCount() {
+/// From OMP_NUM_THREADS, or 0.
+int requestedThreads() {
   const char* setting = std::getenv("OMP_NUM_THREADS");
-  if (const long asked = setting ? std::strtol(setting, nullptr, 10) : 0; asked > 0) {
-    return static_cast<int>(std::min<long>(asked, kMaxThreads));
-  }
+  return static_cast<int>(std::clamp<long>(setting ? std::strtol(setting, nullptr, 10) : 0, 0, kMaxThreads));
+}
+
+int allowedProcessors() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
   return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
@@ -111,17 +118,24 @@ struct OpenMp {
   bool isLoaded() const { return parallel && maxThreads && threadNumber; }
 };
 
+/// OpenMP's threads do not survive a fork, and it would wait for them for ever. Forks are counted once this library is
+/// loaded. Where the system does not tell of one before that, it is assumed if OpenMP came first.
+const bool kMayHaveLostOpenMp = isForkedChild().value_or(OpenMp().isLoaded());
+
 /// What one process knows about its threads. Never freed: helpers outlive everything, and a child cannot join them.
 struct Process {
-  const pid_t id = getpid();
-  const bool isForked = isForkedChild();
-  const int threadCount = defaultThreadCount();
+  const uint32_t depth = forkDepth();
+  const bool mayUseOpenMp = depth == 0 && !kMayHaveLostOpenMp;
+  const int requested = requestedThreads();
+  const int threadCount = requested > 0 ? requested : allowedProcessors();
+  /// Threads beyond the quota would use it up early in each period, and then all would be stopped.
+  const int mostThreads = requested > 0 ? kMaxThreads : processorQuota().value_or(kMaxThreads);
   Pool pool;
 
   static Process& current() {
     static std::atomic<Process*> latest = nullptr;
     Process* seen = latest;
-    if (seen && seen->id == getpid()) return *seen;
+    if (seen && seen->depth == forkDepth()) return *seen;
     auto fresh = std::make_unique<Process>();
     return latest.compare_exchange_strong(seen, fresh.get()) ? *fresh.release() : *seen;
   }
@@ -138,19 +152,42 @@ const OpenMp* findOpenMp() {
 
 int threadCount() {
   const OpenMp* openMp = findOpenMp();
-  return openMp ? openMp->maxThreads() : Process::current().threadCount;
+  const Process& process = Process::current();
+  return std::min(openMp ? openMp->maxThreads() : process.threadCount, process.mostThreads);
 }
+
+int processorCount() { return std::min(allowedProcessors(), processorQuota().value_or(kMaxThreads)); }
 
 void runOnThreads(int count, const Work& work) {
   if (count <= 1) return work(0);
   Process& process = Process::current();
-  const OpenMp* openMp = process.isForked ? nullptr : findOpenMp();
-  if (!openMp) return process.pool.run(count, work);
+  const OpenMp* openMp = process.mayUseOpenMp ? findOpenMp() : nullptr;
+  if (!openMp || openMp->maxThreads() > process.mostThreads) return process.pool.run(count, work);
   // The team keeps its usual size, since changing that makes libgomp end and start threads.
   auto member = [&] {
     if (const int number = openMp->threadNumber(); number < count) work(number);
   };
   openMp->parallel([](void* call) { (*static_cast<decltype(member)*>(call))(); }, &member, 0, 0);
+}
+
+bool runOnNewThreads(int count, const Work& work) {
+  std::latch decided(1);
+  bool areAllThere = true;
+  std::vector<std::jthread> threads;
+  threads.reserve(count);
+  try {
+    for (int number = 1; number < count; ++number) {
+      threads.emplace_back([&, number] {
+        decided.wait();
+        if (areAllThere) work(number);
+      });
+    }
+  } catch (const std::system_error&) {
+    areAllThere = false;
+  }
+  decided.count_down();
+  if (areAllThere) work(0);
+  return areAllThere;
 }
 
 }  // namespace despina::cpu

@@ -38,6 +38,11 @@ def exact(Out, value: tl.float64, wide: tl.int64, real: float, unused: torch.Ten
     tl.static_assert(real.dtype == tl.float32)
     tl.store(Out, value + (wide << 32))
 
+@triton.jit
+def only(Out, WANTED: tl.constexpr, BLOCK: tl.constexpr):
+    tl.static_assert(BLOCK == WANTED)
+    tl.store(Out, BLOCK)
+
 print(torch.zeros(3))
 )";
 
@@ -75,6 +80,14 @@ TEST_F(KernelTest, TakesDLPackTensors) {
   EXPECT_THAT(out, ElementsAre(9, 0.5, 2.5, 4.5));
 }
 
+TEST_F(KernelTest, ADLPackTensorsShapeBoundsIt) {
+  int64_t size = 2;
+  const DLTensor tensor{
+      .data = out.data(), .device = {kDLCPU, 0}, .ndim = 1, .dtype = {kDLFloat, 32, 1}, .shape = &size};
+  EXPECT_THAT([&] { scale.launch({1}, {x, tensor, 3}, {.compile = {.checks = true}}); },
+              ThrowsMessage<Error>(HasSubstr("writes Out[2]")));
+}
+
 TEST_F(KernelTest, MistakesAreErrors) {
   const auto refuses = [](const char* text) { return ThrowsMessage<Error>(HasSubstr(text)); };
   EXPECT_THAT([&] { scale.launch({1}, {x, out}); }, refuses("argument 'n' of scale() is missing"));
@@ -93,6 +106,48 @@ TEST_F(KernelTest, ChecksAndExplains) {
   scale.launch({1}, {x, out, 3}, {.report = &report});
   EXPECT_THAT(out, ElementsAre(0.5, 2.5, 4.5, 9));
   EXPECT_THAT(report.text(), HasSubstr("25% of the lanes are masked off"));
+}
+
+const std::vector<Config> kBlocks{{{{"BLOCK", 4}}}, {{{"BLOCK", 16}}}};
+
+Grid oneProgram(const Config&) { return {1}; }
+
+TEST_F(KernelTest, TuningLeavesNoTrace) {
+  Autotuner(scale, kBlocks, {"n"}).launch(oneProgram, {x, out, 3, {"MODE", "add"}});
+  EXPECT_THAT(out, ElementsAre(9.5, 11.5, 13.5, 9));
+
+  cache::clear();
+  testing::internal::CaptureStderr();
+  Autotuner(scale, kBlocks, {"n"}).launch(oneProgram, {out.data(), out.data(), 3});
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("scale() is not tuned"));
+  EXPECT_THAT(out, ElementsAre(19, 23, 27, 9));
+}
+
+TEST_F(KernelTest, StringsAndTypesCountInATuningKey) {
+  const Autotuner tuned(scale, kBlocks, {"MODE", "VIA"});
+  const auto tunes = [&](const char* mode, DType via) {
+    bool hasTuned = false;
+    tuned.launch(oneProgram, {x, out, 3, {"MODE", mode}, {"VIA", via}}, {}, [&] { hasTuned = true; });
+    return hasTuned;
+  };
+  EXPECT_TRUE(tunes("add", DType::F16));
+  EXPECT_TRUE(tunes("set", DType::F16));
+  EXPECT_TRUE(tunes("set", DType::I32));
+  EXPECT_FALSE(tunes("add", DType::F16));
+}
+
+TEST_F(KernelTest, NoWinnerIsKeptWhenAllFail) {
+  const Autotuner tuned(scale, {{{{"BLOCK", 128}}}, {{{"BLOCK", 256}}}}, {"n"});
+  EXPECT_THROW(tuned.launch(oneProgram, {x, out, 3}), Error);
+  EXPECT_EQ(cache::usage().entries, 0);
+}
+
+TEST_F(KernelTest, AWinnerThatNoLongerCompilesIsTunedAgain) {
+  const Autotuner tuned(Kernel::fromSource(kSource, "only"), kBlocks, {});
+  for (const int wanted : {16, 4}) {
+    EXPECT_EQ(tuned.launch(oneProgram, {out, wanted}).constants.at("BLOCK"), wanted);
+    EXPECT_EQ(out[0], wanted);
+  }
 }
 
 TEST_F(KernelTest, EightThreadsShareOneAutotuner) {
