@@ -63,10 +63,13 @@ struct DescriptorPlaceholder {
   bool operator==(const DescriptorPlaceholder&) const = default;
 };
 
-/// A tuple or a list; with a `type`, a named tuple or an aggregate, whose items follow that class's fields.
+/// With a `type`, a named tuple or an aggregate, whose items follow that class's fields.
 struct Sequence {
+  enum class Kind : uint8_t { Tuple, List, Set };
+
   std::vector<Constant> items;
   std::shared_ptr<const Host> type;
+  Kind kind = Kind::Tuple;
 };
 
 struct Mapping {
@@ -79,6 +82,8 @@ struct Constant {
   std::variant<std::monostate, bool, int64_t, LargeInteger, double, std::string, KernelType, Builtin, Sequence, Mapping,
                std::shared_ptr<const Host>, Placeholder, DescriptorPlaceholder>
       value;
+  /// The object that the value was taken from, where that matters: an IntEnum's member is more than its number.
+  std::shared_ptr<const Host> origin;
 };
 
 /// Whether two values compile alike: 1, 1.0 and True differ, as do 0.0 and -0.0, and NaN equals itself.
@@ -91,6 +96,8 @@ DESPINA_API std::string toString(const Constant& constant);
 DESPINA_API std::string toString(const KernelType& type);
 /// The inverse, for numbers and pointers.
 DESPINA_API std::optional<KernelType> parseKernelType(std::string_view text);
+/// The type that a parameter's annotation names in words: also "tl.int64", "double", "const float*".
+DESPINA_API std::optional<KernelType> parseAnnotation(std::string_view text);
 
 /// The text of one function, from the start of the line of its `def` or of a decorator. It may be indented.
 struct FunctionSource {
@@ -110,6 +117,14 @@ struct FunctionSource {
 class DESPINA_API Host {
  public:
   using Keywords = std::vector<std::pair<std::string, Constant>>;
+  /// A test that every launch makes, of whether something that went into the kernel is still so.
+  using Guard = std::function<bool()>;
+
+  /// What running the host's own code gave. The guard is empty if the result can never be another.
+  struct Answer {
+    Constant value;
+    Guard stillHolds;
+  };
 
   Host() = default;
   Host(const Host&) = delete;
@@ -120,14 +135,19 @@ class DESPINA_API Host {
   virtual std::string describe() const = 0;
   /// Equal for two Hosts that stand for one object.
   virtual const void* identity() const { return this; }
-  /// True for the language's own modules, whose attributes need not be watched for changes.
+  /// Empty, or for an object that stands for its contents, bytes that differ unless two such objects compile alike.
+  virtual std::string_view fingerprint() const { return {}; }
+  /// True if it never changes, as the language's own modules do not, so that what is read of it need not be watched.
   virtual bool isFixed() const { return false; }
 
   virtual std::optional<Constant> attribute(std::string_view name) const;
   /// The attributes, or for a function the names that it sees, from which to suggest a spelling.
   virtual std::vector<std::string> names() const;
   /// Nothing if the object cannot be called this way.
-  virtual std::optional<Constant> call(const std::vector<Constant>& arguments, const Keywords& keywords) const;
+  virtual std::optional<Answer> call(const std::vector<Constant>& arguments, const Keywords& keywords) const;
+  /// One of Python's operators, by the name of its special method ("add", "eq", "contains", "getitem") or "is"; or one
+  /// of its builtins ("bool", "len", "isinstance"). Nothing if the host leaves it to the compiler.
+  virtual std::optional<Answer> apply(std::string_view operation, const std::vector<Constant>& operands) const;
 
   /// Of a function.
   virtual std::optional<FunctionSource> source() const;
@@ -136,12 +156,13 @@ class DESPINA_API Host {
   /// The default of a parameter, as it was when the function was defined. Without one, the compiler evaluates its text.
   virtual std::optional<Constant> defaultOf(std::string_view parameter) const;
 
-  /// A test, quick enough for every launch, that an attribute or a name still means what it does now. It may be empty,
-  /// and may say false needlessly: then the value is fetched and compared.
-  virtual std::function<bool()> watch(std::string_view name, bool isAttribute) const;
+  /// A quick test that an attribute or a name still means what it does now, or is still missing. It may be empty, and
+  /// may say false needlessly: then the value is fetched and compared.
+  virtual Guard watch(std::string_view name, bool isAttribute) const;
 
   /// Of a class of named tuples or aggregates.
   virtual std::optional<std::vector<std::string>> fields() const;
+  virtual bool isNamedTupleClass() const { return false; }
 };
 
 /// One name of the language.

@@ -87,12 +87,14 @@ struct Parameter {
   std::string name;
   bool isConstexpr = false;
   std::optional<Constant> defaultValue;
-  /// What a number is converted to.
+  /// What a number is converted to, which must hold it; or what a tensor's address is taken for.
   std::optional<KernelType> annotation;
   bool readOnly = false;
   /// Whether a launch may compile code of its own for an integer that is 1 or not negative, and for alignment.
   bool specialisesOnValue = true;
   bool specialisesOnAlignment = true;
+  /// The annotation is Python's `int`, which has no one width: it only makes a bool an i32.
+  bool promotesBool = false;
 };
 
 /// One specialisation of a kernel, for one device.

@@ -56,7 +56,8 @@ Parameter toParameter(nb::handle declared) {
           .annotation = parseKernelType(nb::cast<std::string>(declared.attr("annotation_type"))),
           .readOnly = flag("is_const"),
           .specialisesOnValue = !flag("do_not_specialize"),
-          .specialisesOnAlignment = !flag("do_not_specialize_on_alignment")};
+          .specialisesOnAlignment = !flag("do_not_specialize_on_alignment"),
+          .promotesBool = nb::cast<std::string>(declared.attr("annotation")) == "int"};
 }
 
 Kernel toKernel(nb::handle function, References& references) {

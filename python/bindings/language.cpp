@@ -42,8 +42,9 @@ Constant convertOther(nb::handle object, int depth) {
   if (kind == "builtin") return {Builtin{nb::cast<std::string>(answer[1])}};
   if (kind == "type") return convertType(answer[1], answer[2]);
   if (kind == "value") return convert(answer[1], depth + 1);
+  if (kind == "derived") return {convert(answer[1], depth + 1).value, hostOf(object, answer[2])};
   if (kind == "record") return {Sequence{convertAll(answer[1], depth), hostOf(object.type())}};
-  return {hostOf(answer[1])};
+  return {hostOf(object, answer[1])};
 }
 
 Constant convert(nb::handle object, int depth) {
@@ -52,11 +53,14 @@ Constant convert(nb::handle object, int depth) {
   PyObject* raw = object.ptr();
   if (object.is_none()) return {};
   if (PyBool_Check(raw)) return {raw == Py_True};
-  if (PyLong_Check(raw)) return convertInteger(object);
-  if (PyFloat_Check(raw)) return {PyFloat_AS_DOUBLE(raw)};
-  if (PyUnicode_Check(raw)) return {nb::cast<std::string>(object)};
-  if (PyTuple_CheckExact(raw) || PyList_Check(raw)) return {Sequence{convertAll(object, depth)}};
-  if (PyDict_Check(raw)) return {Mapping{convertAll(object, depth), convertAll(object.attr("values")(), depth)}};
+  if (PyLong_CheckExact(raw)) return convertInteger(object);
+  if (PyFloat_CheckExact(raw)) return {PyFloat_AS_DOUBLE(raw)};
+  if (PyUnicode_CheckExact(raw)) return {nb::cast<std::string>(object)};
+  if (PyTuple_CheckExact(raw)) return {Sequence{convertAll(object, depth)}};
+  if (PyList_Check(raw)) return {Sequence{convertAll(object, depth), {}, Sequence::Kind::List}};
+  if (PyDict_CheckExact(raw) || PyODict_CheckExact(raw)) {
+    return {Mapping{convertAll(object, depth), convertAll(object.attr("values")(), depth)}};
+  }
   if (PyModule_Check(raw)) return {hostOf(object)};
   static const nb::handle kJitMark = interned("__despina_jit__");
   return nb::hasattr(object.type(), kJitMark) ? Constant{hostOf(object)} : convertOther(object, depth);
@@ -78,6 +82,8 @@ struct Export {
   }
   nb::object operator()(const Builtin& builtin) const { return support.attr("find_builtin")(builtin.name); }
   nb::object operator()(const Sequence& sequence) const {
+    if (sequence.kind == Sequence::Kind::List) return nb::list(toTuple(sequence.items));
+    if (sequence.kind == Sequence::Kind::Set) return checked(PySet_New(toTuple(sequence.items).ptr()));
     if (!sequence.type) return toTuple(sequence.items);
     return support.attr("make_record")(objectOf(*sequence.type), toTuple(sequence.items));
   }
@@ -109,12 +115,18 @@ nb::list listDeclarations() {
 
 Constant toConstant(nb::handle object) { return convert(object, 0); }
 
-nb::object toPython(const Constant& constant) { return std::visit(Export{}, constant.value); }
+nb::object toPython(const Constant& constant) {
+  return constant.origin ? nb::borrow(objectOf(*constant.origin)) : std::visit(Export{}, constant.value);
+}
 
 nb::handle languageSupport() { return support; }
 
 void bindLanguage(nb::module_& module) {
   module.def("declarations", listDeclarations);
+  module.def("annotated_type", [](const std::string& words) {
+    const std::optional<KernelType> type = parseAnnotation(words);
+    return type ? toString(*type) : std::string();
+  });
   module.def("connect_language", [](nb::handle host) { support = host.inc_ref(); });
 }
 

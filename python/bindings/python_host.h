@@ -15,7 +15,8 @@ namespace nb = nanobind;
 Constant toConstant(nb::handle object);
 nb::object toPython(const Constant& constant);
 
-std::shared_ptr<const Host> hostOf(nb::handle object);
+/// `contents` is what despina.language._contents.snapshot gives, if the object stands for its contents.
+std::shared_ptr<const Host> hostOf(nb::handle object, nb::handle contents = nb::none());
 /// The object behind a Host that `hostOf` made.
 nb::handle objectOf(const Host& host);
 

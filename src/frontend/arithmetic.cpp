@@ -52,7 +52,7 @@ std::optional<Value> fold(OpKind kind, const Integer& a, const Integer& b) {
 DType promoteTypes(DType left, DType right, bool divides) {
   if (isFloat(left) || isFloat(right)) {
     const DType common = promoteFloats(left, right);
-    return divides && bitWidth(common) == 16 ? DType::F32 : common;
+    return divides && std::max(bitWidth(left), bitWidth(right)) > 8 && bitWidth(common) == 16 ? DType::F32 : common;
   }
   if (isSigned(left) == isSigned(right)) return bitWidth(left) > bitWidth(right) ? left : right;
   if (divides) {
@@ -99,7 +99,8 @@ Tensor Emitter::apply(OpKind kind, const Values& operands, DType dtype, const ir
     const std::optional<Value> folded = a && b ? fold(kind, *a, *b) : std::nullopt;
     if (folded && fits(*folded, resultType.scalar)) return constant(*folded, resultType);
   }
-  return emit(kind, std::move(ids), resultType, attributes);
+  const Tensor result = emit(kind, std::move(ids), resultType, attributes);
+  return isFloat(dtype) ? folded(result) : result;
 }
 
 Tensor Emitter::arithmetic(OpKind kind, const Values& operands, const ir::Attributes& attributes) {

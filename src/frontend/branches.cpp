@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <cmath>
 
 #include "frontend/constant_operators.h"
 #include "frontend/interpreter.h"
+#include "ir/element.h"
 
 namespace despina::frontend {
 
@@ -56,6 +58,7 @@ class Interpreter::Fork {
     }
     auto& [first, second] = states_;
     joined.exits = first.exits | second.exits;
+    if (joined.may(Exit::Return)) in_.frame_->returnsInBranch = true;
     if (!joined.must(Exit::Return)) joined.variables = mergeVariables();
     if (first.result && second.result) {
       joined.result = merge(*first.result, *second.result, "the result");
@@ -128,7 +131,10 @@ class Interpreter::Fork {
     KernelType type = first.type;
     type.readOnly = second.type.readOnly;
     if (emit_.elementwise) type.shape = second.shape();
-    if (type != second.type) return std::nullopt;
+    if (type != second.type) {
+      if (in_.adopts(first, second.type)) return choose(first, second, second.type);
+      return in_.adopts(second, first.type) ? std::optional(choose(first, second, first.type)) : std::nullopt;
+    }
     type.readOnly = first.type.readOnly || second.type.readOnly;
     return choose(first, second, type);
   }
@@ -173,13 +179,33 @@ class Interpreter::Fork {
 Value Interpreter::condition(const Value& value) {
   const Value simplest = value.as<Tensor>() ? emit.known(value) : value;
   const auto* tensor = simplest.as<Tensor>();
-  if (!tensor) return isTrue(simplest);
+  if (!tensor) return truth(simplest);
   if (emit.elementwise) return emit.truth(simplest);
   if (ir::elementCount(tensor->shape()) > 1) {
     fail("tile-condition", format("a condition must be one value, not {}", describe(value)),
          "to choose element by element, use `tl.where`");
   }
   return emit.truth(emit.reshape(*tensor, {}));
+}
+
+std::optional<Value> Interpreter::literalOf(const Tensor& scalar) const {
+  if (const auto found = provisional_.find(scalar.id); found != provisional_.end()) return found->second.literal;
+  const Value number = emit.known(scalar);
+  const bool hasDefaultType = scalar.dtype() == DType::I32 || scalar.dtype() == DType::F32;
+  return number.isNumber() && hasDefaultType ? std::optional(number) : std::nullopt;
+}
+
+bool Interpreter::adopts(const Tensor& scalar, const KernelType& type) {
+  const std::optional<Value> literal = literalOf(scalar);
+  const DType dtype = lower(type).dtype;
+  if (!literal || !fits(*literal, dtype)) return false;
+  const double real = literal->real();
+  const bool isExact = isFloat(dtype) ? std::isnan(real) || ir::decodeFloat(dtype, ir::encodeFloat(dtype, real)) == real
+                                      : bitWidth(dtype) >= 32;
+  if (const auto found = provisional_.find(scalar.id); isExact && found != provisional_.end()) {
+    found->second.isConverted = true;
+  }
+  return isExact;
 }
 
 void Interpreter::ifStatement(const Stmt& stmt, Rest& rest) {
@@ -214,7 +240,11 @@ Value Interpreter::conditional(const Expr& expr) {
     return emit.select(chooser, ifTrue, evaluate(expr[2]));
   }
   const Value test = condition(chooser);
-  if (!test.as<Tensor>()) return evaluate(expr[isTrue(test) ? 1 : 2]);
+  if (!test.as<Tensor>()) {
+    // A choice by a variable is a tensor in Triton, though the variable's value is known here.
+    const Value chosen = evaluate(expr[isTrue(test) ? 1 : 2]);
+    return chooser.as<Tensor>() && !chooser.as<Tensor>()->isConstexpr ? asVariable(chosen) : chosen;
+  }
   Fork fork(*this, *test.as<Tensor>());
   std::array<Value, 2> values;
   for (const int which : {0, 1}) fork.within(which, [&] { values[which] = evaluate(expr[which + 1]); });

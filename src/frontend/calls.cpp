@@ -123,9 +123,14 @@ Value Interpreter::callHost(const HostPointer& host, Arguments arguments) {
   Host::Keywords keywords;
   for (const Value& value : arguments.positional) positional.push_back(exported(value));
   for (const auto& [keyword, value] : arguments.keywords) keywords.emplace_back(keyword, exported(value));
-  if (const std::optional<Constant> result = allKnown ? host->call(positional, keywords) : std::nullopt) {
-    if (function) watchGlobals(*function);
-    return resolve(fromConstant(*result));
+  if (std::optional<Host::Answer> answer = allKnown ? host->call(positional, keywords) : std::nullopt) {
+    positional.push_back({host});
+    for (auto& [keyword, value] : keywords) positional.insert(positional.end(), {{keyword}, std::move(value)});
+    return accept(std::move(*answer), std::move(positional));
+  }
+  if (function && allKnown) {  // it gets the numbers that Python would have given it
+    for (Value& value : arguments.positional) value = emit.known(value);
+    for (auto& [keyword, value] : arguments.keywords) value = emit.known(value);
   }
   if (function) return inlineCall(*function, std::move(arguments));
   if (allKnown) fail("not-callable", format("{} cannot be called", host->describe()));
@@ -135,8 +140,8 @@ Value Interpreter::callHost(const HostPointer& host, Arguments arguments) {
 
 std::optional<Value> Interpreter::defaultOf(const Function& function, const Expr& parameter) {
   if (!parameter.items[1]) return std::nullopt;
-  const bool isTheHosts = function.host && function.definition == function.module->body.front();
-  if (const std::optional<Constant> given = isTheHosts ? function.host->defaultOf(parameter.text) : std::nullopt) {
+  if (const Value* evaluated = findVariable(function.defaults, parameter.text)) return *evaluated;
+  if (const std::optional<Constant> given = function.host ? function.host->defaultOf(parameter.text) : std::nullopt) {
     return resolve(fromConstant(*given));
   }
   return evaluateIn(function, parameter[1]);
@@ -182,18 +187,18 @@ Value Interpreter::inlineCall(const Function& function, Arguments arguments) {
 }
 
 Value Interpreter::runBody(const Function& function, Variables parameters) {
-  Frame frame{function, emit.builder.location, {function.captured}};
-  for (auto& [name, value] : parameters) frame.state.set(name, std::move(value));
-  Frame* outer = std::exchange(frame_, &frame);
-  if (function.lambda) {
-    leave(Exit::Return, evaluate((*function.lambda)[0]));
-  } else {
+  Frame frame{function, emit.builder.location, function.enclosure};
+  const auto isKnown = [](const auto& parameter) { return !parameter.second.holdsTensor(); };
+  frame.isStatic = function.isPlain() && (!function.enclosure || frame_->isStatic) &&
+                   std::all_of(parameters.begin(), parameters.end(), isKnown);
+  frame.state.variables = std::move(parameters);
+  Value result = inFrame(frame, [&] {
+    if (function.lambda) return evaluate((*function.lambda)[0]);
+    if (function.definition->isAsync) unsupported("`async`");
     run(function.definition->body, Exit::Return);
-  }
-  frame_ = outer;
-  State& end = frame.state;
-  if (function.name() == "__init__" && !end.variables.empty()) return end.variables.front().second;
-  Value result = std::move(end.result).value_or(Value());
+    if (function.name() == "__init__" && !variables().empty()) return variables().front().second;
+    return std::move(state().result).value_or(Value());
+  });
   if (const auto* poison = result.as<Poison>()) raise(*poison);
   return result;
 }

@@ -1,6 +1,7 @@
 #include "frontend/constant_operators.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "frontend/limits.h"
@@ -61,7 +62,10 @@ std::optional<Value> applyToReals(Operator op, double left, double right) {
     case Operator::Divide: requireDivisor(right == 0); return left / right;
     case Operator::FloorDivide: return std::round((left - flooredRemainder(left, right)) / right);
     case Operator::Modulo: return flooredRemainder(left, right);
-    case Operator::Power: requireDivisor(left == 0 && right < 0); return std::pow(left, right);
+    case Operator::Power:
+      requireDivisor(left == 0 && right < 0);
+      if (left < 0 && std::isfinite(left) && right != std::floor(right)) return std::nullopt;  // a complex number
+      return std::pow(left, right);
     default: return std::nullopt;
   }
 }
@@ -94,12 +98,15 @@ Items repeat(const Items& items, const Integer& times) {
 std::optional<Value> applyToSequences(Operator op, const Value& left, const Value& right) {
   const auto* text = left.as<std::string>();
   if (op == Operator::Add && text && right.as<std::string>()) return *text + *right.as<std::string>();
-  if (op == Operator::Add && left.items() && right.items()) return tuple(concatenate(*left.items(), *right.items()));
+  const bool isList = left.items() && left.as<Composite>()->isList;
+  if (op == Operator::Add && left.items() && right.items()) {
+    return tuple(concatenate(*left.items(), *right.items()), isList);
+  }
   if (op != Operator::Multiply) return std::nullopt;
   if (left.isNumber()) return applyToSequences(op, right, left);
   const std::optional<Integer> times = right.integer();
   if (times && text) return repeat(*text, *times);
-  if (times && left.items()) return tuple(repeat(*left.items(), *times));
+  if (times && left.items()) return tuple(repeat(*left.items(), *times), isList);
   return std::nullopt;
 }
 
@@ -129,14 +136,30 @@ bool contains(const Value& whole, const Value& part) {
   if (whole.as<std::string>() && part.as<std::string>()) {
     return whole.as<std::string>()->find(*part.as<std::string>()) != std::string::npos;
   }
-  if (!whole.items()) failOperands(Operator::In, part, whole);
-  return std::any_of(whole.items()->begin(), whole.items()->end(),
-                     [&](const Value& item) { return areEqual(item, part); });
+  if (const Composite* range = composite(whole, Kind::Range); range && !range->holdsTensor && part.integer()) {
+    const Integer step = *range->items[2].integer();
+    const auto [steps, rest] = (*part.integer() - *range->items[0].integer()).divide(step);
+    const Integer stop = *range->items[1].integer();
+    return rest == 0 && steps >= 0 && (step.isNegative() ? *part.integer() > stop : *part.integer() < stop);
+  }
+  if (!whole.items() && !composite(whole, Kind::Set)) failOperands(Operator::In, part, whole);
+  const Values& items = whole.as<Composite>()->items;
+  return std::any_of(items.begin(), items.end(), [&](const Value& item) { return areEqual(item, part); });
 }
 
-template <typename Items>
-Items pick(const Items& items, const Span& span) {
-  Items picked;
+/// Of two sets or two dictionaries, in which order does not count.
+bool haveEqualEntries(const Composite& left, const Value& right) {
+  const Composite& other = *right.as<Composite>();
+  const bool hasValues = left.kind == Kind::Dictionary;
+  for (size_t i = 0; i < left.items.size(); i += hasValues ? 2 : 1) {
+    if (!contains(right, left.items[i])) return false;
+    if (hasValues && !areEqual(left.items[i + 1], *findKey(other, left.items[i]))) return false;
+  }
+  return left.items.size() == other.items.size();
+}
+
+Values pick(const Values& items, const Span& span) {
+  Values picked;
   for (int64_t i = 0; i < span.count; ++i) picked.push_back(items[span.start + i * span.step]);
   return picked;
 }
@@ -159,6 +182,10 @@ bool areEqual(const Value& left, const Value& right) {
   if (left.items() && right.items()) {
     return std::equal(left.items()->begin(), left.items()->end(), right.items()->begin(), right.items()->end(),
                       areEqual);
+  }
+  if (left.as<std::string>() && right.as<std::string>()) return *left.as<std::string>() == *right.as<std::string>();
+  for (const Kind kind : {Kind::Set, Kind::Dictionary}) {
+    if (composite(left, kind) && composite(right, kind)) return haveEqualEntries(*left.as<Composite>(), right);
   }
   if (identical(left, right)) return true;
   if (left.isNumberOrTensor() && right.isNumberOrTensor()) {
@@ -203,6 +230,32 @@ bool isTrue(const Value& value) {
   return !value.isNone();
 }
 
+std::string_view specialName(Operator op) {
+  constexpr std::array<std::string_view, static_cast<size_t>(Operator::Invert) + 1> kNames = {
+      "add", "sub",      "mul",      "matmul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift",
+      "and", "or",       "xor",      "eq",     "ne",      "lt",       "le",  "gt",  "ge",     "is",
+      "is",  "contains", "contains", "",       "",        "",         "neg", "pos", "invert"};
+  return kNames[static_cast<size_t>(op)];
+}
+
+std::string reflectedName(Operator op) {
+  std::string name(specialName(op));
+  if (op < Operator::Equal) return "r" + name;
+  if (op >= Operator::Less) name[0] = name[0] == 'l' ? 'g' : 'l';
+  return name;
+}
+
+Values charactersOf(std::string_view text) {
+  const auto continues = [](char byte) { return (byte & 0xC0) == 0x80; };
+  Values characters;
+  for (auto begin = text.begin(); begin != text.end();) {
+    const auto end = std::find_if_not(begin + 1, text.end(), continues);
+    characters.emplace_back(std::string(begin, end));
+    begin = end;
+  }
+  return characters;
+}
+
 Span resolveSlice(const Values& parts, int64_t size) {
   const auto part = [&](size_t which, int64_t absent) {
     if (parts[which].isNone()) return absent;
@@ -231,20 +284,21 @@ Value subscriptConstant(const Value& whole, const Value& index) {
     if (const Value* found = findKey(*dictionary, index)) return *found;
     fail("invalid-index", format("the dictionary has no key {}", show(index)));
   }
-  const auto* text = whole.as<std::string>();
-  if (!text && !whole.items()) fail("invalid-index", format("{} cannot be indexed", describe(whole)));
-  const int64_t size = text ? std::ssize(*text) : std::ssize(*whole.items());
+  if (const auto* text = whole.as<std::string>()) {
+    const Value picked = subscriptConstant(tuple(charactersOf(*text)), index);
+    return picked.items() ? Value(join(*picked.items(), "", show)) : picked;
+  }
+  if (!whole.items()) fail("invalid-index", format("{} cannot be indexed", describe(whole)));
+  const int64_t size = std::ssize(*whole.items());
   if (const Composite* slice = composite(index, Kind::Slice)) {
-    const Span span = resolveSlice(slice->items, size);
-    return text ? Value(pick(*text, span)) : tuple(pick(*whole.items(), span));
+    return tuple(pick(*whole.items(), resolveSlice(slice->items, size)), whole.as<Composite>()->isList);
   }
   const std::optional<Integer> number = index.integer();
   if (!number) {
     fail("not-constant", format("the index of a tuple must be a compile-time integer, not {}", describe(index)),
          index.as<Tensor>() ? "to visit the items in a loop, use `tl.static_range`" : "");
   }
-  const int64_t position = resolveIndex(*number, size);
-  return text ? Value(text->substr(position, 1)) : (*whole.items())[position];
+  return (*whole.items())[resolveIndex(*number, size)];
 }
 
 std::string formatField(const Value& value, std::string_view specification) {

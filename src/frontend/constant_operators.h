@@ -9,8 +9,16 @@ namespace despina::frontend {
 
 Value applyToConstants(syntax::Operator op, const Value& left, const Value& right);
 Value applyToConstant(syntax::Operator op, const Value& operand);
+/// Of a plain value. Interpreter::truth knows objects too.
 bool isTrue(const Value& value);
 bool areEqual(const Value& left, const Value& right);
+
+/// The operator's special method, without its underscores; and the one that its right operand is asked for.
+std::string_view specialName(syntax::Operator op);
+std::string reflectedName(syntax::Operator op);
+
+/// The characters of a string, each as a string.
+Values charactersOf(std::string_view text);
 
 /// The positions that a slice picks from `size` items.
 struct Span {

@@ -6,6 +6,7 @@
 
 #include "frontend/constant_operators.h"
 #include "frontend/limits.h"
+#include "ir/compute.h"
 #include "ir/element.h"
 
 namespace despina::frontend {
@@ -118,13 +119,30 @@ Tensor Emitter::constant(const Value& number, const KernelType& type) {
 }
 
 Value Emitter::known(const Value& value) const {
-  return mapTensors(value, [&](const Tensor& tensor) -> Value {
+  Value simplest = mapTensors(value, [&](const Tensor& tensor) -> Value {
     const std::optional<uint64_t> bits = fn().constantBits(tensor.id);
     if (!bits || tensor.rank() > 0 || tensor.isPointer()) return tensor;
     if (tensor.dtype() == DType::I1) return *bits != 0;
     if (isFloat(tensor.dtype())) return ir::decodeFloat(tensor.dtype(), *bits);
     return isSigned(tensor.dtype()) ? ir::decodeInteger(tensor.dtype(), *bits) : Integer::fromUnsigned(*bits);
   });
+  simplest.origin = value.origin;
+  return simplest;
+}
+
+Tensor Emitter::folded(const Tensor& result) {
+  if (result.rank() > 0) return result;
+  const ir::Op& op = *fn().definer(result.id);
+  std::vector<uint64_t> operands;
+  for (const ir::ValueId operand : op.operands) {
+    const std::optional<uint64_t> bits = fn().constantBits(operand);
+    if (!bits) return result;
+    operands.push_back(*bits);
+  }
+  const std::optional<uint64_t> bits = ir::computeElement(fn(), op, operands);
+  if (!bits) return result;
+  fn().block(builder.block).ops.pop_back();
+  return emit(OpKind::Constant, {}, result.type, {.bits = *bits});
 }
 
 Tensor Emitter::cast(const Value& value, const KernelType& element, ir::Attributes how) {
@@ -147,7 +165,7 @@ Tensor Emitter::cast(const Value& value, const KernelType& element, ir::Attribut
   }
   if (const Value number = known(operand); number.integer() && isInteger(to)) return constant(number, type);
   if (!isInteger(from) || !isInteger(to) || to == DType::I1) how.implicit = false;
-  return emit(OpKind::Cast, {operand.id}, std::move(type), std::move(how));
+  return folded(emit(OpKind::Cast, {operand.id}, std::move(type), std::move(how)));
 }
 
 Tensor Emitter::bitcast(const Value& value, const KernelType& element) {

@@ -58,6 +58,8 @@ class Emitter {
   Tensor select(const Value& condition, const Value& ifTrue, const Value& ifFalse);
 
  private:
+  /// A float operation on constant scalars, as a constant; anything else as it is.
+  Tensor folded(const Tensor& result);
   Tensor apply(ir::OpKind kind, const Values& operands, DType dtype, const ir::Attributes& attributes = {});
   Tensor compare(syntax::Operator op, const Tensor& left, const Tensor& right);
   Tensor offset(syntax::Operator op, const Value& left, const Value& right);

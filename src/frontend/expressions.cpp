@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 #include <exception>
 
@@ -10,6 +11,16 @@ namespace despina::frontend {
 using syntax::ExprKind;
 using syntax::Operator;
 using Kind = Composite::Kind;
+
+namespace {
+
+constexpr int64_t kComparisonsInAStep = 64;
+
+bool isNumberOrConstexpr(const Value& value) {
+  return value.isNumber() || (value.as<Tensor>() && value.as<Tensor>()->isConstexpr);
+}
+
+}  // namespace
 
 Interpreter::Visit::Visit(Interpreter& interpreter, SourceRange range)
     : interpreter_(interpreter), outer_(interpreter.emit.builder.location) {
@@ -34,8 +45,8 @@ Interpreter::Visit::~Visit() {
 }
 
 void Interpreter::step(int64_t cost) {
-  steps_ += cost;
-  if (steps_ <= kMaxSteps && emit.fn().valueCount() <= kMaxValues) return;
+  stepsLeft -= cost;
+  if (stepsLeft >= 0 && emit.fn().valueCount() <= kMaxValues) return;
   fail("length-limit",
        format("the kernel is past the limit of {} operations, or of {} steps to compile", kMaxValues, kMaxSteps),
        "`tl.static_range` and calls are unrolled; `range` is not");
@@ -67,12 +78,29 @@ void Interpreter::unsupported(std::string_view what) {
   fail("unsupported", format("{} cannot be used in a kernel", what));
 }
 
-Value Interpreter::evaluateIn(const Function& scope, const Expr& expr) {
-  Frame frame{scope, emit.builder.location, {scope.captured}};
+Value Interpreter::inFrame(Frame& frame, const std::function<Value()>& work) {
   Frame* outer = std::exchange(frame_, &frame);
-  Value value = evaluate(expr);
+  Value value = work();
   frame_ = outer;
+  if (!frame.enclosure) return value;
+  frame.enclosure->live = nullptr;
+  frame.enclosure->left = std::move(frame.state.variables);
+  if (!frame.returnsInBranch) return value;
+  for (auto& [name, left] : frame.enclosure->left) {
+    left =
+        Poison{"branch-mismatch", format("`{}` belongs to a function that returned under a run-time condition", name)};
+  }
   return value;
+}
+
+Value Interpreter::evaluateIn(const Function& scope, const Expr& expr) {
+  Frame frame{scope, emit.builder.location, scope.enclosure};
+  return inFrame(frame, [&] { return evaluate(expr); });
+}
+
+bool Interpreter::truthIn(const Function& scope, const Expr& expr) {
+  Frame frame{scope};
+  return isTrue(inFrame(frame, [&] { return truth(evaluate(expr)); }));
 }
 
 Value Interpreter::evaluate(const Expr& expr) {
@@ -91,8 +119,8 @@ Value Interpreter::evaluate(const Expr& expr) {
     case ExprKind::Tuple:
     case ExprKind::List:
     case ExprKind::Set:
-    case ExprKind::Pair: return tuple(evaluateAll(expr.items));
-    case ExprKind::Dict: return dictionary(expr);
+    case ExprKind::Pair:
+    case ExprKind::Dict: return collection(expr, evaluateAll(expr.items));
     case ExprKind::Attribute: return attribute(evaluate(expr[0]), expr.text);
     case ExprKind::Subscript: return subscript(expr);
     case ExprKind::Slice: return Composite{Kind::Slice, evaluateAll(expr.items)};
@@ -128,7 +156,10 @@ Values Interpreter::evaluateAll(std::span<const Expr* const> exprs) {
 Value Interpreter::operation(const Expr& expr) {
   const Value left = evaluate(expr[0]);
   if (expr.kind == ExprKind::Unary) {
-    return left.as<Tensor>() ? emit.unary(expr.op, *left.as<Tensor>()) : applyToConstant(expr.op, left);
+    if (!isNumberOrConstexpr(left) && left.as<Tensor>()) return emit.unary(expr.op, *left.as<Tensor>());
+    if (expr.op == Operator::Not) return !truth(left);
+    if (std::optional<Value> own = applyToObjects(specialName(expr.op), {left})) return std::move(*own);
+    return applyToConstant(expr.op, emit.known(left));
   }
   if (expr.op != Operator::And && expr.op != Operator::Or) return binary(expr.op, left, evaluate(expr[1]));
   return logical(expr.op, left, [&] { return evaluate(expr[1]); });
@@ -136,9 +167,10 @@ Value Interpreter::operation(const Expr& expr) {
 
 Value Interpreter::binary(Operator op, const Value& left, const Value& right) {
   const bool runsLater =
-      (left.as<Tensor>() || right.as<Tensor>()) && left.isNumberOrTensor() && right.isNumberOrTensor();
+      left.isNumberOrTensor() && right.isNumberOrTensor() && !(isNumberOrConstexpr(left) && isNumberOrConstexpr(right));
   if (!runsLater || op >= Operator::Is) {
     for (const auto* whole : {left.as<Composite>(), right.as<Composite>()}) step(whole ? whole->weight : 0);
+    if (std::optional<Value> own = binaryOnObjects(op, left, right)) return std::move(*own);
     // Joining and repeating must not change the items of a tuple; comparing needs their values.
     const bool keepsItems = op == Operator::Add || op == Operator::Multiply;
     const auto operand = [&](const Value& value) { return keepsItems && value.items() ? value : emit.known(value); };
@@ -151,11 +183,16 @@ Value Interpreter::binary(Operator op, const Value& left, const Value& right) {
 
 /// Compile-time operands short-circuit as in Python. Tensors combine element by element, and are all evaluated.
 Value Interpreter::logical(Operator op, const Value& left, const std::function<Value()>& right) {
-  const auto decides = [&](const Value& value) { return isTrue(value) == (op == Operator::Or); };
+  const auto decides = [&](const Value& value) { return truth(value) == (op == Operator::Or); };
   if (!left.as<Tensor>()) return decides(left) ? left : right();
   const Value second = right();
   if (!second.as<Tensor>()) return decides(second) ? second : left;
-  return emit.binary(op, left, second);
+  const auto isBool = [](const Value& value) { return value.as<Tensor>()->dtype() == DType::I1; };
+  const bool mixesPointers = left.as<Tensor>()->isPointer() != second.as<Tensor>()->isPointer();
+  if ((isBool(left) && isBool(second)) || mixesPointers) return emit.binary(op, left, second);
+  const Value test = emit.known(left);
+  if (!test.as<Tensor>() && second.as<Tensor>()->rank() == 0) return decides(test) ? left : second;
+  return op == Operator::Or ? emit.select(left, left, second) : emit.select(left, second, left);
 }
 
 Value Interpreter::comparison(const Expr& expr, size_t link, const Value& left) {
@@ -166,11 +203,32 @@ Value Interpreter::comparison(const Expr& expr, size_t link, const Value& left) 
   return logical(Operator::And, holds, [&] { return comparison(expr, link + 1, right); });
 }
 
-Value Interpreter::dictionary(const Expr& expr) {
+/// What a display or a comprehension makes of its items, which for a dictionary are pairs.
+Value Interpreter::collection(const Expr& expr, Values items) {
+  const bool isComprehension = expr.kind == ExprKind::Comprehension;
+  if (expr.kind == ExprKind::Dict || (isComprehension && expr[0].kind == ExprKind::Pair)) return dictionary(items);
+  if (expr.kind != ExprKind::Set && !(isComprehension && expr.text == "{")) {
+    return tuple(std::move(items), isInPlainPython() && (expr.kind == ExprKind::List || expr.text == "["));
+  }
+  Values members;
+  for (const Value& item : items) {
+    step(std::ssize(members) / kComparisonsInAStep);
+    const Value member = emit.known(item);
+    const auto isEqual = [&](const Value& other) { return areEqual(member, other); };
+    if (std::none_of(members.begin(), members.end(), isEqual)) members.push_back(member);
+  }
+  return Composite{Kind::Set, std::move(members)};
+}
+
+Value Interpreter::dictionary(const Values& pairs) {
   Values items;
-  for (const Value& pair : evaluateAll(expr.items)) {
-    items.push_back(emit.known(pair.items()->front()));
-    items.push_back(pair.items()->back());
+  for (const Value& pair : pairs) {
+    step(std::ssize(items) / kComparisonsInAStep);
+    const Value key = emit.known(pair.items()->front());
+    size_t at = 0;
+    while (at < items.size() && !areEqual(items[at], key)) at += 2;
+    if (at == items.size()) items.insert(items.end(), {key, Value()});
+    items[at + 1] = pair.items()->back();
   }
   return Composite{Kind::Dictionary, std::move(items)};
 }
@@ -178,26 +236,28 @@ Value Interpreter::dictionary(const Expr& expr) {
 Value Interpreter::formatted(const Expr& expr) {
   if (expr.kind == ExprKind::FString) return join(evaluateAll(expr.items), "", show);
   Value value = emit.known(evaluate(expr[0]));
-  if (expr.text == "r" && value.as<std::string>()) value = format("'{}'", show(value));
-  return formatField(value, expr.items[1] ? show(evaluate(expr[1])) : "");
+  if (!expr.text.empty()) {
+    const bool quotes = expr.text != "s" && value.as<std::string>();
+    value = applyToObjects(expr.text == "s" ? "str" : "repr", {value})
+                .value_or(quotes ? format("'{}'", show(value)) : show(value));
+  }
+  const std::string specification = expr.items[1] ? show(evaluate(expr[1])) : "";
+  if (std::optional<Value> own = applyToObjects("format", {value, specification})) return std::move(*own);
+  return formatField(value, specification);
 }
 
 Value Interpreter::comprehension(const Expr& expr) {
-  Variables outer = state().variables;
-  Values results;
-  comprehend(expr, 1, results);
-  state().variables = std::move(outer);
-  return Composite{expr[0].kind == ExprKind::Pair ? Kind::Dictionary : Kind::Tuple, std::move(results)};
+  Frame frame{frame_->function, frame_->caller, enclosure()};
+  return inFrame(frame, [&] {
+    Values results;
+    comprehend(expr, 1, results);
+    return collection(expr, std::move(results));
+  });
 }
 
 void Interpreter::comprehend(const Expr& expr, size_t clause, Values& results) {
   const Visit visit(*this, expr.range);
-  if (clause == expr.items.size()) {
-    const Value element = evaluate(expr[0]);
-    if (expr[0].kind != ExprKind::Pair) return results.push_back(element);
-    results.insert(results.end(), element.items()->begin(), element.items()->end());
-    return;
-  }
+  if (clause == expr.items.size()) return results.push_back(evaluate(expr[0]));
   const Expr& loop = expr[clause];
   for (const Value& item : itemsOf(evaluate(loop[1]))) {
     assign(loop[0], item);
@@ -211,19 +271,27 @@ void Interpreter::comprehend(const Expr& expr, size_t clause, Values& results) {
   }
 }
 
+const Enclosure* Interpreter::enclosure() {
+  if (!frame_->enclosure) frame_->enclosure = &enclosures_.emplace_back(Enclosure{&state().variables, frame_->outer});
+  return frame_->enclosure;
+}
+
 Value Interpreter::closure(const Stmt* definition, const Expr* lambda) {
   const Function& outer = frame_->function;
-  return Function{outer.module, definition, lambda, outer.host, outer.entry, state().variables, outer.isJit};
+  Function function{outer.module, definition, lambda, outer.host, outer.entry, enclosure(), {}, outer.isJit};
+  for (const Expr* parameter : function.parameters()) {
+    if (parameter->items[1]) function.defaults.emplace_back(parameter->text, evaluate((*parameter)[1]));
+  }
+  return function;
 }
 
 Value Interpreter::subscript(const Expr& expr) {
   const Value object = evaluate(expr[0]);
   const Value index = evaluate(expr[1]);
-  if (composite(object, Kind::Record) || object.as<Host>()) {
-    const std::optional<Value> method = findAttribute(object, "__getitem__");
-    if (method && (composite(*method, Kind::Method) || object.as<Host>())) return call(*method, {{index}});
-  }
   if (object.isNumberOrTensor()) return indexTile(emit, emit.tensor(object), emit.known(index));
+  if (!composite(object, Kind::Tuple)) {
+    if (std::optional<Value> own = applyToObjects("getitem", {object, index})) return std::move(*own);
+  }
   return subscriptConstant(object, emit.known(index));
 }
 

@@ -10,8 +10,12 @@
 
 namespace despina::frontend {
 
-/// A Python file, read without running it. Its imports of the language and of files beside it, its constants, and its
-/// functions, named tuples and aggregates are found when a kernel asks for them; all else is ignored.
+namespace file {
+class Project;
+}
+
+/// A Python file, read without running it. A kernel sees its names as Python would leave them on importing it, or is
+/// refused for one that the compiler cannot work out.
 class KernelFile {
  public:
   /// These throw Error if the file cannot be read or parsed.
@@ -19,12 +23,12 @@ class KernelFile {
   static KernelFile open(const std::string& path);
 
   /// The functions marked `jit`, in order.
-  std::vector<std::string> kernelNames() const;
+  const std::vector<std::string>& kernelNames() const;
   /// Throws Error, listing the kernels, if there is none of that name. The result may outlive this object.
   std::shared_ptr<const Host> kernel(std::string_view name) const;
 
  private:
-  std::shared_ptr<const class FileModule> module_;
+  std::shared_ptr<const file::Project> project_;
 };
 
 }  // namespace despina::frontend

@@ -1,5 +1,7 @@
 #include "frontend/frontend.h"
 
+#include <algorithm>
+
 #include "frontend/interpreter.h"
 #include "syntax/parser.h"
 
@@ -78,16 +80,44 @@ Constant parseArgument(std::string_view text) {
   return evaluateText(text);
 }
 
-std::optional<KernelType> annotatedType(const Function& function, const syntax::Expr* annotation) {
-  if (annotation == nullptr) return std::nullopt;
-  try {
-    const Constant named = evaluateConstant(function, *annotation).value_or(Constant{});
-    if (const auto* type = std::get_if<KernelType>(&named.value)) return *type;
-    const auto* builtin = std::get_if<Builtin>(&named.value);
-    return builtin && builtin->name == "builtins.float" ? std::optional(scalarType(DType::F32)) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;  // an annotation may name what only Python knows, such as torch.Tensor
+/// A default, as the launch would have passed it: a number is a scalar unless the parameter is a `tl.constexpr`.
+Value receiveDefault(Interpreter& interpreter, const Parameter& parameter) {
+  const Value value = interpreter.resolve(fromConstant(parameter.defaultValue.value_or(Constant{})));
+  if (parameter.isConstexpr || !value.isNumber()) return value;
+  KernelType type = value.as<double>() ? scalarType(DType::F32) : typeOf(value);
+  if (type.scalar == DType::U32) type.scalar = DType::I64;
+  if (type.scalar == DType::I1 && parameter.promotesBool) type.scalar = DType::I32;
+  type = parameter.annotation.value_or(type);
+  if (type.indirection == 0 && !fits(value, type.scalar)) {
+    fail("out-of-range", format("the default of `{}` is out of range for {}", parameter.name, spell(type)));
   }
+  return interpreter.emit.constant(value, type);
+}
+
+/// An annotation in words. What is imported from outside, such as `torch.Tensor` or `np.int64`, counts by its name.
+std::string wordsOf(const Function& function, const syntax::Expr& annotation) {
+  try {
+    const Constant named = evaluateConstant(function, annotation).value_or(Constant{});
+    if (const auto* type = std::get_if<KernelType>(&named.value)) return toString(*type);
+    if (const auto* text = std::get_if<std::string>(&named.value)) return *text;
+    const auto* builtin = std::get_if<Builtin>(&named.value);
+    return builtin ? builtin->name.substr(builtin->name.find('.') + 1) : "";
+  } catch (const Error& error) {
+    // A name that a line of the file may have assigned could be any type.
+    const Diagnostic& found = error.diagnostic();
+    if (found.name == "unknown-value" && found.notes.front().where.line != 0) throw;
+    const std::string_view written = function.module->text(annotation.range);
+    return written.starts_with("torch.") ? "" : std::string(written);
+  }
+}
+
+void readAnnotation(const Function& function, const syntax::Expr& annotation, Parameter& parameter) {
+  const std::string words = saysConstexpr(&annotation) ? "constexpr" : wordsOf(function, annotation);
+  parameter.isConstexpr = words.find("constexpr") != std::string::npos;
+  parameter.promotesBool = words == "int";
+  if (!parameter.promotesBool) parameter.annotation = parseAnnotation(words);
+  parameter.readOnly =
+      words == "const" || words.ends_with(".const") || (parameter.annotation && parameter.annotation->readOnly);
 }
 
 }  // namespace
@@ -109,7 +139,9 @@ Translation translate(const HostPointer& kernel, const std::vector<Constant>& ar
   translation.function.name = function.name();
   translation.function.allowsContraction = options.allowsContraction;
   const auto parameters = function.parameters();
-  if (arguments.size() != parameters.size()) {
+  const auto hasDefault = [](const syntax::Expr* parameter) { return parameter->items[1] != nullptr; };
+  if (arguments.size() > parameters.size() ||
+      !std::all_of(parameters.begin() + std::ssize(arguments), parameters.end(), hasDefault)) {
     throw Error({.name = "wrong-arguments",
                  .message = format("`{}` has {} parameters, but {} arguments were given", function.name(),
                                    parameters.size(), arguments.size()),
@@ -117,8 +149,11 @@ Translation translate(const HostPointer& kernel, const std::vector<Constant>& ar
   }
   interpreter.locatingErrors([&] {
     Variables variables;
+    const auto declared = arguments.size() < parameters.size() ? parametersOf(kernel) : std::vector<Parameter>();
     for (size_t i = 0; i < parameters.size(); ++i) {
-      variables.emplace_back(parameters[i]->text, receive(interpreter, parameters[i]->text, arguments[i]));
+      const std::string& name = parameters[i]->text;
+      variables.emplace_back(name, i < arguments.size() ? receive(interpreter, name, arguments[i])
+                                                        : receiveDefault(interpreter, declared[i]));
     }
     interpreter.runBody(function, std::move(variables));
   });
@@ -137,9 +172,8 @@ std::vector<Parameter> parametersOf(const HostPointer& kernel) {
   interpreter.locatingErrors([&] {
     for (const syntax::Expr* parameter : function.parameters()) {
       const std::optional<Value> fallback = interpreter.defaultOf(function, *parameter);
-      parameters.push_back({parameter->text, saysConstexpr(parameter->items[0]),
-                            fallback ? toConstant(*fallback) : std::nullopt,
-                            annotatedType(function, parameter->items[0])});
+      parameters.push_back({.name = parameter->text, .defaultValue = fallback ? toConstant(*fallback) : std::nullopt});
+      if (parameter->items[0]) readAnnotation(function, (*parameter)[0], parameters.back());
     }
   });
   return parameters;

@@ -27,13 +27,14 @@ struct Options {
   bool isGpu() const { return capability != 0; }
 };
 
-/// A value from outside that went into a kernel: a global of a function, or an attribute of an object.
+/// A value from outside that went into a kernel: a global of a function, an attribute of an object, or with no `owner`
+/// the result of the host's own code.
 struct Read {
   std::shared_ptr<const Host> owner;
   std::string name;
   bool isAttribute = false;
-  Constant value;
-  std::function<bool()> isUntouched;
+  std::optional<Constant> value;  ///< nothing if it was missing
+  Host::Guard isUntouched;
 
   /// False once the value has changed, and the kernel must be compiled again.
   bool stillHolds() const;
@@ -55,8 +56,8 @@ struct Translation {
 };
 
 /// Turns a kernel into IR, with one argument for each of its parameters: a placeholder, a compile-time value, or a
-/// sequence of either. The IR's parameters are the placeholders, depth first. A bool arrives as i1. Throws Error.
-/// Several threads may translate at once.
+/// sequence of either. Trailing ones may be left to their defaults. The IR's parameters are the placeholders, depth
+/// first. A bool arrives as i1. Throws Error. Several threads may translate at once.
 Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& arguments,
                       const Options& options);
 
@@ -65,6 +66,8 @@ struct Parameter {
   bool isConstexpr = false;
   std::optional<Constant> defaultValue;
   std::optional<KernelType> annotation;
+  bool readOnly = false;
+  bool promotesBool = false;
 };
 
 /// A kernel's parameters, as its text declares them.

@@ -9,10 +9,19 @@ using syntax::ExprKind;
 using syntax::Stmt;
 using syntax::StmtKind;
 
+const Value* findVariable(const Variables& variables, std::string_view name) {
+  const auto found =
+      std::find_if(variables.begin(), variables.end(), [&](const auto& pair) { return pair.first == name; });
+  return found == variables.end() ? nullptr : &found->second;
+}
+
+std::string_view lastWordOf(const Expr& decorator) {
+  return (decorator.kind == ExprKind::Call ? decorator[0] : decorator).text;
+}
+
 bool hasDecorator(const Stmt& definition, std::string_view word) {
-  return std::any_of(definition.decorators.begin(), definition.decorators.end(), [&](const Expr* decorator) {
-    return (decorator->kind == ExprKind::Call ? (*decorator)[0] : *decorator).text == word;
-  });
+  return std::any_of(definition.decorators.begin(), definition.decorators.end(),
+                     [&](const Expr* decorator) { return lastWordOf(*decorator) == word; });
 }
 
 FunctionSource::Binding bindingOf(const Stmt& definition) {

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <functional>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "frontend/emitter.h"
 #include "frontend/function.h"
+#include "frontend/limits.h"
+#include "frontend/variables.h"
 
 namespace despina::frontend {
 
@@ -50,14 +54,33 @@ class Interpreter {
   Emitter emit;
   std::vector<Read> reads;
   std::vector<Breakpoint> breakpoints;
+  int64_t stepsLeft = kMaxSteps;
 
   /// Those of the function that is being compiled.
   const Variables& variables() const { return frame_->state.variables; }
 
+  /// Whether that function is the author's plain Python, where a list is not a tuple.
+  bool isInPlainPython() const { return frame_->function.isPlain(); }
+
   /// Runs `work`, and gives any Error that it throws the place that was being compiled.
   void locatingErrors(const std::function<void()>& work);
   Value evaluateIn(const Function& scope, const syntax::Expr& expr);
+  bool truthIn(const Function& scope, const syntax::Expr& expr);
+  /// Runs an assignment or an expression statement outside any function, and gives what it assigns.
+  Variables executeIn(const Function& scope, const syntax::Stmt& stmt);
   Value binary(syntax::Operator op, const Value& left, const Value& right);
+  /// What `tl.constexpr` makes of a value, as an annotation or when it is called.
+  Value asConstexpr(const Value& value);
+  void step(int64_t cost = 1);
+
+  // ---- objects.cpp
+
+  /// Python's `bool` of a compile-time value.
+  bool truth(const Value& value);
+  /// An operation, as Host::apply names it, that an object among the operands defines for itself; otherwise nothing.
+  std::optional<Value> applyToObjects(std::string_view operation, const Values& operands);
+  /// Has that host perform an operation. Nothing if it declines, or if an operand exists only inside the compiler.
+  std::optional<Value> askHost(const Host& host, std::string_view operation, const Values& operands);
 
   // ---- calls.cpp
 
@@ -85,11 +108,27 @@ class Interpreter {
   struct Frame {
     const Function& function;
     ir::LocationId caller = ir::kNowhere;
+    const Enclosure* outer = nullptr;
     State state;
     int loopDepth = 0;
     /// How many variables outlive an iteration of the innermost loop.
     size_t outliving = SIZE_MAX;
+    /// Plain Python that is given no tensor: its loops run at compile time, as they would under Python.
+    bool isStatic = false;
+    bool returnsInBranch = false;
+    /// Made for the first function or comprehension inside.
+    Enclosure* enclosure = nullptr;
+    /// The variables whose lists nothing else can refer to.
+    std::vector<std::string_view> ownLists;
   };
+
+  /// A scalar that a loop carries and that began as a literal, while it is not yet known what type the loop gives it.
+  struct Provisional {
+    Value literal;
+    bool isConverted = false;
+  };
+
+  struct LoopMemory;
 
   /// The statements still to run, innermost suite last, and what running off their end means.
   struct Rest {
@@ -114,7 +153,7 @@ class Interpreter {
   class Loop;
 
   State& state() { return frame_->state; }
-  void step(int64_t cost = 1);
+  Value inFrame(Frame& frame, const std::function<Value()>& work);
   [[noreturn]] void raise(const Poison& poison) const;
   [[noreturn]] static void unsupported(std::string_view what);
 
@@ -126,10 +165,12 @@ class Interpreter {
   Value operation(const Expr& expr);
   Value logical(syntax::Operator op, const Value& left, const std::function<Value()>& right);
   Value comparison(const Expr& expr, size_t link, const Value& left);
-  Value dictionary(const Expr& expr);
+  Value collection(const Expr& expr, Values items);
+  Value dictionary(const Values& pairs);
   Value formatted(const Expr& expr);
   Value comprehension(const Expr& expr);
   void comprehend(const Expr& expr, size_t clause, Values& results);
+  const Enclosure* enclosure();
   Value closure(const Stmt* definition, const Expr* lambda);
   Value subscript(const Expr& expr);
 
@@ -137,13 +178,20 @@ class Interpreter {
 
   Value lookUp(std::string_view name);
   std::optional<Value> findGlobal(std::string_view name);
-  const Read* findRead(const Host& owner, std::string_view name, bool isAttribute) const;
   std::optional<Value> read(const HostPointer& owner, std::string_view name, bool isAttribute);
-  /// Records the constants that a function run by the host may have read, as far as its text shows them.
-  void watchGlobals(const Function& function);
   std::optional<Value> classAttribute(const Value& type, std::string_view name);
   std::optional<Value> instanceAttribute(const Value& object, const Value& type, std::string_view name);
   std::optional<Value> tensorAttribute(const Value& object, std::string_view name);
+
+  std::optional<Value> constantAttribute(const Value& object, std::string_view name);
+
+  // ---- objects.cpp
+
+  std::optional<Value> binaryOnObjects(syntax::Operator op, const Value& left, const Value& right);
+  /// Calls a special method that the class of the first operand has in writing.
+  std::optional<Value> callSpecialMethod(std::string_view operation, const Values& operands);
+  /// Takes in an answer of the host's, and keeps its guard unless one for the same question is kept already.
+  Value accept(Host::Answer answer, std::vector<Constant> question);
 
   // ---- calls.cpp
 
@@ -161,6 +209,8 @@ class Interpreter {
   void assign(const Expr& target, const Value& value);
   void assignField(const Expr& target, const Value& value);
   Value asVariable(const Value& value);
+  void trackLists(const Stmt& stmt, const Value& value);
+  void functionDefinition(const Stmt& stmt);
   void expressionStatement(const Expr& expr);
   void assertStatement(const Stmt& stmt);
   void deleteStatement(const Expr& target);
@@ -171,6 +221,9 @@ class Interpreter {
 
   /// A compile-time bool, or an int1 tensor.
   Value condition(const Value& value);
+  /// Whether a scalar that began as a literal can take another type with no change of value.
+  bool adopts(const Tensor& scalar, const KernelType& type);
+  std::optional<Value> literalOf(const Tensor& scalar) const;
   void ifStatement(const Stmt& stmt, Rest& rest);
   /// Emits `work` for when no exit has been taken.
   void unlessLeft(const std::function<void()>& work);
@@ -182,13 +235,20 @@ class Interpreter {
 
   void loopStatement(const Stmt& stmt);
   void unroll(const Stmt& stmt, const Values& items);
+  /// Runs a `while` for as long as its condition is known. False if iterations remain for run time.
+  bool unrollWhile(const Stmt& stmt);
+  void declareLoopVariable(const Expr& target, const Value& start, DType dtype);
 
   Frame* frame_ = nullptr;
   int depth_ = 0;
-  int64_t steps_ = 0;
   ir::LocationId failedAt_ = ir::kNowhere;
   /// By the identity of their hosts, which they keep alive.
   std::unordered_map<const void*, Function> functions_;
+  std::deque<Enclosure> enclosures_;
+  std::unordered_set<Constant, size_t (*)(const Constant&)> guardedQuestions_{0, hash};
+  std::unordered_map<ir::ValueId, Provisional> provisional_;
+  std::unordered_map<const Stmt*, Names> readOutsideLoops_;  ///< by function
+  LoopMemory* loopMemory_ = nullptr;                         ///< of the innermost run-time loop
 };
 
 /// The value of an expression outside any kernel, or nothing if it exists only inside the compiler.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "frontend/constant_operators.h"
 #include "frontend/interpreter.h"
@@ -10,36 +11,11 @@ using ir::OpKind;
 using syntax::ExprKind;
 using syntax::Operator;
 using syntax::StmtKind;
-using Names = std::vector<std::string_view>;
 
-void collectTargets(const syntax::Expr& target, Names& names) {
-  const syntax::Expr* root = &target;
-  while (root->kind == ExprKind::Attribute || root->kind == ExprKind::Subscript) root = root->items[0];
-  if (root->kind == ExprKind::Name) return names.push_back(root->text);
-  if (root->kind != ExprKind::Tuple && root->kind != ExprKind::List && root->kind != ExprKind::Starred) return;
-  for (const syntax::Expr* part : root->items) collectTargets(*part, names);
-}
-
-/// The names that a statement may assign, in any branch, sorted.
-Names assignedNames(const syntax::Stmt& outermost) {
-  Names names;
-  for (syntax::Suite pending = {&outermost}; !pending.empty();) {
-    const syntax::Stmt& stmt = *pending.back();
-    pending.pop_back();
-    if (stmt.kind == StmtKind::Function) {
-      names.push_back(stmt.name);
-      continue;
-    }
-    if (stmt.kind == StmtKind::For || stmt.kind == StmtKind::Delete) collectTargets(*stmt.items[0], names);
-    if (stmt.kind == StmtKind::Augmented || stmt.kind == StmtKind::Annotated) collectTargets(*stmt.items[1], names);
-    for (size_t i = 1; stmt.kind == StmtKind::Assign && i < stmt.items.size(); ++i)
-      collectTargets(*stmt.items[i], names);
-    pending.insert(pending.end(), stmt.body.begin(), stmt.body.end());
-    pending.insert(pending.end(), stmt.orElse.begin(), stmt.orElse.end());
-  }
-  std::sort(names.begin(), names.end());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-  return names;
+/// Whether two values differ at most in which tensors they hold.
+bool haveSameTypes(const Value& left, const Value& right) {
+  const auto anonymous = [](const Tensor& tensor) { return Tensor{.type = tensor.type}; };
+  return identical(mapTensors(left, anonymous), mapTensors(right, anonymous));
 }
 
 /// A `range` as the IR wants it: for k below `count`, the variable is `start + k * step`.
@@ -95,12 +71,39 @@ Counting countIterations(Emitter& emit, const Composite& range) {
 
 }  // namespace
 
+/// What building a loop has taught about its variables. When the loop around it is built again, this one starts from
+/// there; learning everything anew would double the work at each level of a nest.
+struct Interpreter::LoopMemory {
+  /// A variable that was `first` on entry was `last` after the body.
+  struct Lesson {
+    std::string_view name;
+    Value first;
+    Value last;
+  };
+  /// A statement, and where the calls that led to it are written.
+  using Place = std::pair<const Stmt*, std::vector<uint32_t>>;
+
+  std::vector<Lesson> lessons;
+  /// Variables that begin as literals, but keep their types and so cannot be converted like one.
+  std::vector<std::string_view> firm;
+  /// Unrolling may reach a place several times.
+  std::map<Place, std::vector<std::unique_ptr<LoopMemory>>> inner;
+  std::map<Place, size_t> visits;
+
+  LoopMemory& enter(const Place& place) {
+    auto& memories = inner[place];
+    const size_t visit = visits[place]++;
+    if (visit == memories.size()) memories.push_back(std::make_unique<LoopMemory>());
+    return *memories[visit];
+  }
+};
+
 /// A run-time loop under construction.
 ///
 /// Every tensor in a variable that the body may assign is carried. If the body turns out to change a compile-time
-/// number, or to give a variable another type, it is built again with that number carried too, or with that variable
-/// poisoned. Afterwards whatever the body left alone is dropped from the carried values, so that the bounds and strides
-/// inside a block pointer are plainly invariant.
+/// number, or to give a variable another type, it is built again: with that number carried too, with a literal
+/// converted to the new type, or else with that variable poisoned. Afterwards whatever the body left alone is dropped
+/// from the carried values, so that the bounds and strides inside a block pointer are plainly invariant.
 class Interpreter::Loop {
  public:
   Loop(Interpreter& interpreter, const Stmt& stmt, std::optional<Counting> counting)
@@ -111,13 +114,20 @@ class Interpreter::Loop {
         counting_(std::move(counting)),
         outer_(emit_.builder.block),
         assigned_(assignedNames(stmt)),
+        original_(in_.state().variables),
         entry_(in_.state()) {}
 
   void build() {
     const size_t outliving = std::exchange(in_.frame_->outliving, entry_.variables.size());
+    LoopMemory outermost;
+    memory_ = in_.loopMemory_ ? &in_.loopMemory_->enter(place()) : &outermost;
+    LoopMemory* around = std::exchange(in_.loopMemory_, memory_);
+    recall();
     do {
+      memory_->visits.clear();
       buildBody();
     } while (!settle());
+    in_.loopMemory_ = around;
     in_.frame_->outliving = outliving;
     State end = std::move(in_.state());
     collectCarried(end);
@@ -132,7 +142,15 @@ class Interpreter::Loop {
     ir::ValueId next;
   };
 
-  bool isAssigned(std::string_view name) const { return std::binary_search(assigned_.begin(), assigned_.end(), name); }
+  bool isAssigned(std::string_view name) const { return isAmong(assigned_, name); }
+
+  LoopMemory::Place place() const {
+    LoopMemory::Place place{&stmt_, {}};
+    for (ir::LocationId call = in_.frame_->caller; call != ir::kNowhere; call = fn_.location(call).caller) {
+      place.second.push_back(fn_.location(call).range.begin);
+    }
+    return place;
+  }
 
   /// Starts a block, with an argument for each carried tensor.
   ir::BlockId enterBlock() {
@@ -142,13 +160,21 @@ class Interpreter::Loop {
     in_.state() = entry_;
     for (auto& [name, value] : in_.state().variables) {
       if (!isAssigned(name)) continue;
-      value = mapTensors(
-          value, [&](const Tensor& tensor) { return Tensor{fn_.addArgument(block, lower(tensor.type)), tensor.type}; });
+      const bool isFirm = std::find(memory_->firm.begin(), memory_->firm.end(), name) != memory_->firm.end();
+      value = mapTensors(value, [&](const Tensor& tensor) {
+        const ir::ValueId argument = fn_.addArgument(block, lower(tensor.type));
+        if (std::optional<Value> literal = isFirm ? std::nullopt : in_.literalOf(tensor)) {
+          in_.provisional_[argument] = {std::move(*literal)};
+          provisional_.emplace_back(name, argument);
+        }
+        return Tensor{argument, tensor.type};
+      });
     }
     return block;
   }
 
   void buildBody() {
+    provisional_.clear();
     if (!counting_) {
       test_ = enterBlock();
       goesOn_ = emit_.tensor(in_.condition(in_.evaluate(*stmt_.items[0]))).id;
@@ -173,8 +199,10 @@ class Interpreter::Loop {
     if (identical(first, last)) return first;
     const auto* tensor = last.as<Tensor>();
     if (const auto* initial = first.as<Tensor>()) {
-      const bool agrees = tensor ? tensor->type == initial->type : last.isNumber() && fits(last, initial->dtype());
-      return agrees ? std::optional(first) : std::nullopt;
+      if (!tensor) return last.isNumber() && fits(last, initial->dtype()) ? std::optional(first) : std::nullopt;
+      if (tensor->type == initial->type || in_.adopts(*tensor, initial->type)) return first;
+      if (in_.adopts(*initial, tensor->type)) return emit_.convert(first, tensor->type);
+      return std::nullopt;
     }
     if (first.isNumber() && last.isNumberOrTensor()) {
       return tensor && fits(first, tensor->dtype()) ? emit_.constant(first, tensor->type) : emit_.tensor(first);
@@ -200,16 +228,35 @@ class Interpreter::Loop {
         emit_.builder.location};
   }
 
+  /// Changes a variable on entry to suit a body that leaves it as `last`. False if it suits already.
+  bool adjust(std::string_view name, Value& value, const Value& last) {
+    constexpr int kMostChanges = 4;  // a body may give a variable a new type whichever it starts with
+    std::optional<Value> initial = carriable(value, last);
+    if (initial && identical(*initial, value)) return false;
+    if (!initial) initial = carriable(*findVariable(original_, name), last);
+    const bool changesType = initial && !haveSameTypes(*initial, value) && ++changes_[name] <= kMostChanges;
+    memory_->lessons.push_back({name, value, last});
+    value = changesType ? std::move(*initial) : changedType(name, value, last);
+    return true;
+  }
+
+  void recall() {
+    for (const auto& [name, first, last] : std::exchange(memory_->lessons, {})) {
+      if (Value* value = entry_.find(name); value && haveSameTypes(*value, first)) adjust(name, *value, last);
+    }
+  }
+
   /// True if the body as built agrees with the variables on entry. Otherwise it adjusts them for another try.
   bool settle() {
     bool settled = true;
     for (auto& [name, value] : entry_.variables) {
-      if (!isAssigned(name) || value.as<Poison>()) continue;
-      const Value& last = *in_.state().find(name);
-      std::optional<Value> initial = carriable(value, last);
-      if (!initial) initial = changedType(name, value, last);
-      settled = settled && identical(*initial, value);
-      value = std::move(*initial);
+      if (isAssigned(name) && !value.as<Poison>() && adjust(name, value, *in_.state().find(name))) settled = false;
+    }
+    if (!settled) return false;
+    for (const auto& [name, argument] : provisional_) {
+      if (!in_.provisional_.at(argument).isConverted) continue;
+      memory_->firm.push_back(name);
+      settled = false;
     }
     return settled;
   }
@@ -344,7 +391,11 @@ class Interpreter::Loop {
   std::optional<Counting> counting_;  ///< nothing for a `while`
   ir::BlockId outer_;
   Names assigned_;
+  Variables original_;
   State entry_;
+  LoopMemory* memory_ = nullptr;
+  std::map<std::string_view, int> changes_;
+  std::vector<std::pair<std::string_view, ir::ValueId>> provisional_;
 
   ir::BlockId test_{};
   ir::BlockId body_{};
@@ -359,13 +410,37 @@ void Interpreter::loopStatement(const Stmt& stmt) {
   const Value iterable = isFor ? evaluate(*stmt.items[1]) : Value();
   const Composite* range = composite(iterable, Composite::Kind::Range);
   ++frame_->loopDepth;
-  if (isFor && (!range || emit.elementwise)) {
+  if (isFor && (!range || emit.elementwise || (frame_->isStatic && !range->holdsTensor))) {
     unroll(stmt, itemsOf(iterable));
-  } else {
+  } else if (isFor || !frame_->isStatic || !unrollWhile(stmt)) {
     emit.requireWholeTiles("`while`");
-    Loop(*this, stmt, range ? std::optional(countIterations(emit, *range)) : std::nullopt).build();
+    const std::optional<Counting> counting = range ? std::optional(countIterations(emit, *range)) : std::nullopt;
+    if (counting) declareLoopVariable(*stmt.items[0], range->items[0], counting->dtype);
+    Loop(*this, stmt, counting).build();
   }
   --frame_->loopDepth;
+}
+
+/// A loop's variable keeps its last value afterwards. If anything may read that, it is carried like any other.
+void Interpreter::declareLoopVariable(const Expr& target, const Value& start, DType dtype) {
+  const Function& function = frame_->function;
+  if (target.kind != ExprKind::Name || function.entry || state().find(target.text)) return;
+  auto [found, isNew] = readOutsideLoops_.try_emplace(function.definition);
+  if (isNew) found->second = namesReadOutsideTheirLoops(*function.definition);
+  if (isAmong(found->second, target.text)) state().set(target.text, emit.cast(start, dtype));
+}
+
+bool Interpreter::unrollWhile(const Stmt& stmt) {
+  while (state().must(Exit::None)) {
+    const Value test = condition(evaluate(*stmt.items[0]));
+    if (test.as<Tensor>()) return false;
+    if (!isTrue(test)) return true;
+    run(stmt.body);
+    resume(Exit::Continue);
+  }
+  if (state().may(Exit::None)) unsupported("in a plain function of constants, leaving a `while` at run time");
+  resume(Exit::Break);
+  return true;
 }
 
 void Interpreter::unroll(const Stmt& stmt, const Values& items) {

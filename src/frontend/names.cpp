@@ -11,12 +11,23 @@ namespace {
 using Kind = Composite::Kind;
 using Binding = FunctionSource::Binding;
 
+constexpr int64_t kItemsCopiedInAStep = 16;
+
 Value method(const Value& function, const Value& receiver) { return Composite{Kind::Method, {function, receiver}}; }
 
-bool isFixed(const Constant& constant) {
-  const auto* host = std::get_if<HostPointer>(&constant.value);
-  const auto* builtin = std::get_if<Builtin>(&constant.value);
-  return (host && (*host)->isFixed()) || (builtin && builtin->name.starts_with("builtins."));
+/// Whether a name means what it does everywhere, as `tl` and `min` do, so that no launch need check it.
+bool isConventional(std::string_view name, const Constant& value) {
+  const auto* host = std::get_if<HostPointer>(&value.value);
+  const auto* builtin = std::get_if<Builtin>(&value.value);
+  if (host) return (name == "tl" || name == "triton") && (*host)->isFixed();
+  return builtin && builtin->name == format("builtins.{}", name);
+}
+
+/// The class of the prelude that has a plain value's methods.
+const prelude::Entry* classOf(const Value& value) {
+  if (value.integer()) return prelude::find("builtins._Integer");
+  if (value.as<std::string>()) return prelude::find("builtins._Text");
+  return composite(value, Kind::Dictionary) ? prelude::find("builtins._Dictionary") : nullptr;
 }
 
 std::string attributeHint(const Value& object, std::string_view name) {
@@ -43,7 +54,7 @@ bool isBuiltin(const Value& value, std::string_view qualifiedName) {
 
 bool Read::stillHolds() const {
   if (isUntouched && isUntouched()) return true;
-  return (isAttribute ? owner->attribute(name) : owner->lookUp(name)) == value;
+  return owner && (isAttribute ? owner->attribute(name) : owner->lookUp(name)) == value;
 }
 
 Value Interpreter::resolve(const Value& value) {
@@ -52,36 +63,27 @@ Value Interpreter::resolve(const Value& value) {
   return evaluateIn(entry->function(), *entry->statement().items[0]);
 }
 
-const Read* Interpreter::findRead(const Host& owner, std::string_view name, bool isAttribute) const {
-  const auto found = std::find_if(reads.begin(), reads.end(), [&](const Read& earlier) {
-    return earlier.name == name && earlier.isAttribute == isAttribute && earlier.owner->identity() == owner.identity();
-  });
-  return found == reads.end() ? nullptr : &*found;
-}
-
-void Interpreter::watchGlobals(const Function& function) {
-  for (const Expr& expr : function.module->expressions) {
-    if (expr.kind != syntax::ExprKind::Name || findRead(*function.host, expr.text, false)) continue;
-    // What cannot be watched is mutable, and likely a cache of the function's own rather than a setting.
-    std::function<bool()> isUntouched = function.host->watch(expr.text, false);
-    const std::optional<Constant> found = isUntouched ? function.host->lookUp(expr.text) : std::nullopt;
-    if (!found || isFixed(*found)) continue;
-    reads.push_back({function.host, expr.text, false, *found, std::move(isUntouched)});
-    const auto* callee = std::get_if<HostPointer>(&found->value);
-    if (const Function* inner = callee ? functionOf(*callee) : nullptr) watchGlobals(*inner);
-  }
-}
-
 std::optional<Value> Interpreter::read(const HostPointer& owner, std::string_view name, bool isAttribute) {
-  if (const Read* earlier = findRead(*owner, name, isAttribute)) return resolve(fromConstant(earlier->value));
-  // Watching first means that a change in between is noticed.
-  std::function<bool()> isUntouched = owner->isFixed() ? nullptr : owner->watch(name, isAttribute);
-  const std::optional<Constant> found = isAttribute ? owner->attribute(name) : owner->lookUp(name);
-  if (!found) return std::nullopt;
-  if (!owner->isFixed() && !isFixed(*found)) {
-    reads.push_back({owner, std::string(name), isAttribute, *found, std::move(isUntouched)});
+  const auto earlier = std::find_if(reads.begin(), reads.end(), [&](const Read& other) {
+    return other.name == name && other.isAttribute == isAttribute && other.owner &&
+           other.owner->identity() == owner->identity();
+  });
+  std::optional<Constant> found;
+  if (earlier != reads.end()) {
+    found = earlier->value;
+  } else {
+    // Watching first means that a change in between is noticed.
+    Host::Guard isUntouched = owner->isFixed() ? nullptr : owner->watch(name, isAttribute);
+    found = isAttribute ? owner->attribute(name) : owner->lookUp(name);
+    const bool isSettled = found ? isConventional(name, *found) : name.starts_with("__");
+    if (!owner->isFixed() && !isSettled) {
+      reads.push_back({owner, std::string(name), isAttribute, found, std::move(isUntouched)});
+    }
   }
-  return resolve(fromConstant(*found));
+  if (!found) return std::nullopt;
+  const Value value = resolve(fromConstant(*found));
+  step(value.as<Composite>() ? value.as<Composite>()->weight / kItemsCopiedInAStep : 0);
+  return value;
 }
 
 std::optional<Value> Interpreter::findGlobal(std::string_view name) {
@@ -99,7 +101,11 @@ std::optional<Value> Interpreter::findGlobal(std::string_view name) {
 }
 
 Value Interpreter::lookUp(std::string_view name) {
-  if (const Value* local = state().find(name)) {
+  const Value* local = state().find(name);
+  for (const Enclosure* outer = frame_->outer; outer && !local; outer = outer->outer) {
+    local = findVariable(outer->variables(), name);
+  }
+  if (local) {
     if (const auto* poison = local->as<Poison>()) raise(*poison);
     return *local;
   }
@@ -142,13 +148,28 @@ std::optional<Value> Interpreter::tensorAttribute(const Value& object, std::stri
   return method(function, object);
 }
 
+/// The methods of numbers, strings, tuples and dictionaries. The prelude has the commonest, and Python the rest.
+std::optional<Value> Interpreter::constantAttribute(const Value& object, std::string_view name) {
+  const prelude::Entry* type = classOf(object);
+  if (std::optional<Value> found = type ? instanceAttribute(object, type, name) : std::nullopt) return found;
+  const Composite* sequence = composite(object, Kind::Tuple);
+  const bool isImmutable = object.isNumber() || object.as<std::string>() || sequence;
+  const HostPointer& host = frame_->function.host;
+  if (!isImmutable || !host) return std::nullopt;
+  const Values operands = {sequence ? tuple(sequence->items) : object, std::string(name)};
+  return isTrue(askHost(*host, "hasattr", operands).value_or(false)) ? askHost(*host, "getattr", operands)
+                                                                     : std::nullopt;
+}
+
 std::optional<Value> Interpreter::findAttribute(const Value& object, std::string_view name) {
-  std::optional<Value> found;
   if (const auto* space = object.as<Namespace>()) {
     if (const std::optional<Namespace> inner = prelude::findNamespace(*space, name)) return *inner;
-    const prelude::Entry* entry = prelude::find(space->name, name);
+    const prelude::Entry* entry =
+        frame_->function.entry ? prelude::find(space->name, name) : prelude::findPublic(space->name, name);
     return entry ? std::optional(resolve(entry)) : std::nullopt;
   }
+  std::optional<Value> found = object.origin ? read(object.origin, name, true) : std::nullopt;
+  if (found) return found;
   if (object.as<Host>() || object.as<prelude::Entry>()) {
     found = classAttribute(object, name);
   } else if (object.isNumberOrTensor()) {
@@ -161,9 +182,8 @@ std::optional<Value> Interpreter::findAttribute(const Value& object, std::string
     const Value& value = record->items[field - record->fields.begin()];
     if (const auto* poison = value.as<Poison>()) raise(*poison);
     return value;
-  } else if (object.as<std::string>()) {
-    found = instanceAttribute(object, prelude::find("builtins._Text"), name);
   }
+  if (!found) found = constantAttribute(object.as<Tensor>() ? emit.known(object) : object, name);
   // In Triton a compile-time value is wrapped in a constexpr, whose `value` it is.
   if (!found && name == "value" && !emit.known(object).as<Tensor>()) return emit.known(object);
   return found;
@@ -175,7 +195,10 @@ Value Interpreter::attribute(const Value& object, std::string_view name) {
 }
 
 Values Interpreter::itemsOf(const Value& iterable) {
+  if (const std::optional<Value> items = applyToObjects("tuple", {iterable})) return itemsOf(*items);
+  if (const auto* text = iterable.as<std::string>()) return itemsOf(tuple(charactersOf(*text)));
   const auto* whole = iterable.as<Composite>();
+  if (whole && whole->kind == Kind::Set) fail("not-iterable", "the items of a set have no order", "use a tuple");
   step(whole ? std::ssize(whole->items) : 0);
   if (const Values* items = iterable.items()) return *items;
   Values items;

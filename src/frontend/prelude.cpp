@@ -20,7 +20,7 @@ constexpr std::array kFiles = {
 
 /// A file with one of these names is that module; all others are parts of "language".
 constexpr std::array kNamespaces = {"language"sv,    "builtins"sv, "libdevice"sv, "cuda"sv, "target_info"sv,
-                                    "python_math"sv, "package"sv,  "extra"sv,     "ptx"sv};
+                                    "python_math"sv, "package"sv,  "extra"sv,     "ptx"sv,  "standard"sv};
 
 struct Submodule {
   std::string_view parent;
@@ -33,7 +33,7 @@ constexpr std::array<Submodule, 11> kSubmodules = {{
     {"language", "core", "language"},
     {"language", "math", "language"},
     {"language", "random", "language"},
-    {"language", "standard", "language"},
+    {"language", "standard", "standard"},
     {"language", "target_info", "target_info"},
     {"language", "extra", "extra"},
     {"extra", "libdevice", "libdevice"},
@@ -152,6 +152,12 @@ const Entry* find(std::string_view qualifiedName) {
 
 const Entry* find(std::string_view space, std::string_view name) {
   return find(std::string(space).append(".").append(name));
+}
+
+const Entry* findPublic(std::string_view space, std::string_view name) {
+  if (space != "standard") return name.starts_with('_') ? nullptr : find(space, name);
+  const Entry* own = find(space, name);
+  return own ? own : findPublic("language", name);
 }
 
 std::vector<std::string> namesIn(std::string_view space) {

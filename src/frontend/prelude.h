@@ -51,6 +51,8 @@ class Entry {
 /// Null if there is none.
 const Entry* find(std::string_view qualifiedName);
 const Entry* find(std::string_view space, std::string_view name);
+/// What a kernel's author can reach by that name, which leaves out the prelude's own helpers.
+const Entry* findPublic(std::string_view space, std::string_view name);
 std::vector<std::string> namesIn(std::string_view space);
 
 std::optional<Namespace> findNamespace(std::string_view name);

@@ -11,11 +11,7 @@ using syntax::StmtKind;
 
 Value State::exitCode() const { return std::has_single_bit(exits) ? Value(std::countr_zero(exits)) : code; }
 
-Value* State::find(std::string_view name) {
-  const auto found =
-      std::find_if(variables.begin(), variables.end(), [&](const auto& pair) { return pair.first == name; });
-  return found == variables.end() ? nullptr : &found->second;
-}
+Value* State::find(std::string_view name) { return const_cast<Value*>(findVariable(variables, name)); }
 
 void State::set(std::string_view name, Value value) {
   if (Value* existing = find(name)) {
@@ -52,7 +48,7 @@ void Interpreter::execute(const Stmt& stmt, Rest& rest) {
     case StmtKind::Assign:
     case StmtKind::Augmented:
     case StmtKind::Annotated: return assignment(stmt);
-    case StmtKind::Return: return leave(Exit::Return, evaluateOrNone(stmt.items[0]));
+    case StmtKind::Return: return leave(Exit::Return, asVariable(evaluateOrNone(stmt.items[0])));
     case StmtKind::Break: return leave(Exit::Break);
     case StmtKind::Continue: return leave(Exit::Continue);
     case StmtKind::Pass: return;
@@ -62,7 +58,7 @@ void Interpreter::execute(const Stmt& stmt, Rest& rest) {
     case StmtKind::If: return ifStatement(stmt, rest);
     case StmtKind::For:
     case StmtKind::While: return loopStatement(stmt);
-    case StmtKind::Function: return state().set(stmt.name, closure(&stmt, nullptr));
+    case StmtKind::Function: return functionDefinition(stmt);
     case StmtKind::Global: unsupported("`global` and `nonlocal`");
     case StmtKind::Import:
     case StmtKind::ImportFrom: unsupported("`import`");
@@ -75,32 +71,95 @@ void Interpreter::execute(const Stmt& stmt, Rest& rest) {
   }
 }
 
+Variables Interpreter::executeIn(const Function& scope, const Stmt& stmt) {
+  Frame frame{.function = scope, .isStatic = true};
+  Variables assigned;
+  inFrame(frame, [&] {
+    run(syntax::Suite{&stmt});
+    assigned = variables();
+    return Value();
+  });
+  return assigned;
+}
+
+void Interpreter::functionDefinition(const Stmt& stmt) {
+  Values decorators;
+  for (const Expr* decorator : stmt.decorators) {
+    if (lastWordOf(*decorator) != "jit") decorators.push_back(evaluate(*decorator));
+  }
+  Value function = closure(&stmt, nullptr);
+  for (auto decorator = decorators.rbegin(); decorator != decorators.rend(); ++decorator) {
+    function = call(*decorator, {{function}});
+  }
+  state().set(stmt.name, std::move(function));
+}
+
 void Interpreter::assignment(const Stmt& stmt) {
   const std::vector<const Expr*>& items = stmt.items;
   if (!items[0]) return;
   if (stmt.kind == StmtKind::Augmented) {
     const Value current = evaluate(*items[1]);
+    if (items[1]->kind == ExprKind::Name && frame_->outer && !state().find(items[1]->text)) {
+      unsupported("assigning to a variable of an enclosing function");
+    }
+    trackLists(stmt, current);
     return assign(*items[1], asVariable(binary(stmt.op, current, evaluate(*items[0]))));
   }
+  // A generator computes its items when they are asked for, from the variables as they then are, and only once.
+  if (items[0]->kind == ExprKind::Comprehension && items[0]->text == "(" && items[1]->kind == ExprKind::Name) {
+    unsupported("a generator that is kept in a variable");
+  }
   const Value value = evaluate(*items[0]);
-  if (stmt.kind == StmtKind::Annotated)
-    return assign(*items[1], saysConstexpr(items[2]) ? emit.known(value) : asVariable(value));
+  trackLists(stmt, value);
+  if (stmt.kind == StmtKind::Annotated) {
+    return assign(*items[1], saysConstexpr(items[2]) ? asConstexpr(value) : asVariable(value));
+  }
   for (const Expr* target : std::span(items).subspan(1)) assign(*target, asVariable(value));
 }
 
-/// In Triton `x = 0.5` makes a float32 scalar, which unlike the literal widens a float16 tile that it meets.
+/// In plain Python `+=` changes a list in place. Making a new one is the same only while nothing else refers to it.
+void Interpreter::trackLists(const Stmt& stmt, const Value& value) {
+  if (!isInPlainPython()) return;
+  const bool isList = value.items() && value.as<Composite>()->isList;
+  const Expr& source = *stmt.items[0];
+  const std::string_view name = stmt.items[1]->text;
+  std::vector<std::string_view>& own = frame_->ownLists;
+  if (stmt.kind == StmtKind::Augmented) {
+    if (isList && std::find(own.begin(), own.end(), name) == own.end()) unsupported("changing a shared list in place");
+    return;
+  }
+  std::erase(own, name);
+  std::erase(own, source.text);
+  const bool isNew =
+      source.kind == ExprKind::List || source.kind == ExprKind::Comprehension || source.kind == ExprKind::Binary;
+  if (isList && isNew && (stmt.kind == StmtKind::Annotated || stmt.items.size() == 2)) own.push_back(name);
+}
+
+Value Interpreter::asConstexpr(const Value& value) {
+  if (!frame_->function.isJit) return emit.known(value);
+  return mapTensors(value, [&](Tensor tensor) {
+    tensor.isConstexpr = !emit.known(tensor).as<Tensor>();
+    return tensor;
+  });
+}
+
+/// In Triton `x = 0.5` and `return 0.5` make a float32 scalar, which unlike the literal widens a float16 tile that it
+/// meets.
 Value Interpreter::asVariable(const Value& value) {
   if (!frame_->function.isJit) return value;
   if (value.isNumber()) {
     const bool representable = value.as<double>() || fits(value, DType::I64) || fits(value, DType::U64);
-    return representable ? emit.tensor(value) : value;
+    Value scalar = representable ? emit.tensor(value) : value;
+    scalar.origin = value.origin;
+    return scalar;
   }
-  const Composite* whole = composite(value, Composite::Kind::Tuple);
-  if (!whole) return value;
+  if (const auto* tensor = value.as<Tensor>(); tensor && tensor->isConstexpr) return Tensor{tensor->id, tensor->type};
+  const auto* whole = value.as<Composite>();
+  if (!whole || !whole->isSequence()) return value;
   step(std::ssize(whole->items));
   Values items;
   for (const Value& item : whole->items) items.push_back(asVariable(item));
-  return tuple(std::move(items));
+  return whole->with(std::move(items));
 }
 
 void Interpreter::assign(const Expr& target, const Value& value) {
@@ -120,7 +179,7 @@ void Interpreter::assign(const Expr& target, const Value& value) {
   auto next = items.begin();
   for (const Expr* part : target.items) {
     if (isStarred(part)) {
-      assign((*part)[0], tuple(Values(next, next + spare)));
+      assign((*part)[0], tuple(Values(next, next + spare), isInPlainPython()));
       next += spare;
     } else {
       assign(*part, *next++);
@@ -164,8 +223,10 @@ void Interpreter::expressionStatement(const Expr& expr) {
 }
 
 void Interpreter::assertStatement(const Stmt& stmt) {
-  const Value holds = evaluate(*stmt.items[0]);
+  Value holds = evaluate(*stmt.items[0]);
   const std::string written(frame_->function.module->text(stmt.items[0]->range));
+  if (!holds.as<Tensor>()) holds = truth(holds);
+  if (frame_->isStatic && identical(holds, false)) fail("raised", format("the assertion `{}` fails", written));
   callBuiltin("device_assert", {holds, stmt.items[1] ? evaluate(*stmt.items[1]) : Value(written)});
 }
 

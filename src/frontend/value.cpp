@@ -31,7 +31,12 @@ struct Import {
     if (const prelude::Entry* entry = prelude::find(builtin.name)) return entry;
     fail("undefined-name", format("the language has no `{}`", builtin.name));
   }
-  Value operator()(const Sequence& sequence) const { return sequenceOf(sequence.type, fromConstants(sequence.items)); }
+  Value operator()(const Sequence& sequence) const {
+    Values items = fromConstants(sequence.items);
+    if (sequence.type) return sequenceOf(sequence.type, std::move(items));
+    if (sequence.kind == Sequence::Kind::Set) return Composite{Kind::Set, std::move(items)};
+    return tuple(std::move(items), sequence.kind == Sequence::Kind::List);
+  }
   Value operator()(const Mapping& mapping) const {
     Values items;
     for (size_t i = 0; i < mapping.keys.size(); ++i) {
@@ -55,12 +60,31 @@ std::optional<Constant> exportComposite(const Composite& whole) {
     if (!constant) return std::nullopt;
     items.push_back(std::move(*constant));
   }
-  if (whole.kind == Kind::Tuple) return Constant{Sequence{std::move(items)}};
+  if (whole.kind == Kind::Set) return Constant{Sequence{std::move(items), {}, Sequence::Kind::Set}};
+  if (whole.kind == Kind::Tuple) {
+    return Constant{Sequence{std::move(items), {}, whole.isList ? Sequence::Kind::List : Sequence::Kind::Tuple}};
+  }
   if (const auto* type = whole.type.as<HostPointer>()) return Constant{Sequence{std::move(items), *type}};
   if (whole.kind != Kind::Dictionary) return std::nullopt;
   Mapping mapping;
   for (size_t i = 0; i < items.size(); ++i) (i % 2 == 0 ? mapping.keys : mapping.values).push_back(items[i]);
   return Constant{std::move(mapping)};
+}
+
+std::optional<Constant> exportValue(const Value& value) {
+  if (value.isNone()) return Constant{};
+  if (const auto* flag = value.as<bool>()) return Constant{*flag};
+  if (const auto* number = value.as<Integer>()) {
+    return number->fitsInt64() ? Constant{number->wrapped()} : Constant{LargeInteger{number->toString()}};
+  }
+  if (const auto* number = value.as<double>()) return Constant{*number};
+  if (const auto* text = value.as<std::string>()) return Constant{*text};
+  if (const auto* type = value.as<KernelType>()) return Constant{*type};
+  if (const auto* host = value.as<HostPointer>()) return Constant{*host};
+  if (const auto* space = value.as<Namespace>()) return Constant{Builtin{std::string(space->name)}};
+  if (const auto* entry = value.as<prelude::Entry>()) return Constant{Builtin{entry->qualifiedName}};
+  if (const auto* whole = value.as<Composite>()) return exportComposite(*whole);
+  return std::nullopt;
 }
 
 std::string quoted(const Value& value) { return value.as<std::string>() ? format("'{}'", show(value)) : show(value); }
@@ -69,6 +93,7 @@ std::string describeComposite(const Composite& whole) {
   switch (whole.kind) {
     case Kind::Tuple: return format("a tuple of {} item{}", whole.items.size(), whole.items.size() == 1 ? "" : "s");
     case Kind::Record: return format("an instance of {}", describe(whole.type));
+    case Kind::Set: return "a set";
     case Kind::Dictionary: return "a dictionary";
     case Kind::Slice: return "a slice";
     case Kind::Range:
@@ -122,6 +147,7 @@ Value::Value(Composite composite) {
   composite.weight = std::ssize(composite.items);
   composite.depth = 1;
   for (const Value& item : composite.items) {
+    composite.holdsTensor = composite.holdsTensor || item.holdsTensor();
     if (const auto* inner = item.as<Composite>()) {
       composite.weight += inner->weight;
       composite.depth = std::max(composite.depth, inner->depth + 1);
@@ -145,11 +171,17 @@ const Values* Value::items() const {
   return whole && (whole->kind == Kind::Tuple || whole->kind == Kind::Record) ? &whole->items : nullptr;
 }
 
+bool Value::holdsTensor() const { return as<Tensor>() || (as<Composite>() && as<Composite>()->holdsTensor); }
+
+bool Composite::isSequence() const {
+  return kind == Kind::Tuple || (type.as<Host>() && type.as<Host>()->isNamedTupleClass());
+}
+
 bool Composite::hasFormOf(const Composite& other) const {
   return kind == other.kind && items.size() == other.items.size() && identical(type, other.type);
 }
 
-Value tuple(Values items) { return Composite{Kind::Tuple, std::move(items)}; }
+Value tuple(Values items, bool isList) { return Composite{.items = std::move(items), .isList = isList}; }
 Value tupleOf(const Shape& sizes) { return tuple(Values(sizes.begin(), sizes.end())); }
 
 Value sequenceOf(const HostPointer& type, Values items) {
@@ -165,6 +197,8 @@ const Composite* composite(const Value& value, Kind kind) {
 
 bool identical(const Value& left, const Value& right) {
   if (left.variant().index() != right.variant().index()) return false;
+  if ((left.origin ? left.origin->identity() : nullptr) != (right.origin ? right.origin->identity() : nullptr))
+    return false;
   const auto same = [&]<typename T>(const T& value) {
     const T& other = std::get<T>(right.variant());
     if constexpr (std::is_same_v<T, double>) {
@@ -188,7 +222,7 @@ bool identical(const Value& left, const Value& right) {
 Value mapTensors(const Value& value, const std::function<Value(const Tensor&)>& replace) {
   if (const auto* tensor = value.as<Tensor>()) return replace(*tensor);
   const auto* whole = value.as<Composite>();
-  if (!whole) return value;
+  if (!whole || !whole->holdsTensor) return value;
   Values items;
   items.reserve(whole->items.size());
   for (const Value& item : whole->items) items.push_back(mapTensors(item, replace));
@@ -201,22 +235,16 @@ std::vector<Tensor> tensorsIn(const Value& value) {
   return tensors;
 }
 
-Value fromConstant(const Constant& constant) { return std::visit(Import{}, constant.value); }
+Value fromConstant(const Constant& constant) {
+  Value value = std::visit(Import{}, constant.value);
+  value.origin = constant.origin;
+  return value;
+}
 
 std::optional<Constant> toConstant(const Value& value) {
-  if (value.isNone()) return Constant{};
-  if (const auto* flag = value.as<bool>()) return Constant{*flag};
-  if (const auto* number = value.as<Integer>()) {
-    return number->fitsInt64() ? Constant{number->wrapped()} : Constant{LargeInteger{number->toString()}};
-  }
-  if (const auto* number = value.as<double>()) return Constant{*number};
-  if (const auto* text = value.as<std::string>()) return Constant{*text};
-  if (const auto* type = value.as<KernelType>()) return Constant{*type};
-  if (const auto* host = value.as<HostPointer>()) return Constant{*host};
-  if (const auto* space = value.as<Namespace>()) return Constant{Builtin{std::string(space->name)}};
-  if (const auto* entry = value.as<prelude::Entry>()) return Constant{Builtin{entry->qualifiedName}};
-  if (const auto* whole = value.as<Composite>()) return exportComposite(*whole);
-  return std::nullopt;
+  std::optional<Constant> constant = exportValue(value);
+  if (constant) constant->origin = value.origin;
+  return constant;
 }
 
 KernelType scalarType(DType dtype) { return {.scalar = dtype}; }
@@ -249,8 +277,10 @@ std::string show(const Value& value) {
     if (type->indirection > 0) return format("{}pointer<{}>", type->readOnly ? "const_" : "", show(pointeeOf(*type)));
     return isFloat(type->scalar) ? toString(*type) : spell(*type);
   }
-  if (const Values* items = value.items())
+  if (const Values* items = value.items()) {
+    if (value.as<Composite>()->isList) return format("[{}]", join(*items, ", ", quoted));
     return format("({}{})", join(*items, ", ", quoted), items->size() == 1 ? "," : "");
+  }
   const std::optional<Constant> constant = toConstant(value);
   return constant ? toString(*constant) : describe(value);
 }

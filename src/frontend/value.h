@@ -29,6 +29,8 @@ using ir::Shape;
 struct Tensor {
   ir::ValueId id = ir::kNoValue;
   KernelType type;
+  /// A constant in a variable declared `tl.constexpr`. It meets tensors with its type, and numbers as a number.
+  bool isConstexpr = false;
 
   const Shape& shape() const { return type.shape; }
   int rank() const { return static_cast<int>(type.shape.size()); }
@@ -109,6 +111,10 @@ class Value {
   /// The items of a tuple or a record, or null.
   const std::vector<Value>* items() const;
   const Variant& variant() const { return variant_; }
+  bool holdsTensor() const;
+
+  /// As in Constant.
+  HostPointer origin;
 
  private:
   Variant variant_;
@@ -119,7 +125,8 @@ using Values = std::vector<Value>;
 /// A value made of others. Control flow carries one by carrying each tensor inside it.
 struct Composite {
   enum class Kind : uint8_t {
-    Tuple,        ///< lists and sets too
+    Tuple,        ///< lists too
+    Set,          ///< distinct items, in no order
     Record,       ///< a named tuple or an aggregate of the class `type`
     Dictionary,   ///< keys and values by turns
     Slice,        ///< start, stop, step
@@ -132,16 +139,21 @@ struct Composite {
   Values items;
   Value type;
   std::vector<std::string> fields;
-  /// Worked out by Value's constructor, which enforces the limits on them.
+  /// Only plain Python tells a list from a tuple; in a `jit` function they are one.
+  bool isList = false;
+  /// Worked out by Value's constructor, which enforces the limits on the first two.
   int64_t weight = 0;
   int depth = 0;
+  bool holdsTensor = false;
 
-  Composite with(Values otherItems) const { return {kind, std::move(otherItems), type, fields}; }
+  Composite with(Values otherItems) const { return {kind, std::move(otherItems), type, fields, isList}; }
   /// Whether the two differ at most in their items.
   bool hasFormOf(const Composite& other) const;
+  /// A tuple, a list or a named tuple, as opposed to an aggregate.
+  bool isSequence() const;
 };
 
-Value tuple(Values items);
+Value tuple(Values items, bool isList = false);
 Value tupleOf(const Shape& sizes);
 /// A record if `type` is a class with that many fields, otherwise a tuple.
 Value sequenceOf(const HostPointer& type, Values items);

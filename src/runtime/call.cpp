@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "despina/error.h"
@@ -43,16 +44,36 @@ DType typeOf(const Argument& number, const Parameter& parameter) {
   if (parameter.annotation)
     return parameter.annotation->indirection > 0 ? DType::Pointer : parameter.annotation->scalar;
   if (as<double>(number) != nullptr) return DType::F32;
-  if (as<bool>(number) != nullptr) return DType::I1;
+  if (as<bool>(number) != nullptr && !parameter.promotesBool) return DType::I1;
   if (isHuge(number)) return DType::U64;
   const auto value = static_cast<int64_t>(bitsOf(number));
   return value == static_cast<int32_t>(value) ? DType::I32 : DType::I64;
 }
 
-/// Whether the integer is in the range of the type, read as signed or as unsigned.
-bool fits(int64_t value, DType type) {
+/// Whether a number keeps its value in the type, but for a float's rounding.
+bool fits(const Argument& number, DType type) {
+  if (isFloat(type)) {
+    const double real = realOf(number);
+    // The 8-bit floats saturate.
+    const double largest = type == DType::F8E4M3 ? 448 : bitWidth(type) == 8 ? 57344 : INFINITY;
+    return !std::isfinite(real) ||
+           (std::abs(real) <= largest && std::isfinite(ir::decodeFloat(type, ir::encodeFloat(type, real))));
+  }
+  if (as<double>(number) != nullptr) return false;
+  if (isHuge(number)) return type == DType::U64 || type == DType::Pointer;
+  const auto value = static_cast<int64_t>(bitsOf(number));
+  if (type == DType::Pointer) return true;
+  if (!isSigned(type)) return value >= 0 && value >> (bitWidth(type) - 1) <= 1;
   const int64_t rest = value >> (bitWidth(type) - 1);
-  return rest >= -1 && rest <= 1;
+  return rest == 0 || rest == -1;
+}
+
+/// An annotation that is a pointer's type says what a tensor's elements are taken for.
+KernelType pointerTypeOf(const Pointer& pointer, const Parameter& parameter) {
+  const bool isAnnotated = parameter.annotation && parameter.annotation->indirection > 0;
+  KernelType type = isAnnotated ? *parameter.annotation : KernelType{pointer.dtype, 1};
+  type.readOnly = pointer.readOnly || parameter.readOnly;
+  return type;
 }
 
 uint8_t divisorOf(uint64_t value) { return 1 << std::countr_zero(value | 16); }
@@ -170,6 +191,11 @@ void Call::bind(const Argument& argument, const Parameter& parameter) {
 void Call::bindNumber(const Argument& argument, const Parameter& parameter) {
   if (parameter.isConstexpr) return words_.push_back(bitsOf(argument));
   const DType type = typeOf(argument, parameter);
+  if (parameter.annotation && !fits(argument, type)) {
+    refuse("bad-argument", parameter,
+           format("is {}, which its type {} cannot hold", toString(describe(argument, {.isConstexpr = true})),
+                  toString(type)));
+  }
   words_.push_back(static_cast<uint64_t>(type));
   if (isFloat(type)) {
     const double real = realOf(argument);
@@ -178,12 +204,7 @@ void Call::bindNumber(const Argument& argument, const Parameter& parameter) {
     facts_.emplace_back();
     return;
   }
-  const auto value = static_cast<int64_t>(bitsOf(argument));
-  if (type == DType::I1) return bindInteger(type, realOf(argument) != 0 ? 1 : 0, parameter);
-  if (as<double>(argument) != nullptr || !fits(value, type) || (isHuge(argument) && bitWidth(type) < 64)) {
-    refuse("bad-argument", parameter, format("is {}, which its type {} cannot hold", realOf(argument), toString(type)));
-  }
-  bindInteger(type, value, parameter);
+  bindInteger(type, static_cast<int64_t>(bitsOf(argument)), parameter);
 }
 
 void Call::bindInteger(DType type, int64_t value, const Parameter& parameter) {
@@ -205,14 +226,18 @@ void Call::bindInteger(DType type, int64_t value, const Parameter& parameter) {
 void Call::bindPointer(const Pointer& pointer, const Parameter& parameter) {
   if (parameter.isConstexpr) refuse("bad-argument", parameter, "is a tl.constexpr, so it cannot be a tensor");
   const auto address = reinterpret_cast<uint64_t>(pointer.address);
-  if (divisorOf(address) < byteSize(pointer.dtype)) {
-    refuse("bad-launch", parameter, format("is not aligned to the size of its {} elements", toString(pointer.dtype)));
+  DType element = pointer.dtype;
+  if (const auto& type = parameter.annotation; type && type->indirection > 0) {
+    element = type->indirection > 1 ? DType::Pointer : type->scalar;
+  }
+  if (divisorOf(address) < byteSize(element)) {
+    refuse("bad-launch", parameter, format("is not aligned to the size of its {} elements", toString(element)));
   }
   words_.push_back((2 * static_cast<uint64_t>(pointer.dtype)) + (pointer.readOnly ? 1 : 0));
   pointers_.push_back({&pointer, &parameter, values_.size()});
   values_.push_back(address);
   const bool specialises = parameter.specialisesOnValue && parameter.specialisesOnAlignment;
-  facts_.push_back({.divisor = specialises ? divisorOf(address) : static_cast<uint8_t>(byteSize(pointer.dtype)),
+  facts_.push_back({.divisor = specialises ? divisorOf(address) : static_cast<uint8_t>(byteSize(element)),
                     .spanUnit = spanUnitOf(pointer)});
 }
 
@@ -326,9 +351,7 @@ std::vector<Constant> Call::signature() const {
 }
 
 Constant Call::describe(const Argument& argument, const Parameter& parameter) const {
-  if (const auto* pointer = as<Pointer>(argument)) {
-    return {Placeholder{{pointer->dtype, 1, pointer->readOnly || parameter.readOnly}}};
-  }
+  if (const auto* pointer = as<Pointer>(argument)) return {Placeholder{pointerTypeOf(*pointer, parameter)}};
   if (isNumber(argument) && !parameter.isConstexpr) {
     return {Placeholder{parameter.annotation.value_or(KernelType{typeOf(argument, parameter)})}};
   }

@@ -17,6 +17,8 @@ struct Signature {
   std::vector<Constant> arguments;
   std::vector<KernelType> types;
   std::vector<ir::Facts> facts;
+  /// The arguments without the defaults, which the front end gives the types that a launch would.
+  std::vector<Constant> given;
 
   /// Pointers that promise nothing share the first.
   uint8_t overlapGroups = 1;
@@ -80,7 +82,8 @@ Signature readSignature(const Kernel& kernel, std::string_view text) {
   Signature signature;
   for (const std::string_view item : frontend::splitList(text)) signature.addItem(item);
   const std::vector<Parameter>& parameters = kernel.parameters();
-  const size_t given = signature.arguments.size();
+  signature.given = signature.arguments;
+  const size_t given = signature.given.size();
   for (size_t i = given; i < parameters.size() && parameters[i].defaultValue; ++i) {
     signature.arguments.push_back(parameters[i].defaultValue.value_or(Constant{}));
   }
@@ -114,8 +117,8 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
   const auto machine = runtime::Target::named(target);
   checkForm(form, machine);
   const Signature parsed = readSignature(*this, signature);
-  runtime::Job job{runtime::translate(state_->function, parsed.arguments, parsed.facts, machine, options).function,
-                   machine, options};
+  runtime::Job job{runtime::translate(state_->function, parsed.given, parsed.facts, machine, options).function, machine,
+                   options};
 
   const runtime::Observer dump = dumper(job);
   if (form == "ir") return ir::print(job.function, {.locations = true});
@@ -139,9 +142,8 @@ void Report::add(const Kernel& kernel, std::string_view signature, std::string_v
                  const CompileOptions& options) {
   const auto machine = runtime::Target::named(target);
   const Signature parsed = readSignature(kernel, signature);
-  runtime::Job job{
-      runtime::translate(kernel.state_->function, parsed.arguments, parsed.facts, machine, options).function, machine,
-      options};
+  runtime::Job job{runtime::translate(kernel.state_->function, parsed.given, parsed.facts, machine, options).function,
+                   machine, options};
   state_->addCompiled(kernel, parsed.arguments, job);
 }
 

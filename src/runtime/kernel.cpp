@@ -22,8 +22,12 @@ Kernel fromKernelFile(const frontend::KernelFile& file, std::string_view name) {
   std::shared_ptr<const Host> function = file.kernel(name);
   std::vector<Parameter> parameters;
   for (frontend::Parameter& declared : frontend::parametersOf(function)) {
-    parameters.push_back(
-        {std::move(declared.name), declared.isConstexpr, std::move(declared.defaultValue), declared.annotation});
+    parameters.push_back({.name = std::move(declared.name),
+                          .isConstexpr = declared.isConstexpr,
+                          .defaultValue = std::move(declared.defaultValue),
+                          .annotation = declared.annotation,
+                          .readOnly = declared.readOnly,
+                          .promotesBool = declared.promotesBool});
   }
   return {std::string(name), std::move(function), std::move(parameters)};
 }

@@ -64,6 +64,12 @@ def stands_for(qualified_name: str) -> Callable[[T], T]:
     return mark
 
 
+def declared_name(value: Any) -> str | None:
+    """The qualified name under which the language declares an object, if it does."""
+    name = getattr(value, "__dict__", {}).get("_despina_builtin")
+    return name if isinstance(name, str) and OBJECTS.get(name) is value else None
+
+
 def members(space: str, *groups: str) -> dict[str, Any]:
     """The names of a module, or those of some of its families."""
     found = {}

@@ -21,6 +21,14 @@ def constexpr_function(fn: Callable[..., Any]) -> Any:
     return call
 
 
+_MARKED_CODE = constexpr_function(len).__code__
+
+
+def marked_function(value: Any) -> Any:
+    """The function that `constexpr_function` was given, if the value is what it made. Otherwise None."""
+    return vars(value)["fn"] if inspect.isfunction(value) and value.__code__ is _MARKED_CODE else None
+
+
 def aggregate(cls: type[T]) -> type[T]:
     """Makes a class whose annotated fields hold tensors and compile-time values. Instances do not change."""
     fields = tuple(dict.fromkeys(name for base in reversed(cls.__mro__) for name in inspect.get_annotations(base)))

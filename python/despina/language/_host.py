@@ -2,14 +2,18 @@
 
 import builtins
 import inspect
+import itertools
 import numbers
+import operator
 import sys
 import types
 from typing import Any
 
+from . import _calls
 from ._constexpr import constexpr
-from ._declarations import DECLARATIONS, OBJECTS, OnlyInKernels
-from ._decorators import assign_fields
+from ._contents import snapshot
+from ._declarations import DECLARATIONS, OBJECTS, OnlyInKernels, declared_name
+from ._decorators import assign_fields, marked_function
 from ._types import block_type, dtype, str_to_ty
 
 _PYTHON_BUILTINS = {
@@ -18,18 +22,18 @@ _PYTHON_BUILTINS = {
     if declaration.space == "builtins"
 }
 _NAMED_ONLY = ("fp8e4b8", "fp8e4b15", "fp8e5b16")
+_PLAIN_VALUES: dict[type, Any] = {int: int.__int__, float: float.__float__, str: str.__str__}
 _METHOD, _STATIC, _PROPERTY = range(3)
-
-_first_of_equals: dict[tuple[type, Any], Any] = {}
 
 
 def classify(value: Any) -> tuple[Any, ...]:
-    """What an object is to a kernel: a builtin, a type, another value, a record, or an object to ask about later."""
+    """What an object is to a kernel: a builtin, a type, another value, a record, or an object to ask about later.
+    A "derived" one, such as the member of an IntEnum, is both a plain value and an object."""
     if isinstance(value, dtype):
         if value.name in _NAMED_ONLY:
             return "builtin", f"language.{value.codegen_name()}"
         return "type", value._signature, value.shape if isinstance(value, block_type) else ()
-    if name := _PYTHON_BUILTINS.get(id(value)) or _declared_name(value):
+    if name := _PYTHON_BUILTINS.get(id(value)) or declared_name(value):
         return "builtin", name
     if "pdb" in sys.modules and value is getattr(sys.modules["pdb"], "set_trace", None):
         return "builtin", "builtins.breakpoint"
@@ -37,36 +41,29 @@ def classify(value: Any) -> tuple[Any, ...]:
         return "value", value.value
     if (names := fields(type(value))) is not None:
         return "record", [getattr(value, field) for field in names]
-    if isinstance(value, (tuple, set, frozenset, range)):
+    if isinstance(value, tuple):
         return "value", tuple(value)
+    if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].generic):
+        if isinstance(value, sys.modules["numpy"].bool_):
+            return "value", bool(value)
+        if isinstance(value, str):
+            return "value", str(value)
+    else:
+        for base, plain in _PLAIN_VALUES.items():
+            if isinstance(value, base):
+                return "derived", plain(value), snapshot(value)
     if isinstance(value, numbers.Real):
         return "value", int(value) if isinstance(value, numbers.Integral) else float(value)
-    if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].bool_):
-        return "value", bool(value)
-    return "object", _canonical(value)
+    return "object", snapshot(value)
 
 
-def _declared_name(value: Any) -> str | None:
-    name = getattr(value, "__dict__", {}).get("_despina_builtin")
-    return name if isinstance(name, str) and OBJECTS.get(name) is value else None
-
-
-def _canonical(value: Any) -> Any:
-    """The compiler tells objects apart by identity, so of those that are equal, such as bound methods, it sees one."""
-    if getattr(type(value), "__hash__", None) in (None, object.__hash__) or hasattr(value, "data_ptr"):
-        return value
-    try:
-        return _first_of_equals.setdefault((type(value), value), value)
-    except TypeError:
-        return value
-
-
-def is_frozen(value: Any) -> bool:
+def is_copied_mutable(value: Any) -> bool:
+    """Whether the compiler takes a copy of something in the value that can change in place."""
     if isinstance(value, constexpr):
-        return is_frozen(value.value)
+        return is_copied_mutable(value.value)
     if isinstance(value, tuple):
-        return all(map(is_frozen, value))
-    return not isinstance(value, (list, dict, set)) and fields(type(value)) is None
+        return any(map(is_copied_mutable, value))
+    return isinstance(value, (list, dict)) or fields(type(value)) is not None
 
 
 def make_type(signature: str, shape: list[int]) -> dtype:
@@ -112,12 +109,22 @@ def attribute(value: Any, name: str) -> tuple[Any, ...]:
         return ()
 
 
-def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """Nothing if the function turns out to be written in the language, so that the compiler inlines it instead."""
+def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _calls.Answer | None:
+    """None if the function turns out to be written in the language, so that the compiler inlines it instead."""
     try:
-        return (function(*args, **kwargs),) if callable(function) else ()
+        return _calls.answer(function, args, kwargs) if callable(function) else None
     except OnlyInKernels:
-        return ()
+        return None
+
+
+def apply(operation: str, operands: tuple[Any, ...]) -> _calls.Answer:
+    function = vars(operator).get(f"__{operation}__") or getattr(builtins, operation)
+    return _calls.answer(_items if function is tuple else function, operands, {})
+
+
+def _items(iterable: Any) -> tuple[Any, ...]:
+    """Stops just past the limit on a tuple's size, which the compiler then reports."""
+    return tuple(itertools.islice(iterable, (1 << 16) + 1))
 
 
 def _member(value: Any) -> tuple[Any, int]:
@@ -130,8 +137,8 @@ def _function(value: Any) -> types.FunctionType | None:
     """The plain function whose text and names a kernel would use."""
     value, _ = _member(value)
     if hasattr(type(value), "__despina_jit__"):
-        value = value.fn
-    value = inspect.unwrap(value) if inspect.isfunction(value) else None
+        value = inspect.unwrap(value.fn)  # as in Triton, the text is that of the `def`
+    value = marked_function(value) or value
     return value if inspect.isfunction(value) else None
 
 
@@ -145,7 +152,7 @@ def source(value: Any) -> tuple[str, str, int, bool, int] | None:
     if function is None or function is assign_fields or function.__name__ == "<lambda>":
         return None
     try:
-        lines, line = inspect.getsourcelines(function)
+        lines, line = inspect.getsourcelines(function.__code__)  # of a decorator's wrapper, its own
     except OSError:
         return None
     return function.__code__.co_filename, "".join(lines), line, False, binding

@@ -8,7 +8,7 @@ globals().update(_members("language"))
 
 @constexpr_function
 def _log2(i: int) -> int:
-    return max(i.bit_length() - 1, 0)
+    return i.bit_length() - 1 if i > 0 else 0
 
 
 @constexpr_function

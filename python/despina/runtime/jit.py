@@ -9,7 +9,7 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
-from .. import _native, _source, _tensors, language
+from .. import _native, _source, language
 from ..language._decorators import constexpr_function
 
 __all__ = [
@@ -63,14 +63,12 @@ class KernelParam:
         self.do_not_specialize_on_alignment = do_not_specialize_on_alignment
         self.annotation = _spell(param.annotation)
         self.is_constexpr = "constexpr" in self.annotation
-        self.is_const = self.annotation == "const" or self.annotation.startswith("*k")
+        self.is_const = self.annotation == "const" or "*k" in self.annotation_type
 
     @property
     def annotation_type(self) -> str:
         """The type that a number is converted to, as signatures spell it; otherwise empty."""
-        name = {"float": "fp32", "float8e4nv": "fp8e4nv", "float8e5": "fp8e5"}.get(self.annotation, self.annotation)
-        name = _tensors.type_name(name)
-        return name if re.fullmatch(r"(\*+k?)?([iu]|fp|bf)\d\w*", name) else ""
+        return "" if self.annotation == "int" else _native.annotated_type(self.annotation)
 
 
 class JITFunction(KernelInterface[T]):

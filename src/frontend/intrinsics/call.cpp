@@ -92,7 +92,7 @@ int Call::axis(std::string_view name, const Shape& shape) const {
 bool Call::flag(std::string_view name) const {
   const Value value = emit.known((*this)[name]);
   if (value.as<Tensor>()) refuse(name, "a compile-time bool", value);
-  return isTrue(value);
+  return interpreter.truth(value);
 }
 
 std::string Call::text(std::string_view name) const {

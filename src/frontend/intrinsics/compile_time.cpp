@@ -65,7 +65,7 @@ Value replaceFields(Call& call) {
 }
 
 constexpr auto kCompileTime = std::to_array<NamedIntrinsic>({
-    {"constexpr", [](Call& call) { return call.emit.known(call["value"]); }},
+    {"constexpr", [](Call& call) { return call.interpreter.asConstexpr(call["value"]); }},
     {"tuple", [](Call& call) { return tuple(call.interpreter.itemsOf(call["args"])); }},
     {"slice", makeSlice},
     {"dtype", dtypeNamed},

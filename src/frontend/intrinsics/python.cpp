@@ -12,12 +12,13 @@ using Kind = Composite::Kind;
 
 Value length(Call& call) {
   const Value& value = call["value"];
-  if (const auto* text = value.as<std::string>()) return int64_t{std::ssize(*text)};
+  if (std::optional<Value> own = call.interpreter.applyToObjects("len", {value})) return std::move(*own);
+  if (const Composite* set = composite(value, Kind::Set)) return int64_t{std::ssize(set->items)};
   if (const auto* tensor = value.as<Tensor>(); tensor && tensor->rank() > 0) return tensor->shape().front();
   return int64_t{std::ssize(call.interpreter.itemsOf(value))};
 }
 
-bool isInstanceOfBuiltin(const Value& value, std::string_view type) {
+bool isInstanceOfBuiltin(const Value& value, std::string_view type, bool tellsLists) {
   const auto* dtype = value.as<KernelType>();
   if (type == "language.tensor") return value.as<Tensor>() != nullptr;
   if (type == "language.constexpr") return !value.as<Tensor>() && !value.as<Composite>();
@@ -29,7 +30,8 @@ bool isInstanceOfBuiltin(const Value& value, std::string_view type) {
   if (type == "builtins.float") return value.as<double>() != nullptr;
   if (type == "builtins.str") return value.as<std::string>() != nullptr;
   const bool isSequence = type == "builtins.tuple" || type == "builtins.list" || type == "language.tuple";
-  return isSequence && value.items() && !value.as<Composite>()->type.as<prelude::Entry>();
+  if (!isSequence || !value.items() || !value.as<Composite>()->isSequence()) return false;
+  return !tellsLists || value.as<Composite>()->isList == (type == "builtins.list");
 }
 
 bool isInstance(const Value& value, const Value& type, Interpreter& interpreter) {
@@ -39,15 +41,20 @@ bool isInstance(const Value& value, const Value& type, Interpreter& interpreter)
   }
   const Composite* record = composite(value, Kind::Record);
   if (record && identical(record->type, type)) return true;
-  if (const auto* entry = type.as<prelude::Entry>()) return isInstanceOfBuiltin(value, entry->qualifiedName);
+  if (const auto* entry = type.as<prelude::Entry>()) {
+    return isInstanceOfBuiltin(value, entry->qualifiedName, interpreter.isInPlainPython());
+  }
   // Only the host knows which of its classes derive from which.
-  const Value subject = record ? record->type : value;
-  const auto check = interpreter.findAttribute(type, record ? "__subclasscheck__" : "__instancecheck__");
-  return check && subject.as<Host>() && isTrue(interpreter.call(*check, {{subject}}));
+  const auto* host = type.as<Host>();
+  if (!host || value.as<Tensor>() || (record && !record->type.as<Host>())) return false;
+  const std::optional<Value> holds = record ? interpreter.askHost(*host, "issubclass", {record->type, type})
+                                            : interpreter.askHost(*host, "isinstance", {value, type});
+  return holds && isTrue(*holds);
 }
 
 Value toInteger(Call& call) {
   const Value& value = call["value"];
+  if (std::optional<Value> own = call.interpreter.applyToObjects("int", {value})) return std::move(*own);
   if (const auto* tensor = value.as<Tensor>())
     return isFloat(tensor->dtype()) || tensor->dtype() == DType::I1 ? call.emit.cast(value, DType::I32) : *tensor;
   if (const auto* real = value.as<double>(); real && std::isfinite(*real)) return Integer::fromDouble(*real);
@@ -59,6 +66,7 @@ Value toInteger(Call& call) {
 
 Value toFloat(Call& call) {
   const Value& value = call["value"];
+  if (std::optional<Value> own = call.interpreter.applyToObjects("float", {value})) return std::move(*own);
   if (const auto* tensor = value.as<Tensor>())
     return isFloat(tensor->dtype()) ? *tensor : call.emit.cast(value, DType::F32);
   if (value.isNumber()) return value.real();
@@ -75,7 +83,13 @@ Value getAttribute(Call& call) {
   return call.interpreter.findAttribute(call["value"], call.text("name")).value_or(fallback.front());
 }
 
+Value toText(Call& call) {
+  const Value value = call.emit.known(call["value"]);
+  return call.interpreter.applyToObjects("str", {value}).value_or(show(value));
+}
+
 Value toTuple(Call& call) { return tuple(call.interpreter.itemsOf(call["items"])); }
+Value toList(Call& call) { return tuple(call.interpreter.itemsOf(call["items"]), call.interpreter.isInPlainPython()); }
 
 constexpr auto kPython = std::to_array<NamedIntrinsic>({
     {"len", length},
@@ -86,9 +100,9 @@ constexpr auto kPython = std::to_array<NamedIntrinsic>({
     {"getattr", getAttribute},
     {"int", toInteger},
     {"float", toFloat},
-    {"str", [](Call& call) -> Value { return show(call.emit.known(call["value"])); }},
+    {"str", toText},
     {"tuple", toTuple},
-    {"list", toTuple},
+    {"list", toList},
     {"slice", makeSlice},
     {"range", [](Call& call) { return makeRange(call, Kind::Range, 0); }},
 });

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "frontend/intrinsics/intrinsics.h"
 #include "ir/element.h"
@@ -13,6 +14,21 @@ Value callOnElements(Call& call, std::string_view parameter, Values arguments) {
   Value result = call.interpreter.call(call[parameter], {std::move(arguments)});
   call.emit.elementwise = outer;
   return result;
+}
+
+/// A function may compute something only to ask for its type.
+void dropUnused(ir::Function& fn, ir::BlockId region) {
+  std::vector<ir::OpId>& ops = fn.block(region).ops;
+  std::unordered_set<ir::ValueId> used;
+  std::vector<ir::OpId> kept;
+  for (auto id = ops.rbegin(); id != ops.rend(); ++id) {
+    const ir::Op& op = fn.op(*id);
+    const auto isUsed = [&](ir::ValueId result) { return used.contains(result); };
+    if (!op.results.empty() && std::none_of(op.results.begin(), op.results.end(), isUsed)) continue;
+    used.insert(op.operands.begin(), op.operands.end());
+    kept.push_back(*id);
+  }
+  ops.assign(kept.rbegin(), kept.rend());
 }
 
 /// The region in which `combine_fn` meets two elements of each input.
@@ -37,6 +53,7 @@ ir::BlockId buildCombiner(Call& call, const std::vector<Tensor>& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) yielded.push_back(emit.cast(results[i], inputs[i].type).id);
   emit.builder.yield(std::move(yielded));
   emit.builder.block = outer;
+  dropUnused(fn, region);
 
   const auto isForeign = [&](ir::ValueId id) {
     return static_cast<size_t>(id) < firstInner || !fn.type(id).isScalar();

@@ -33,24 +33,31 @@ def _without_bfloat16(x):
     return x.to(tl.float32) if x.dtype == tl.bfloat16 else x
 
 
+def _combine(operator, x, y):
+    """Two numbers meet as tensors."""
+    if isinstance(x, tl.tensor) or isinstance(y, tl.tensor):
+        return operator(x, y)
+    return operator(tl.to_tensor(x), tl.to_tensor(y))
+
+
 def add(x, y, sanitize_overflow=True):
     """`x + y`. Integers wrap."""
-    return tl.to_tensor(x + y)
+    return _combine(lambda a, b: a + b, x, y)
 
 
 def sub(x, y, sanitize_overflow=True):
     """`x - y`."""
-    return tl.to_tensor(x - y)
+    return _combine(lambda a, b: a - b, x, y)
 
 
 def mul(x, y, sanitize_overflow=True):
     """`x * y`."""
-    return tl.to_tensor(x * y)
+    return _combine(lambda a, b: a * b, x, y)
 
 
 def cdiv(x, div):
-    """The quotient of positive integers, rounded up."""
-    return (x + (div - 1)) // div
+    """The quotient of positive integers, rounded up. Of two numbers too, it is a tensor."""
+    return tl.to_tensor((x + (div - 1)) // div)
 
 
 def umulhi(x, y):
@@ -82,6 +89,8 @@ def maximum(x, y, propagate_nan=tl.PropagateNan.NONE):
 
 def clamp(x, min, max, propagate_nan=tl.PropagateNan.NONE):
     """`x` brought into the range from `min` to `max`."""
+    if x.dtype.is_fp8():  # the bounds meet first, which only with an 8-bit float gives another type
+        min = tl.cast(min, (_without_bfloat16(min) + _without_bfloat16(max)).dtype)
     return minimum(maximum(x, min, propagate_nan), max, propagate_nan)
 
 

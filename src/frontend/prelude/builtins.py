@@ -63,6 +63,7 @@ def zip(*sequences, strict=False):
 
 def enumerate(items, start=0):
     """Pairs of a position and an item."""
+    items = tuple(items)
     return zip(range(start, start + len(items)), items, strict=True)
 
 
@@ -96,7 +97,7 @@ def abs(value):
     """The absolute value."""
     if isinstance(value, tl.tensor):
         return tl.abs(value)
-    return 0 - value if value <= 0 else value
+    return 0 - value if value <= 0 else +value
 
 
 def sum(items, start=0):
@@ -145,9 +146,35 @@ class Ellipsis:
     """`...`, which in an index stands for all the axes that are not named."""
 
 
+class _Integer:
+    def bit_length(self):
+        size, length = abs(self), 0
+        for step in (128, 64, 32, 16, 8, 4, 2, 1):
+            if size >> step:
+                size, length = size >> step, length + step
+        return length + size
+
+    def bit_count(self):
+        return sum([abs(self) >> bit & 1 for bit in range(self.bit_length())])
+
+
 class _Text:
     def startswith(self, prefix):
-        return self[: len(prefix)] == prefix
+        return any([self[: len(one)] == one for one in tl._as_tuple(prefix)])
 
     def endswith(self, suffix):
-        return len(suffix) <= len(self) and self[len(self) - len(suffix) :] == suffix
+        return any([self[max(len(self) - len(one), 0) :] == one for one in tl._as_tuple(suffix)])
+
+
+class _Dictionary:
+    def get(self, key, default=None):
+        return self[key] if key in self else default
+
+    def keys(self):
+        return tuple(self)
+
+    def values(self):
+        return [self[key] for key in self]
+
+    def items(self):
+        return [(key, self[key]) for key in self]

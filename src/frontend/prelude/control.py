@@ -22,8 +22,8 @@ def range(
     warp_specialize=False,
     disable_licm=False,
 ):
-    """A run-time loop, like Python's `range`. `num_stages` is a wish for how deeply its loads are pipelined. The
-    compiler decides the other options for itself."""
+    """A run-time loop, like Python's `range`. On a GPU `num_stages` is a hint for how deep its loads are prefetched,
+    which never changes a result; the CPU ignores it. The compiler decides the other options for itself."""
 
 
 def static_range(arg1, arg2=None, step=None):
@@ -37,8 +37,8 @@ def condition(arg1, disable_licm=False):
 
 def swizzle2d(i, j, size_i, size_j, size_g):
     """Maps the row-major place (i, j) in a grid to one that goes down bands of `size_g` rows, column by column."""
-    place = i * size_j + j
-    per_band = size_g * size_j
+    place = tl.to_tensor(i * size_j + j)
+    per_band = tl.to_tensor(size_g * size_j)
     top = place // per_band * size_g
     height = tl.minimum(size_i - top, size_g)
     within = place % per_band

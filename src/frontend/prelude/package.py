@@ -6,4 +6,4 @@ def cdiv(x, y):
 
 
 def next_power_of_2(n):
-    return 1 if n <= 1 else 2 * next_power_of_2(cdiv(n, 2))
+    return 1 << (n - 1).bit_length() if n > 0 else 0

@@ -4,6 +4,7 @@ import despina.language as tl
 
 e = 2.718281828459045
 pi = 3.141592653589793
+tau = 2 * pi
 inf = float("inf")
 nan = float("nan")
 
@@ -25,8 +26,12 @@ def log2(x):
 
 
 def floor(x):
-    return int(tl._evaluate("floor", x))
+    return x + 0 if isinstance(x, int) else int(tl._evaluate("floor", x))
 
 
 def ceil(x):
-    return int(tl._evaluate("ceil", x))
+    return -floor(-x)
+
+
+def pow(x, y):
+    return tl._evaluate("pow", x, y)

@@ -91,6 +91,7 @@ TEST(FileHost, ReadsImportsConstantsAndClasses) {
   std::ofstream(folder / "sizes.py") << "import math, main\nLOW, HIGH = 2, int(math.log2(8))\nHIGH *= 100\n";
   std::ofstream(folder / "main.py") << R"(
 import torch
+from typing import NamedTuple
 from triton import jit, next_power_of_2
 from triton.language import store as write
 from sizes import *
@@ -106,6 +107,57 @@ if __name__ == "__main__":
 )";
   EXPECT_EQ(operationsOf(KernelFile::open((folder / "main.py").string()), "*i32", "store"), "store:318");
   std::filesystem::remove_all(folder);
+}
+
+/// What `tl.store(X, S)` stores after a preamble, or the error.
+std::string constantAfter(std::string_view preamble) {
+  std::string stored;
+  const std::string error = errorOf([&] {
+    stored =
+        operationsOf(fileOf(format("{}\n@triton.jit\ndef k(X):\n    tl.store(X, S)\n", preamble)), "*i32", "store");
+  });
+  return stored.empty() ? error : stored;
+}
+
+TEST(FileHost, IsNotPutOffByCodeThatLeavesAConstantAlone) {
+  for (const std::string_view preamble : {
+           "import torch\nT = (22, 1)\nx = torch.ones(T)\nS = T[0]",
+           "import torch\nD = {'s': 22}\nx = torch.ones(D['s'])\nprint(D)\nS = D['s']",
+           "import torch\nclass C:\n    s = 22\n    t = torch.half\nx = torch.ones(C.s)\nS = C.s",
+           "S = 22\ndef never():\n    global S\n    S = 11",
+           "S = 22\nimport torch\nclass Op(torch.autograd.Function):\n    def forward(x):\n        S = k[(1,)](x)",
+           "try:\n    import torch, triton\n    S = 22\nexcept ImportError:\n    triton = tl = None",
+           "BITS = 8\nif BITS == 4:\n    S = 11\nelif BITS == 8:\n    S = 22",
+           "from triton.language.standard import _log2\nS = _log2(1 << 22)",
+           "def slow(n):\n    while True:\n        pass\nslow(1)\nS = 22",
+       }) {
+    EXPECT_EQ(constantAfter(preamble), "store:22") << preamble;
+  }
+}
+
+TEST(FileHost, NamesTheLineThatItCannotFollow) {
+  for (const std::string_view preamble : {
+           "D = {'s': 11}\nE = D\nE['s'] = 22\nS = 11\nfor _ in D: S = 22",
+           "S = 11\ndef setup():\n    global S; S = 22\n\nsetup()",
+           "import os\nS = 11\n\n\nif os.environ.get('S'):\n    S = 22",
+           "S = 11\n\n\n\nfrom outside import *",
+       }) {
+    EXPECT_EQ(constantAfter(preamble), "[unknown-value] the value of `S` depends on running line 6 of k.py")
+        << preamble;
+  }
+}
+
+TEST(FileHost, ReadsAnnotationsAndDefaultsAsALaunchDoes) {
+  const KernelFile file = fileOf(R"(
+import torch
+index_t, Known = tl.int64, tl.constexpr
+@triton.jit
+def k(X: torch.Tensor, Y: tl.const, n: index_t = 1, d: "double" = 0.1, s=256.0, N: Known = 2):
+    tl.static_assert(n.dtype == tl.int64 and d.dtype == tl.float64 and (tl.load(X) * s).dtype == tl.float32)
+    tl.store(X, (tl.load(X) * N).to(tl.int16, bitcast=True))
+)");
+  EXPECT_TRUE(parametersOf(file.kernel("k"))[1].readOnly);
+  EXPECT_EQ(operationsOf(file, "*fp16, *kfp16", "load"), "load:1 load:1");
 }
 
 TEST(FileHost, ExplainsWhatItCannotDo) {
