@@ -47,7 +47,7 @@ void withoutGil(const std::function<void()>& work) {
 }
 
 nb::tuple chooseForPython(std::string kernel, size_t count, int gpu, nb::handle compile, nb::handle measure,
-                       std::string record, bool ignoresRecord) {
+                          std::string record, bool ignoresRecord) {
   const Search search{.kernel = std::move(kernel),
                       .count = count,
                       .device = gpu < 0 ? Device::cpu() : Device::cuda(gpu),

@@ -45,14 +45,4 @@ ForkDelay::~ForkDelay() {
   if (--delaysOnThisThread == 0) pthread_rwlock_unlock(&forkGate);
 }
 
-void ForkSafeMutex::lock() {
-  const uint32_t here = forks + 1;
-  while (holder_.exchange(here, std::memory_order_acquire) == here) holder_.wait(here);
-}
-
-void ForkSafeMutex::unlock() {
-  holder_.store(0);
-  holder_.notify_one();
-}
-
 }  // namespace despina

@@ -24,8 +24,15 @@ class ForkDelay {
 /// A mutex that a child finds free. Change what it guards only under a ForkDelay.
 class ForkSafeMutex {
  public:
-  void lock();
-  void unlock();
+  void lock() {
+    const uint32_t here = forkDepth() + 1;
+    while (holder_.exchange(here) == here) holder_.wait(here);
+  }
+
+  void unlock() {
+    holder_.store(0);
+    holder_.notify_one();
+  }
 
  private:
   /// 0 if free, or else 1 more than the holder's forkDepth().

@@ -111,6 +111,23 @@ def test_a_program_can_exit_while_daemon_threads_launch(project, delay):
     assert project.script(script).stderr == ""
 
 
+def test_a_program_can_exit_while_a_daemon_thread_tunes(project):
+    script = """
+        import threading, numpy, triton
+        from kernels import add
+        started, x = threading.Event(), numpy.zeros(8)
+        configs = [triton.Config({"BLOCK": size}) for size in (8, 16)]
+
+        def work():
+            while True:
+                triton.autotune(configs, [], pre_hook=lambda *_, **__: started.set())(add)[(1,)](x, x, x, 8)
+
+        threading.Thread(target=work, daemon=True).start()
+        started.wait()
+    """
+    assert project.script(script, TRITON_CACHE_AUTOTUNING="0").stderr == ""
+
+
 def test_pytorch_still_works(project, tmp_path):
     script = """
         import torch

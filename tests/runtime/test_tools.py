@@ -1,8 +1,5 @@
 """NVIDIA's assembler and NVRTC."""
 
-import sys
-from pathlib import Path
-
 import pytest
 
 ADD = """
@@ -47,12 +44,21 @@ def test_a_cubin_that_the_driver_refuses_is_not_kept(project):
     assert b"\x7fELF" not in entry.read_bytes() and runs(project) == 1
 
 
-def test_nvrtc_finds_its_builtins_in_a_wheel(project, build):
-    wheels = [folder for path in sys.path for folder in Path(path).glob("nvidia/cu13/lib")]
-    if not any((folder / "libnvrtc.so.13").exists() for folder in wheels):
-        pytest.skip("needs nvidia-cuda-nvrtc")
-    (project.folder / "toolkit").mkdir()
-    (project.folder / "toolkit/lib64").symlink_to(wheels[0])
+NVRTC = """
+#include <dlfcn.h>
+int nvrtcVersion(int* major, int* minor) { return *major = 13, *minor = 99, 0; }
+int nvrtcCompileProgram(void) { return !dlopen("libnvrtc-builtins.so.13.99", RTLD_LAZY); }
+int nvrtcGetPTXSize(void* program, long* size) { return *size = 25, 0; }
+int nvrtcGetPTX(void* program, char* text) { return __builtin_strcpy(text, ".address_size\\n// defined"), 0; }
+"""
+
+
+def test_nvrtc_gets_its_builtins_from_a_folder_that_the_loader_does_not_search(project, build):
+    (project.folder / "wheel").mkdir()
+    for name in ("libnvrtc.so.13", "libnvrtc-builtins.so.13.99"):
+        project.run(
+            "cc", "-shared", "-fPIC", project.write("nvrtc.c", NVRTC), f"-Wl,-soname,{name}", "-o", f"wheel/{name}"
+        )
     project.write(
         "inverse.py",
         """
@@ -65,4 +71,4 @@ def test_nvrtc_finds_its_builtins_in_a_wheel(project, build):
         """,
     )
     command = [build / "bin/despina", "compile", "inverse.py", "-s", "*fp32", "-t", "sm_90"]
-    assert ".extern .func" not in project.run(*command, CUDA_HOME="toolkit", LD_LIBRARY_PATH="").stdout
+    assert "// defined" in project.run(*command, LD_PRELOAD="wheel/libnvrtc.so.13").stdout

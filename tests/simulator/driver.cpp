@@ -342,13 +342,6 @@ Status cuLaunchKernel(Kernel* kernel, unsigned gridX, unsigned gridY, unsigned g
                       unsigned blockZ, unsigned sharedBytes, void*, void** arguments, void**) {
   return guarded([&] { launch(*kernel, {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes}, arguments); });
 }
-Status cuLaunchCooperativeKernel(Kernel* kernel, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
-                                 unsigned blockY, unsigned blockZ, unsigned sharedBytes, void* stream,
-                                 void** arguments) {
-  const LaunchAttribute cooperative{2, {1}};
-  const LaunchConfig config{{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes, stream, &cooperative, 1};
-  return guarded([&] { launch(*kernel, config, arguments); });
-}
 Status cuLaunchKernelEx(const LaunchConfig* config, Kernel* kernel, void** arguments, void**) {
   return guarded([&] { launch(*kernel, *config, arguments); });
 }

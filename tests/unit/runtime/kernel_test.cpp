@@ -108,6 +108,14 @@ TEST_F(KernelTest, ChecksAndExplains) {
   EXPECT_THAT(report.text(), HasSubstr("25% of the lanes are masked off"));
 }
 
+TEST_F(KernelTest, ACLauncherIsCooperativeOrRefused) {
+  const auto emit = [&](const char* target) {
+    return scale.emit("c", "*fp32, *fp32, i32", target, {.cooperative = true});
+  };
+  EXPECT_THAT(emit("sm_90"), HasSubstr("return cuLaunchCooperativeKernel("));
+  EXPECT_THAT([&] { emit("cpu"); }, ThrowsMessage<Error>(HasSubstr("cooperative")));
+}
+
 const std::vector<Config> kBlocks{{{{"BLOCK", 4}}}, {{{"BLOCK", 16}}}};
 
 Grid oneProgram(const Config&) { return {1}; }
