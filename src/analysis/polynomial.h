@@ -26,6 +26,7 @@ class Polynomial {
   const std::vector<Term>& terms() const { return terms_; }
   bool isZero() const { return terms_.empty(); }
   std::optional<int64_t> constant() const;
+  int64_t constantTerm() const { return !isZero() && terms_[0].factors.empty() ? terms_[0].coefficient : 0; }
   ir::Values symbols() const;
   bool mentions(ir::ValueId value) const;
 

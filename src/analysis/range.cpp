@@ -34,4 +34,9 @@ Range operator*(Range left, Range right) {
 
 Range operator|(Range left, Range right) { return {std::min(left.low, right.low), std::max(left.high, right.high)}; }
 
+Range operator&(Range left, Range right) {
+  const Range both{std::max(left.low, right.low), std::min(left.high, right.high)};
+  return both.low <= both.high ? both : left;
+}
+
 }  // namespace despina::analysis

@@ -17,11 +17,16 @@ struct Range {
 
   bool fits(DType type) const;
   bool isNonNegative() const { return low >= 0; }
+  bool isWithin(int64_t bound) const { return -bound <= low && high <= bound; }
+
+  bool operator==(const Range&) const = default;
 };
 
 Range operator+(Range left, Range right);
 Range operator*(Range left, Range right);
 /// The smallest range that holds both.
 Range operator|(Range left, Range right);
+/// What both hold. If that is nothing, the value is never computed, and any answer will do.
+Range operator&(Range left, Range right);
 
 }  // namespace despina::analysis

@@ -120,19 +120,27 @@ std::optional<Run> Runs::deriveFromRamp(const Op& op, int axis) {
   }
 }
 
-/// `//` and `%` truncate, so their runs break below zero. An offset is promised not to overflow, which settles the
-/// usual `program_id * BLOCK + arange`; a large multiplier marks a hash, which is meant to.
+/// `//` and `%` truncate, so their runs break below zero. The usual `program_id * BLOCK + arange` would get there only
+/// in a grid that covers 2^31 elements; with tensors that large it has been widened, and its range settles the matter.
 bool Runs::isNonNegative(ValueId value) {
   if (integers_.range(value).isNonNegative()) return true;
   const Op* op = fn_.definer(value);
   if (!op) return false;
+  const auto isTileSize = [&](ValueId each) {
+    constexpr int64_t kLargestTile = 1 << 16;
+    return integers_.range(each).isNonNegative() && integers_.range(each).high <= kLargestTile;
+  };
   switch (op->kind) {
     case OpKind::Mul:
-      if (fn_.constantInteger(op->operands[0]) > kLargest || fn_.constantInteger(op->operands[1]) > kLargest)
-        return false;
-      [[fallthrough]];
+      return (fn_.definer(op->operands[0], OpKind::ProgramId) && isTileSize(op->operands[1])) ||
+             (fn_.definer(op->operands[1], OpKind::ProgramId) && isTileSize(op->operands[0]));
     case OpKind::Add:
-    case OpKind::Div: return isNonNegative(op->operands[0]) && isNonNegative(op->operands[1]);
+      if (isTileSize(op->operands[0])) return isNonNegative(op->operands[1]);
+      return isTileSize(op->operands[1]) && isNonNegative(op->operands[0]);
+    case OpKind::Div: return integers_.range(op->operands[1]).isNonNegative() && isNonNegative(op->operands[0]);
+    case OpKind::Cast:
+      return fn_.dtype(op->result()) == DType::I64 && isSigned(fn_.dtype(op->operands[0])) &&
+             isNonNegative(op->operands[0]);
     case OpKind::Rem:
     case OpKind::Hint:
     case OpKind::View: return isNonNegative(op->operands[0]);

@@ -27,17 +27,35 @@ struct Counting {
   int stages = 0;
 };
 
-/// How many steps of a positive `stride` start below `high`. Unsigned, the distance between the bounds cannot overflow.
-Tensor countSteps(Emitter& emit, const Tensor& low, const Tensor& high, const Value& stride, DType countType) {
-  const DType unsignedType = bitWidth(low.dtype()) == 32 ? DType::U32 : DType::U64;
-  Tensor count = emit.binary(Operator::Subtract, high, low);
-  if (!identical(stride, 1)) {
-    const Tensor last = emit.binary(Operator::Subtract, emit.cast(count, unsignedType), 1);
-    count = emit.binary(Operator::Add, emit.binary(Operator::FloorDivide, last, emit.cast(stride, unsignedType)), 1);
+/// How many steps of a positive `stride` start below `high`, for 32-bit bounds. It is worked out in 64 bits, where
+/// their distance cannot overflow; a later pass narrows what it can. An empty range may get a negative count.
+Tensor countShortRange(Emitter& emit, const Tensor& low, const Tensor& high, const Value& stride) {
+  const auto wide = [&](const Value& part) { return emit.cast(part, DType::I64, {.implicit = true}); };
+  const Tensor distance = emit.binary(Operator::Subtract, wide(high), wide(low));
+  if (identical(stride, 1)) return distance;
+  if (!stride.as<Tensor>()) {
+    const Tensor padded = emit.binary(Operator::Add, distance, emit.binary(Operator::Subtract, wide(stride), 1));
+    const Tensor count = emit.binary(Operator::FloorDivide, padded, stride);
+    return stride.real() > 2 ? emit.cast(count, DType::I32, {.implicit = true}) : count;
   }
+  const auto positive = [&](const Value& part) { return emit.arithmetic(OpKind::Max, {wide(part), 1}); };
+  const Tensor last = emit.binary(Operator::Subtract, positive(distance), 1);
+  const Tensor count = emit.binary(Operator::Add, emit.binary(Operator::FloorDivide, last, positive(stride)), 1);
+  return emit.select(emit.binary(Operator::And, emit.binary(Operator::Less, low, high), stride), count, 0);
+}
+
+/// The same for 64-bit bounds, whose distance is exact as a uint64.
+Tensor countLongRange(Emitter& emit, const Tensor& low, const Tensor& high, const Value& stride) {
+  Tensor count = emit.cast(emit.binary(Operator::Subtract, high, low), DType::U64);
+  if (!identical(stride, 1)) {
+    const Tensor last = emit.binary(Operator::Subtract, count, 1);
+    count = emit.binary(Operator::Add, emit.binary(Operator::FloorDivide, last, emit.cast(stride, DType::U64)), 1);
+  }
+  // No loop gets as far as step 2^63.
+  if (stride.as<Tensor>() || stride.real() <= 2) count = emit.arithmetic(OpKind::Min, {count, Integer(INT64_MAX)});
+  count = emit.cast(count, DType::I64);
   Tensor runs = emit.binary(Operator::Less, low, high);
   if (stride.as<Tensor>()) runs = emit.binary(Operator::And, runs, stride);
-  count = emit.cast(count, countType);
   const Value settled = emit.known(runs);
   return settled.as<Tensor>() ? emit.select(runs, count, 0) : isTrue(settled) ? count : emit.zero(count.type);
 }
@@ -49,23 +67,22 @@ Counting countIterations(Emitter& emit, const Composite& range) {
   counting.dtype =
       promoteTypes(promoteTypes(typeOf(parts[0]).scalar, typeOf(parts[1]).scalar), typeOf(parts[2]).scalar);
   const DType boundType = bitWidth(counting.dtype) < 32 ? DType::I32 : counting.dtype;
-  const DType countType = boundType == DType::I32 ? DType::I32 : DType::I64;
   Tensor low = emit.cast(parts[0], boundType, {.implicit = true});
   Tensor high = emit.cast(parts[1], boundType, {.implicit = true});
   Value stride = counting.step;
-  if (identical(counting.start, 0) && identical(stride, 1)) {
-    counting.count = emit.cast(high, countType);
+  if (identical(counting.start, 0) && identical(stride, 1) && isSigned(boundType)) {
+    counting.count = high;
     return counting;
   }
   if (const auto* dynamic = stride.as<Tensor>(); dynamic && isSigned(dynamic->dtype())) {
     const Tensor descends = emit.binary(Operator::Less, stride, 0);
     std::tie(low, high) = std::pair{emit.select(descends, high, low), emit.select(descends, low, high)};
-    stride = emit.arithmetic(OpKind::Abs, {emit.cast(stride, countType)});
+    stride = emit.arithmetic(OpKind::Abs, {emit.cast(stride, DType::I64, {.implicit = true})});
   } else if (stride.real() < 0) {
     std::swap(low, high);
     stride = applyToConstant(Operator::Negate, stride);
   }
-  counting.count = countSteps(emit, low, high, stride, countType);
+  counting.count = (bitWidth(boundType) == 32 ? countShortRange : countLongRange)(emit, low, high, stride);
   return counting;
 }
 
@@ -188,8 +205,8 @@ class Interpreter::Loop {
 
   Tensor loopVariable() {
     const KernelType type = scalarType(counting_->dtype);
-    Tensor value = emit_.cast(Tensor{fn_.block(body_).arguments.front(), counting_->count.type}, type);
     const auto typed = [&](const Value& part) { return emit_.cast(part, type, {.implicit = true}); };
+    Tensor value = typed(Tensor{fn_.block(body_).arguments.front(), counting_->count.type});
     if (!identical(counting_->step, 1)) value = emit_.binary(Operator::Multiply, value, typed(counting_->step));
     return identical(counting_->start, 0) ? value : emit_.binary(Operator::Add, typed(counting_->start), value);
   }

@@ -1,7 +1,6 @@
 #include "passes/affine.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 #include <utility>
 
@@ -27,6 +26,7 @@ Affine sum(Affine left, const Affine& right) {
   for (size_t axis = 0; axis < left.strides.size(); ++axis)
     left.strides[axis] = left.strides[axis] + right.strides[axis];
   left.residuals.insert(left.residuals.end(), right.residuals.begin(), right.residuals.end());
+  left.mayWrap |= right.mayWrap;
   return left;
 }
 
@@ -37,14 +37,36 @@ bool isTooLarge(const Affine& value) {
   return value.residuals.size() > kMostResiduals || symbols > kMostSymbols;
 }
 
-/// The operand of a view, placed where the view is.
-Placed throughView(const Op& view, const Placed& placed) {
+}  // namespace
+
+Placed Placed::whole(const Function& fn, ValueId value) {
+  Placed placed{value, std::vector<int>(fn.shape(value).size())};
+  std::iota(placed.axes.begin(), placed.axes.end(), 0);
+  return placed;
+}
+
+Placed Placed::through(const Op& view) const {
   Placed source{view.operands[0], view.attributes.axes};
-  for (int& axis : source.axes) axis = placed.axes[axis];
+  for (int& axis : source.axes) axis = axes[axis];
   return source;
 }
 
-}  // namespace
+AxisSet Placed::varyingAxes(const Function& fn) const {
+  AxisSet varying = 0;
+  for (size_t i = 0; i < axes.size(); ++i) varying |= fn.shape(value)[i] > 1 ? axisBit(axes[i]) : 0;
+  return varying;
+}
+
+Shape joinShapes(const Function& fn, const std::vector<Placed>& tiles, size_t rank) {
+  Shape shape;
+  for (const Placed& tile : tiles) {
+    for (size_t i = 0; i < tile.axes.size(); ++i) {
+      shape.resize(rank, 1);
+      shape[tile.axes[i]] = std::max(shape[tile.axes[i]], fn.shape(tile.value)[i]);
+    }
+  }
+  return shape;
+}
 
 bool Affine::isUniform() const {
   return residuals.empty() && std::all_of(strides.begin(), strides.end(), [](const auto& s) { return s.isZero(); });
@@ -60,10 +82,42 @@ std::optional<int> Affine::rampAxis() const {
   return residuals.empty() ? found : std::nullopt;
 }
 
-Placed AffineReader::whole(ValueId value) const {
-  Placed placed{value, std::vector<int>(shape_.size())};
-  std::iota(placed.axes.begin(), placed.axes.end(), 0);
-  return placed;
+AxisSet Affine::stridedAxes() const {
+  AxisSet strided = 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) strided |= strides[axis].isZero() ? 0 : axisBit(axis);
+  return strided;
+}
+
+std::vector<Placed> Affine::tiles() const {
+  std::vector<Placed> all;
+  if (root) all.push_back(*root);
+  for (const Residual& residual : residuals) all.push_back(residual.tile);
+  return all;
+}
+
+Placed computeTile(Scalars& scalars, Builder& out, const Affine& value, const Shape& shape) {
+  Affine terms{.residuals = value.residuals};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (!value.strides[axis].isZero())
+      terms.residuals.push_back({{out.iota(shape[axis]), {axis}}, value.strides[axis]});
+  }
+  const Shape joined = joinShapes(out.fn, terms.tiles(), shape.size());
+  const auto spread = [&](const Polynomial& scalar) {
+    return out.broadcast(scalars.compute(out, scalar, DType::I32), joined);
+  };
+  ValueId total = out.integer({DType::I32, joined}, 0);
+  for (const auto& [tile, factor] : terms.residuals) {
+    const ValueId elements = out.view(out.cast(tile.value, DType::I32), joined, tile.axes);
+    total = out.binary(OpKind::Add, total, out.binary(OpKind::Mul, elements, spread(factor)));
+  }
+  return Placed::whole(out.fn, out.binary(OpKind::Add, total, spread(value.uniform)));
+}
+
+bool isAlignedWithin(analysis::Integers& integers, const Polynomial& start, analysis::Range span, DType dtype) {
+  const int64_t constant = start.constantTerm();
+  const int64_t period = std::min(integers.divisor(start - constant), int64_t{1} << std::min(bitWidth(dtype) - 1, 62));
+  const int64_t phase = constant & (period - 1);
+  return span.low >= -phase && span.high < period - phase;
 }
 
 Affine AffineReader::uniform(Polynomial value) const {
@@ -96,6 +150,7 @@ const Affine& AffineReader::read(const Placed& placed) {
 /// A multiple promised along a contiguous axis speaks of where each row starts. That goes onto the scalars.
 Affine AffineReader::hinted(Affine value, const Op& hint, const Placed& placed) {
   constexpr int64_t kLargestUseful = 16;
+  const DType dtype = value.root ? DType::I64 : fn_.dtype(placed.value);
   const auto promised = [&](ValueId scalar, int64_t multiple) {
     return out_.emit(OpKind::Hint, {scalar}, fn_.type(scalar), {.multiple = {static_cast<int>(multiple)}});
   };
@@ -107,16 +162,17 @@ Affine AffineReader::hinted(Affine value, const Op& hint, const Placed& placed) 
     if (unit != (!value.root ? 1 : step ? step->attributes.scale : -1) || multiple <= unit) continue;
 
     if (value.root && std::min(integers_.divisor(value.root->value), integers_.divisor(value.uniform)) < multiple) {
-      const ValueId start = out_.offset(value.root->value, materialize(out_, std::exchange(value.uniform, 0)), 1);
+      const ValueId start = out_.offset(value.root->value, scalars_.compute(out_, std::exchange(value.uniform, 0)), 1);
       value.root->value = promised(start, multiple);
     } else if (!value.root && integers_.divisor(value.uniform) < multiple) {
-      value.uniform = Polynomial::symbol(promised(materialize(out_, value.uniform), multiple));
+      value.uniform = Polynomial::symbol(promised(scalars_.compute(out_, value.uniform, dtype), multiple));
     }
     for (size_t axis = 0; axis < value.strides.size(); ++axis) {
       const std::optional<Polynomial> elements = value.strides[axis].dividedBy(unit);
       if (axis == placed.axes[i] || !elements || elements->constant()) continue;
       if (integers_.divisor(value.strides[axis]) >= multiple) continue;
-      value.strides[axis] = Polynomial::symbol(promised(materialize(out_, *elements), multiple / unit)) * unit;
+      value.strides[axis] =
+          Polynomial::symbol(promised(scalars_.compute(out_, *elements, dtype), multiple / unit)) * unit;
     }
   }
   return value;
@@ -133,7 +189,7 @@ std::optional<Affine> AffineReader::readOp(const Op& op, const Placed& placed) {
       ramp.strides[placed.axes[0]] = fn_.shape(placed.value)[0] > 1 ? 1 : 0;
       return ramp;
     }
-    case OpKind::View: return read(throughView(op, placed));
+    case OpKind::View: return read(placed.through(op));
     case OpKind::Reshape: return readReshape(op, placed);
     case OpKind::Hint: {
       // Where we see no structure ourselves, the hint is all there is to go on.
@@ -145,7 +201,11 @@ std::optional<Affine> AffineReader::readOp(const Op& op, const Placed& placed) {
     case OpKind::Add: return sum(read(at(0)), read(at(1)));
     case OpKind::Sub: return sum(read(at(0)), scaled(read(at(1)), -1));
     case OpKind::Neg: return scaled(read(at(0)), -1);
-    case OpKind::Offset: return sum(read(at(0)), scaled(readExact(at(1)), op.attributes.scale));
+    case OpKind::Offset: {
+      const Affine index = readExact(at(1));
+      const bool wrapsWithinElements = index.mayWrap != 0 && op.attributes.scale % options_.elementSize != 0;
+      return sum(read(at(0)), scaled(wrapsWithinElements ? opaque(at(1)) : index, op.attributes.scale));
+    }
     case OpKind::Mul:
       if (read(at(1)).isUniform()) return scaled(read(at(0)), read(at(1)).uniform);
       if (read(at(0)).isUniform()) return scaled(read(at(1)), read(at(0)).uniform);
@@ -171,7 +231,7 @@ std::optional<Affine> AffineReader::readOp(const Op& op, const Placed& placed) {
 std::optional<Affine> AffineReader::readReshape(const Op& op, const Placed& placed) {
   const Shape& shape = fn_.shape(placed.value);
   if (fn_.type(op.operands[0]).rank() != 1) return std::nullopt;
-  const Affine flat = AffineReader(integers_, out_, fn_.shape(op.operands[0])).address(op.operands[0]);
+  const Affine flat = AffineReader(scalars_, out_, fn_.shape(op.operands[0]), {}).read({op.operands[0], {0}});
   if (!flat.residuals.empty() || (flat.root && !flat.root->axes.empty())) return std::nullopt;
   Affine result = uniform(flat.uniform);
   result.root = flat.root;
@@ -184,117 +244,71 @@ std::optional<Affine> AffineReader::readReshape(const Op& op, const Placed& plac
 
 /// `x % n`, `minimum(x, n - 1)` and `where(x < n, x, ...)` are all just x in the lanes where x < n.
 std::optional<Affine> AffineReader::readFold(const Op& op, const Placed& placed) {
-  if (!acceptFold_ || !isSigned(fn_.dtype(placed.value))) return std::nullopt;
   const auto at = [&](ValueId value) { return Placed{value, placed.axes}; };
   const Op* test = op.kind == OpKind::Select ? fn_.definer(op.operands[0], OpKind::Lt) : &op;
-  if (!test || !isSigned(fn_.dtype(test->operands[0]))) return std::nullopt;
-  const Affine& ramp = read(at(test->operands[0]));
+  if (!options_.acceptFold || !test || !isSigned(fn_.dtype(test->operands[0]))) return std::nullopt;
+  const DType dtype = fn_.dtype(test->operands[0]);
+  Affine ramp = read(at(test->operands[0]));
   const std::optional<int> axis = ramp.rampAxis();
-  if (!axis || ramp.strides[*axis] != 1) return std::nullopt;
-  const Affine limit = op.kind == OpKind::Min ? sum(read(at(op.operands[1])), uniform(1)) : read(at(test->operands[1]));
+  if (!axis || ramp.strides[*axis] != 1 || (ramp.mayWrap != 0 && dtype == DType::I64)) return std::nullopt;
+  const Affine& limit = read(at(test->operands[1]));
   if (!limit.isUniform()) return std::nullopt;
 
-  Fold fold{*axis, limit.uniform - ramp.uniform};
-  if (op.kind == OpKind::Rem && !integers_.range(ramp.uniform).isNonNegative()) {
-    fold.margin = limit.uniform + ramp.uniform;
-  }
-  if (!acceptFold_(fold)) return std::nullopt;
-  Affine result = op.kind == OpKind::Select ? read(at(op.operands[1])) : ramp;
-  // The ramp lies within its type wherever it is live, so its polynomial is exact.
-  if (op.kind != OpKind::Select) unfolded_.push_back(result);
-  return result;
+  ramp.uniform = scalars_.wrap(out_, ramp.uniform, dtype);
+  const Polynomial end = scalars_.wrap(out_, limit.uniform + (op.kind == OpKind::Min ? 1 : 0), dtype);
+  if (!options_.acceptFold({*axis, ramp.uniform, end, op.kind == OpKind::Rem})) return std::nullopt;
+  if (op.kind == OpKind::Select && op.operands[1] != test->operands[0]) return read(at(op.operands[1]));
+  if (dtype == DType::I32) unfolded_.push_back(ramp);
+  return ramp;
 }
 
-Affine AffineReader::readExact(const Placed& placed) {
-  const Type& type = fn_.type(placed.value);
-  if (type.isScalar()) return uniform(integers_.exact(placed.value));
-  if (const Op* view = fn_.definer(placed.value, OpKind::View)) return readExact(throughView(*view, placed));
-  Affine value = read(placed);
-  if (bitWidth(type.dtype) == 64) return value;
-  if (!value.residuals.empty()) return opaque(placed);
-  if (std::any_of(unfolded_.begin(), unfolded_.end(),
-                  [&](const Affine& ramp) { return ramp.uniform == value.uniform && ramp.strides == value.strides; })) {
-    return value;
-  }
-
+analysis::Range AffineReader::spanOf(const Affine& value) {
   analysis::Range span{0, 0};
   for (size_t axis = 0; axis < shape_.size(); ++axis) {
     span = span + integers_.range(value.strides[axis]) * analysis::Range{0, shape_[axis] - 1};
   }
-  if ((integers_.range(value.uniform) + span).fits(type.dtype)) return value;
-  // The first element may have wrapped, so it is computed as the kernel would. The others follow it if the tile cannot
-  // straddle the wrap. In a short i32 ramp that could only happen by overflow, which offsets are promised not to do.
-  const bool isAligned = span.isNonNegative() && span.high < integers_.divisor(value.uniform) && span.fits(type.dtype);
-  if (!isAligned && !(type.dtype == DType::I32 && (span * analysis::Range{256, 256}).fits(DType::I32))) {
-    return opaque(placed);
-  }
-  value.uniform = Polynomial::symbol(out_.cast(materialize(out_, value.uniform), type.dtype));
+  return span;
+}
+
+Affine AffineReader::readExact(const Placed& placed) {
+  const Type& type = fn_.type(placed.value);
+  if (bitWidth(type.dtype) == 64) return read(placed);
+  if (type.isScalar()) return uniform(integers_.exact(placed.value));
+  if (const Op* view = fn_.definer(placed.value, OpKind::View)) return readExact(placed.through(*view));
+  Affine value = read(placed);
+  value.mayWrap = 0;
+
+  const analysis::Range span = spanOf(value);
+  analysis::Range range = integers_.range(value.uniform) + span;
+  for (const auto& [tile, factor] : value.residuals)
+    range = range + integers_.range(tile.value) * integers_.range(factor);
+  if (range.fits(type.dtype)) return value;
+  if (!value.residuals.empty()) return readWrapping(std::move(value), placed);
+
+  const auto isSame = [&](const Affine& ramp) {
+    return ramp.uniform == value.uniform && ramp.strides == value.strides;
+  };
+  if (type.dtype == DType::I32 && std::ranges::any_of(unfolded_, isSame)) return value;
+  if (!isAlignedWithin(integers_, value.uniform, span, type.dtype)) return readWrapping(std::move(value), placed);
+  value.uniform = scalars_.wrap(out_, value.uniform, type.dtype);
   return value;
 }
 
-Conditions AffineReader::conditions(ValueId mask) {
-  Conditions found(shape_.size());
-  addConditions(whole(mask), found);
-  return found;
-}
-
-void AffineReader::addConditions(const Placed& mask, Conditions& conditions) {
-  if (std::exchange(seenMasks_[mask], true) || fn_.constantBits(mask.value) == 1) return;
-  if (const Op* op = fn_.definer(mask.value); op && !mask.axes.empty()) {
-    if (op->kind == OpKind::View) return addConditions(throughView(*op, mask), conditions);
-    if (op->kind == OpKind::And) {
-      addConditions({op->operands[0], mask.axes}, conditions);
-      return addConditions({op->operands[1], mask.axes}, conditions);
-    }
-    if ((op->kind == OpKind::Lt || op->kind == OpKind::Le) && addBound(*op, mask, conditions)) return;
+/// The first element along each strided axis is computed just as the kernel would.
+Affine AffineReader::readWrapping(Affine value, const Placed& placed) {
+  Affine result = uniform(0);
+  result.mayWrap = value.stridedAxes() & ~options_.opaqueAxes;
+  if (!options_.toleratesWrapping || fn_.dtype(placed.value) != DType::I32 || result.mayWrap == 0)
+    return opaque(placed);
+  for (size_t axis = 0; axis < shape_.size(); ++axis) {
+    if ((result.mayWrap & axisBit(axis)) != 0) result.strides[axis] = std::exchange(value.strides[axis], 0);
   }
-  conditions.residuals.push_back(mask);
-}
-
-bool AffineReader::addBound(const Op& comparison, const Placed& mask, Conditions& conditions) {
-  const DType dtype = fn_.dtype(comparison.operands[0]);
-  if (!isInteger(dtype) || dtype == DType::U64 || dtype == DType::I1) return false;
-  const Affine difference =
-      sum(readExact({comparison.operands[0], mask.axes}), scaled(readExact({comparison.operands[1], mask.axes}), -1));
-  const std::optional<int> axis = difference.rampAxis();
-  if (!axis) return false;
-
-  // The condition is i * stride < room.
-  const int64_t stride = difference.strides[*axis].constant().value_or(0);
-  const Polynomial room = (comparison.kind == OpKind::Le ? 1 : 0) - difference.uniform;
-  if (stride == -1) {
-    conditions.begins[*axis].push_back(1 - room);
-    return true;
+  if (value.isUniform()) {
+    result.uniform = scalars_.wrap(out_, value.uniform, DType::I32);
+  } else {
+    result.residuals.push_back({computeTile(scalars_, out_, value, shape_), 1});
   }
-  if (stride <= 0 || stride > (1 << 20)) return false;
-  std::optional<Polynomial> end = room.dividedBy(stride);
-  if (!end) {
-    const ValueId rounded = materialize(out_, room + (stride - 1));
-    end = Polynomial::symbol(out_.binary(OpKind::Div, rounded, out_.integer({DType::I64}, stride)));
-  }
-  conditions.ends[*axis].push_back(*end);
-  return true;
-}
-
-ValueId materialize(Builder& out, const Polynomial& polynomial, const analysis::Structure* structure) {
-  const auto depth = [&](ValueId value) { return structure ? structure->loopDepth(value) : 0; };
-  std::vector<Polynomial::Term> terms = polynomial.terms();
-  for (Polynomial::Term& term : terms) {
-    std::sort(term.factors.begin(), term.factors.end(),
-              [&](ValueId a, ValueId b) { return std::pair(depth(a), a) < std::pair(depth(b), b); });
-  }
-  const auto rank = [&](const Polynomial::Term& term) {
-    return std::pair(term.factors.empty() ? 0 : depth(term.factors.back()), term.factors);
-  };
-  std::sort(terms.begin(), terms.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
-
-  ValueId total = out.integer({DType::I64}, 0);
-  for (const Polynomial::Term& term : terms) {
-    ValueId product = out.integer({DType::I64}, term.coefficient);
-    for (const ValueId factor : term.factors) product = out.binary(OpKind::Mul, product, out.cast(factor, DType::I64));
-    total = out.binary(OpKind::Add, total, product);
-  }
-  return total;
+  return result;
 }
 
 }  // namespace despina::passes

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
+#include "analysis/spans.h"
 #include "ir/access.h"
 #include "ir/rewrite.h"
-#include "passes/affine.h"
+#include "passes/anchor.h"
 #include "passes/unobserved.h"
 
 namespace despina::passes {
@@ -15,21 +17,20 @@ using namespace ir;
 
 namespace {
 
-bool contains(const std::vector<Polynomial>& bounds, const Polynomial& bound) {
-  return std::find(bounds.begin(), bounds.end(), bound) != bounds.end();
-}
-
 class BoxFinder {
  public:
-  explicit BoxFinder(Function& fn) : fn_(fn), structure_(fn), integers_(fn, structure_) {}
+  explicit BoxFinder(Function& fn)
+      : fn_(fn), structure_(fn), scalars_(fn, structure_), hasSmallTensors_(analysis::hasSmallTensors(fn)) {}
 
   void run() {
     // All masks are read first, since a load's address may depend on the masks of later stores.
     forEachAccess([&](OpId id, Builder& out) {
-      conditions_.emplace(id, AffineReader(integers_, out, shapeOf(id)).conditions(fn_.op(id).operands[1]));
+      conditions_.emplace(id, readConditions(scalars_, out, fn_.op(id), hasSmallTensors_));
     });
     forEachAccess([&](OpId id, Builder& out) { rewrite(id, out); });
-    forEachAccess([&](OpId id, Builder& out) { checkMargins(id, out); });
+    forEachAccess([&](OpId id, Builder& out) {
+      for (const size_t edge : guardedEdges_[id]) guardRemainder(id, conditions_.at(id).edges[edge], out);
+    });
   }
 
  private:
@@ -43,76 +44,88 @@ class BoxFinder {
     });
   }
 
-  ValueId compute(Builder& out, const Polynomial& polynomial) { return materialize(out, polynomial, &structure_); }
+  /// Which edge of `access` along `axis` cuts off just the lanes that are folded. With `asIndex`, it must be the same
+  /// ramp, be the access's index, and have its first lane live if any is.
+  std::optional<size_t> findEdge(OpId access, int axis, const Fold& fold, bool asIndex) {
+    const auto found = conditions_.find(access);
+    if (found == conditions_.end()) return std::nullopt;
+    const Conditions& conditions = found->second;
+    if (asIndex && ((conditions.axesWithBegins() | conditions.axesWithHoles(fn_)) & axisBit(axis)) != 0)
+      return std::nullopt;
+    for (size_t i = 0; i < conditions.edges.size(); ++i) {
+      const Conditions::Edge& edge = conditions.edges[i];
+      if (edge.axis != axis || !scalars_.areEqual(edge.limit - edge.start, fold.limit - fold.start)) continue;
+      if (!asIndex || (edge.isIndex && scalars_.areEqual(edge.start, fold.start))) return i;
+    }
+    return std::nullopt;
+  }
 
-  ValueId isPositive(Builder& out, const Polynomial& polynomial) {
-    return out.binary(OpKind::Lt, out.integer({DType::I64}, 0), compute(out, polynomial));
+  /// Whether the ramp starts at a sum of whole tiles and of what is not negative, with nothing taken away. It can then
+  /// be negative only by a mistake, as in a program beyond the end of the grid.
+  bool startsAtTile(const Polynomial& start, int64_t tileSize) {
+    const auto isSigned = [&](ValueId symbol) {
+      return fn_.parameterIndex(symbol) && !scalars_.integers.range(symbol).isNonNegative();
+    };
+    const Polynomial parts = scalars_.integers.lowBits(start);
+    return std::ranges::all_of(parts.terms(), [&](const Polynomial::Term& term) {
+      if (scalars_.integers.range(Polynomial::sum({term})).isNonNegative()) return true;
+      return term.coefficient > 0 && term.coefficient % tileSize == 0 && std::ranges::none_of(term.factors, isSigned);
+    });
+  }
+
+  ValueId isAboveNegatedLimit(Builder& out, const Polynomial& start, const Polynomial& limit) {
+    const ValueId negated = scalars_.compute(out, start * -1);
+    return out.binary(OpKind::Lt, negated, scalars_.compute(out, limit));
   }
 
   /// Masks off the folded lanes of the access `id`, if they cannot be observed.
   bool acceptFold(OpId id, const Fold& fold, Conditions& conditions, Builder& out) {
     const Op& op = fn_.op(id);
-    if (!fold.margin && contains(conditions.ends[fold.axis], fold.end)) return true;
+    const analysis::Range start = scalars_.integers.range(fold.start);
+    const bool needsGuard = fold.isRemainder && !start.isNonNegative();
+    if (!needsGuard && findEdge(id, fold.axis, fold, false)) return true;
     if (op.kind != OpKind::Load || op.attributes.isVolatile) return false;
-    const auto endsAt = [&](OpId access, int axis, const Polynomial& end) {
-      const auto found = conditions_.find(access);
-      return found != conditions_.end() && contains(found->second.ends[axis], end);
+    if (needsGuard && !startsAtTile(fold.start, shapeOf(id)[fold.axis])) return false;
+
+    std::vector<std::pair<OpId, size_t>> edges;
+    const auto cutsOff = [&](OpId access, int axis) {
+      const std::optional<size_t> edge = findEdge(access, axis, fold, needsGuard || !start.isWithin(kLargestIndex));
+      if (edge) edges.emplace_back(access, *edge);
+      return edge.has_value();
     };
-    const auto accesses = findMaskingAccesses(fn_, structure_, op.result(), fold.axis, fold.end, endsAt);
-    if (!accesses) return false;
-    if (fold.margin) {
-      const auto reaches = [&](OpId access) { return isVisible(*fold.margin, access); };
-      if (!std::all_of(accesses->begin(), accesses->end(), reaches)) return false;
-      conditions.residuals.push_back({isPositive(out, *fold.margin), {}});
-      for (const OpId access : *accesses) margins_[access].push_back(*fold.margin);
+    const Values inputs = scalars_.integers.lowBits(fold.limit - fold.start).symbols();
+    if (!areLastLanesUnobserved(fn_, structure_, op.result(), fold.axis, inputs, cutsOff)) return false;
+    if (needsGuard) {
+      conditions.residuals.push_back({isAboveNegatedLimit(out, fold.start, fold.limit), {}});
+      for (const auto& [access, edge] : edges) guardedEdges_[access].insert(edge);
     }
-    conditions.ends[fold.axis].push_back(fold.end);
+    conditions.ends[fold.axis].push_back(clampLimit(scalars_, out, fold.limit) - fold.start);
     return true;
   }
 
-  /// Whether the access's own bounds already mention all that the polynomial needs.
-  bool isVisible(const Polynomial& polynomial, OpId access) const {
-    Values symbols = polynomial.symbols();
-    for (const std::vector<Polynomial>& ends : conditions_.at(access).ends) {
-      for (const Polynomial& end : ends) std::erase_if(symbols, [&](ValueId symbol) { return end.mentions(symbol); });
+  /// `%` also folds indices at or below -n, which a box cannot do. A kernel that goes on to store such a lane, at that
+  /// negative index, is stopped rather than given a wrong value.
+  void guardRemainder(OpId id, const Conditions::Edge& edge, Builder& out) {
+    const Access access = Access::of(fn_.op(id));
+    ValueId isHarmless = isAboveNegatedLimit(out, edge.start, edge.limit);
+    for (size_t axis = 0; axis < access.box.size(); ++axis) {
+      const ValueId begin = out.binary(OpKind::Max, access.box[axis].begin, out.integer({DType::I64}, 0));
+      isHarmless = out.binary(OpKind::Or, isHarmless, out.binary(OpKind::Le, access.box[axis].end, begin));
+      const ValueId size = out.integer({DType::I64}, shapeOf(id)[axis]);
+      isHarmless = out.binary(OpKind::Or, isHarmless, out.binary(OpKind::Le, size, begin));
     }
-    return symbols.empty();
-  }
-
-  /// `%` also folds indices at or below -n, which a box cannot do. A kernel that goes on to store such a lane is
-  /// stopped, rather than given a wrong value.
-  void checkMargins(OpId id, Builder& out) {
-    for (const Polynomial& margin : margins_[id]) {
-      const Access access = Access::of(fn_.op(id));
-      ValueId isHarmless = isPositive(out, margin);
-      for (const Access::Axis& axis : access.box) {
-        isHarmless = out.binary(OpKind::Or, isHarmless, out.binary(OpKind::Le, axis.end, out.integer({DType::I64}, 0)));
-      }
-      out.create(OpKind::Assert, {isHarmless}, {}, {.text = "an index that is wrapped by `% n` must be above -n"});
-    }
-  }
-
-  /// The smallest shape of the access's rank that holds all of the tiles; a scalar's if there are only scalars.
-  Shape joinShapes(const std::vector<Placed>& tiles, size_t rank) const {
-    Shape shape;
-    for (const Placed& tile : tiles) {
-      for (size_t i = 0; i < tile.axes.size(); ++i) {
-        shape.resize(rank, 1);
-        shape[tile.axes[i]] = std::max(shape[tile.axes[i]], fn_.shape(tile.value)[i]);
-      }
-    }
-    return shape;
+    const Shape& shape = fn_.shape(access.mask);
+    const ValueId isDead = out.binary(OpKind::Xor, access.mask, out.boolean(true, shape));
+    out.create(OpKind::Assert, {out.binary(OpKind::Or, out.broadcast(isHarmless, shape), isDead)}, {},
+               {.text = "an index that is wrapped by `% n` must be above -n"});
   }
 
   ValueId buildPointer(Builder& out, const Affine& address, int elementSize) {
     const Placed& root = *address.root;
-    std::vector<Placed> tiles{root};
-    for (const Affine::Residual& residual : address.residuals) tiles.push_back(residual.tile);
-    const Shape shape = joinShapes(tiles, address.strides.size());
-
+    const Shape shape = joinShapes(fn_, address.tiles(), address.strides.size());
     const auto advance = [&](ValueId pointer, const Polynomial& bytes, ValueId times) {
       const std::optional<Polynomial> elements = bytes.dividedBy(elementSize);
-      ValueId index = out.broadcast(compute(out, elements.value_or(bytes)), fn_.shape(pointer));
+      ValueId index = out.broadcast(scalars_.compute(out, elements.value_or(bytes)), fn_.shape(pointer));
       if (times != kNoValue) index = out.binary(OpKind::Mul, times, index);
       return out.offset(pointer, index, elements ? elementSize : 1);
     };
@@ -124,7 +137,7 @@ class BoxFinder {
   }
 
   ValueId buildMask(Builder& out, const Conditions& conditions) {
-    const Shape shape = joinShapes(conditions.residuals, conditions.ends.size());
+    const Shape shape = joinShapes(fn_, conditions.residuals, conditions.ends.size());
     ValueId mask = out.boolean(true, shape);
     for (const Placed& tile : conditions.residuals) {
       mask = out.binary(OpKind::And, mask, out.view(tile.value, shape, tile.axes));
@@ -136,12 +149,32 @@ class BoxFinder {
   ValueId buildBound(Builder& out, const std::vector<Polynomial>& bounds, OpKind tighter, int64_t open) {
     ValueId tightest = kNoValue;
     for (const Polynomial& bound : bounds) {
-      const analysis::Range range = integers_.range(bound);
+      const analysis::Range range = scalars_.integers.range(bound);
       if (tighter == OpKind::Min ? range.low >= open : range.high <= open) continue;
-      const ValueId value = compute(out, bound);
+      const ValueId value = scalars_.compute(out, bound);
       tightest = tightest == kNoValue ? value : out.binary(tighter, tightest, value);
     }
     return tightest == kNoValue ? out.integer({DType::I64}, open) : tightest;
+  }
+
+  /// Reads the address, and adds to `conditions` the folds that it does without. An axis along which it cannot be made
+  /// exact is left in the pointer tile, and the address read again.
+  Affine readAddress(OpId id, Conditions& conditions, const Values& begins, Builder& out) {
+    const Access access = Access::of(fn_.op(id));
+    const Type& tile = fn_.type(access.value);
+    Values corner;
+    for (const ValueId begin : begins) corner.push_back(out.binary(OpKind::Max, begin, out.integer({DType::I64}, 0)));
+    AffineReader::Options options{
+        .toleratesWrapping = hasSmallTensors_,
+        .elementSize = byteSize(tile.dtype),
+        .acceptFold = [&](const Fold& fold) { return acceptFold(id, fold, conditions, out); }};
+    while (true) {
+      conditions = conditions_.at(id);
+      Affine address = AffineReader(scalars_, out, tile.shape, options).readExact(Placed::whole(fn_, access.pointer));
+      const AxisSet unserved = anchorAddress(scalars_, out, address, conditions, corner, tile);
+      if (unserved == 0) return address;
+      options.opaqueAxes |= unserved;
+    }
   }
 
   void rewrite(OpId id, Builder& out) {
@@ -150,13 +183,15 @@ class BoxFinder {
     const Shape& shape = shapeOf(id);
     const int elementSize = byteSize(fn_.dtype(access.value));
     Conditions conditions = conditions_.at(id);
-    const auto onFold = [&](const Fold& fold) { return acceptFold(id, fold, conditions, out); };
-    const Affine address = AffineReader(integers_, out, shape, onFold).address(access.pointer);
+    Values begins;
+    for (const std::vector<Polynomial>& bounds : conditions.begins)
+      begins.push_back(buildBound(out, bounds, OpKind::Max, 0));
+    const Affine address = readAddress(id, conditions, begins, out);
 
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const std::optional<Polynomial> stride = address.strides[axis].dividedBy(elementSize);
       if (!stride) return;
-      access.box.push_back({compute(out, *stride), buildBound(out, conditions.begins[axis], OpKind::Max, 0),
+      access.box.push_back({scalars_.compute(out, *stride), begins[axis],
                             buildBound(out, conditions.ends[axis], OpKind::Min, shape[axis])});
     }
     access.pointer = buildPointer(out, address, elementSize);
@@ -166,9 +201,10 @@ class BoxFinder {
 
   Function& fn_;
   analysis::Structure structure_;
-  analysis::Integers integers_;
+  Scalars scalars_;
+  const bool hasSmallTensors_;
   std::map<OpId, Conditions> conditions_;
-  std::map<OpId, std::vector<Polynomial>> margins_;
+  std::map<OpId, std::set<size_t>> guardedEdges_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "passes/dead_code.h"
 #include "passes/hoist.h"
 #include "passes/induction.h"
+#include "passes/narrow.h"
 #include "passes/simplify.h"
 
 namespace despina::passes {
@@ -19,6 +20,8 @@ void optimize(ir::Function& fn, const Observer& observe) {
     run("simplify", simplify);
     run("dead-code", removeDeadCode);
   };
+  tidy();
+  run("narrow", narrowScalars);
   tidy();
   run("accumulators", fuseAccumulators);
   run("induction", expandInductions);  // before boxes: a carried pointer tile hides its structure

@@ -11,10 +11,9 @@ namespace despina::passes {
 /// Told of each pass once it has run. Dumping, timing and verifying all hang off this.
 using Observer = std::function<void(std::string_view pass, const ir::Function&)>;
 
-/// Computes offsets, and the comparisons in their masks, in 64 bits. This is part of what a program means, so it runs
-/// first, for the evaluator too. It widens backwards from each access through signed `+`, `-`, `*`, selects and
-/// carried values, and stops at anything else, so that hashes still wrap. Other uses of those values stay narrow.
-/// Gives the results of the arithmetic that it has widened, each with the type that it had.
+/// Computes indices in 64 bits, by the rule in wide_values.h, unless the parameters' facts say that all tensors are
+/// small. This is part of what a program means, so it runs first, for the evaluator too. Gives the results of the
+/// arithmetic that it has widened, each with the type that it had.
 std::map<ir::ValueId, DType> widenOffsets(ir::Function& fn);
 
 /// The passes that both back ends share. They rely on the parameters' facts, and leave every access that has

@@ -1,6 +1,7 @@
 #include "passes/unobserved.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -32,17 +33,14 @@ std::optional<int> resultAxis(const Function& fn, analysis::Use use, int axis) {
 
 }  // namespace
 
-std::optional<std::vector<OpId>> findMaskingAccesses(const Function& fn, const analysis::Structure& structure,
-                                                     ValueId tile, int axis, const analysis::Polynomial& end,
-                                                     const EndsAt& endsAt) {
-  const Values symbols = end.symbols();
-  // A value that crosses into the next iteration would meet another `end` there.
+bool areLastLanesUnobserved(const Function& fn, const analysis::Structure& structure, ValueId tile, int axis,
+                            const Values& inputs, const CutsOff& cutsOff) {
+  // A value that crosses into the next iteration would meet another bound there.
   const auto changesEnd = [&](OpId owner) {
     return isLoop(fn.op(owner).kind) &&
-           std::any_of(symbols.begin(), symbols.end(), [&](ValueId v) { return structure.isWithin(v, owner); });
+           std::any_of(inputs.begin(), inputs.end(), [&](ValueId v) { return structure.isWithin(v, owner); });
   };
 
-  std::vector<OpId> accesses;
   std::set<std::pair<ValueId, int>> seen;
   for (std::vector<std::pair<ValueId, int>> pending{{tile, axis}}; !pending.empty();) {
     const auto [value, along] = pending.back();
@@ -53,19 +51,18 @@ std::optional<std::vector<OpId>> findMaskingAccesses(const Function& fn, const a
       Values next = op.results;
       std::optional<int> nextAxis = along;
       if (info(op.kind).family == Family::Memory) {
-        if (!endsAt(use.op, along, end)) return std::nullopt;
-        accesses.push_back(use.op);
+        if (!cutsOff(use.op, along)) return false;
       } else if (info(op.kind).family == Family::Control) {
-        if (op.kind == OpKind::Yield && changesEnd(structure.parentOf(use.op))) return std::nullopt;
+        if (op.kind == OpKind::Yield && changesEnd(structure.parentOf(use.op))) return false;
         next = structure.destinations(use);
       } else {
         nextAxis = resultAxis(fn, use, along);
       }
-      if (!nextAxis) return std::nullopt;
+      if (!nextAxis) return false;
       for (const ValueId each : next) pending.emplace_back(each, *nextAxis);
     }
   }
-  return accesses;
+  return true;
 }
 
 }  // namespace despina::passes

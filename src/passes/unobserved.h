@@ -1,21 +1,17 @@
 #pragma once
 
 #include <functional>
-#include <optional>
-#include <vector>
 
-#include "analysis/polynomial.h"
 #include "analysis/structure.h"
 
 namespace despina::passes {
 
-/// Whether the mask of the access `op` ends at `end` along `axis`.
-using EndsAt = std::function<bool(ir::OpId op, int axis, const analysis::Polynomial& end)>;
+/// Whether the mask of the access `op` cuts off the lanes in question, which lie along `axis` there.
+using CutsOff = std::function<bool(ir::OpId op, int axis)>;
 
-/// Follows the elements of `tile` from `end` on along `axis` through all that is computed from them. If they only ever
-/// reach masked-off lanes, gives the accesses that mask them off; their values then do not matter.
-std::optional<std::vector<ir::OpId>> findMaskingAccesses(const ir::Function& fn, const analysis::Structure& structure,
-                                                         ir::ValueId tile, int axis, const analysis::Polynomial& end,
-                                                         const EndsAt& endsAt);
+/// Follows the last elements of `tile` along `axis` through all that is computed from them, and says whether they only
+/// ever reach masked-off lanes, so that their values do not matter. Where they begin depends on `inputs`.
+bool areLastLanesUnobserved(const ir::Function& fn, const analysis::Structure& structure, ir::ValueId tile, int axis,
+                            const ir::Values& inputs, const CutsOff& cutsOff);
 
 }  // namespace despina::passes

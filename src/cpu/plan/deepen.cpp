@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/integers.h"
+#include "analysis/spans.h"
 #include "cpu/plan/order.h"
 #include "ir/access.h"
 #include "ir/builder.h"
@@ -23,10 +24,12 @@ constexpr int64_t kMaxOperandElements = int64_t{96} * 1024;
 
 class Deepener {
  public:
-  Deepener(Function& fn, const analysis::Structure& structure, analysis::Integers& integers, OpId loop)
+  Deepener(Function& fn, const analysis::Structure& structure, analysis::Integers& integers, bool hasSmallTensors,
+           OpId loop)
       : fn_(fn),
         structure_(structure),
         integers_(integers),
+        hasSmallTensors_(hasSmallTensors),
         loop_(loop),
         body_(fn.op(loop).regions[0]),
         counter_(fn.block(body_).arguments[0]) {}
@@ -81,6 +84,8 @@ class Deepener {
   }
 
  private:
+  enum class Bits : uint8_t { Low, All };
+
   bool isInvariant(ValueId value) const { return !structure_.isWithin(value, loop_); }
 
   /// Whether `sum` only ever has products added to it on its way to `next`.
@@ -123,17 +128,21 @@ class Deepener {
       if (!isInvariant(fixed)) return false;
     }
     const Polynomial advance = integers_.exact(along.stride) * (depth_ * byteSize(fn_.dtype(access.value)));
-    return slopeOf(access.pointer) == advance && fn_.constantInteger(along.begin) == 0 &&
-           (isOpen(along.end) || slopeOf(along.end) == Polynomial(-depth_));
+    // Neighbours in a small tensor are less than 2^31 apart, so the low 32 bits of their distance settle it.
+    const bool continues = hasSmallTensors_ ? slopeOf(access.pointer, Bits::Low) == integers_.lowBits(advance)
+                                            : slopeOf(access.pointer, Bits::All) == advance;
+    return continues && fn_.constantInteger(along.begin) == 0 &&
+           (isOpen(along.end) || slopeOf(along.end, Bits::All) == Polynomial(-depth_));
   }
 
   bool isOpen(ValueId end) const { return fn_.constantInteger(end) >= depth_; }
 
   /// How much every element grows in one step.
-  std::optional<Polynomial> slopeOf(ValueId value) {
+  std::optional<Polynomial> slopeOf(ValueId value, Bits bits) {
     if (isInvariant(value)) return Polynomial(0);
     if (fn_.type(value).isScalar()) {
-      const Polynomial polynomial = integers_.exact(value);
+      const Polynomial polynomial =
+          bits == Bits::Low ? integers_.lowBits(integers_.exact(value)) : integers_.exact(value);
       const Values symbols = polynomial.symbols();
       const auto isPlain = [&](ValueId symbol) { return symbol == counter_ || isInvariant(symbol); };
       return std::all_of(symbols.begin(), symbols.end(), isPlain) ? polynomial.slopeIn(counter_) : std::nullopt;
@@ -141,7 +150,7 @@ class Deepener {
     const Op* op = fn_.definer(value);
     const bool follows =
         op && (op->kind == OpKind::View || (op->kind == OpKind::Offset && isInvariant(op->operands[1])));
-    return follows ? slopeOf(op->operands[0]) : std::nullopt;
+    return follows ? slopeOf(op->operands[0], bits) : std::nullopt;
   }
 
   /// Whether the operation is one that was traced, or works out addresses for those.
@@ -164,6 +173,7 @@ class Deepener {
   Function& fn_;
   const analysis::Structure& structure_;
   analysis::Integers& integers_;
+  const bool hasSmallTensors_;
   const OpId loop_;
   const BlockId body_;
   const ValueId counter_;
@@ -177,11 +187,12 @@ class Deepener {
 void deepenProducts(Function& fn, const Target& target) {
   const analysis::Structure structure(fn);
   analysis::Integers integers(fn, structure);
+  const bool hasSmallTensors = analysis::hasSmallTensors(fn);
   // Every loop is judged before any is changed, while the analyses still hold.
   std::vector<std::tuple<OpId, Deepener, int64_t>> merges;
   fn.walk(Function::body(), [&](OpId id) {
     if (fn.op(id).kind != OpKind::For) return;
-    Deepener deepener(fn, structure, integers, id);
+    Deepener deepener(fn, structure, integers, hasSmallTensors, id);
     if (const int64_t factor = deepener.findFactor(target); factor > 1)
       merges.emplace_back(id, std::move(deepener), factor);
   });

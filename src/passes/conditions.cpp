@@ -1,0 +1,187 @@
+#include "passes/conditions.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "ir/access.h"
+
+namespace despina::passes {
+
+using namespace ir;
+using analysis::Range;
+
+namespace {
+
+/// A mask of more parts than this is left whole. One that narrows step by step would otherwise be taken apart anew for
+/// each access, in quadratic time and space.
+constexpr size_t kMostParts = 48;
+constexpr int64_t kLargestStride = 1 << 20;
+/// How far from an index the lanes of its tile, and the constants added to it, may lie.
+constexpr int64_t kNearby = (int64_t{1} << 31) - kModerateLimit;
+
+class MaskReader {
+ public:
+  MaskReader(Scalars& scalars, Builder& out, const Op& access, bool hasSmallTensors)
+      : fn_(out.fn),
+        scalars_(scalars),
+        integers_(scalars.integers),
+        out_(out),
+        access_(Access::of(access)),
+        reader_(scalars, out, fn_.shape(access_.value), {.toleratesWrapping = hasSmallTensors}),
+        conditions_(fn_.shape(access_.value).size()) {}
+
+  Conditions run() {
+    for (const Placed& part : splitConjunction(Placed::whole(fn_, access_.mask))) {
+      const Op* op = fn_.definer(part.value);
+      const bool compares = op && !part.axes.empty() && (op->kind == OpKind::Lt || op->kind == OpKind::Le);
+      if (!compares || !addBound(*op, part)) conditions_.residuals.push_back(part);
+    }
+    return std::move(conditions_);
+  }
+
+ private:
+  std::vector<Placed> splitConjunction(const Placed& mask) const {
+    std::vector<Placed> parts;
+    std::set<Placed> seen;
+    for (std::vector<Placed> pending{mask}; !pending.empty();) {
+      const Placed next = std::move(pending.back());
+      pending.pop_back();
+      if (!seen.insert(next).second || fn_.constantBits(next.value) == 1) continue;
+      if (seen.size() > kMostParts) return {mask};
+      const Op* op = next.axes.empty() ? nullptr : fn_.definer(next.value);
+      if (op && op->kind == OpKind::View) {
+        pending.push_back(next.through(*op));
+      } else if (op && op->kind == OpKind::And) {
+        pending.insert(pending.end(), {{op->operands[1], next.axes}, {op->operands[0], next.axes}});
+      } else {
+        parts.push_back(next);
+      }
+    }
+    return parts;
+  }
+
+  /// Whether the address steps with `ramp`, and no argument in it is known to be near a limit.
+  bool isIndex(const Affine& ramp, int axis) {
+    if (!address_) address_ = reader_.readExact(Placed::whole(fn_, access_.pointer));
+    const std::optional<Polynomial> pitch = address_->strides[axis].dividedBy(ramp.strides[axis].constantTerm());
+    if (!pitch || pitch->isZero()) return false;
+    const ValueId root = address_->root->value;
+    const Polynomial first =
+        integers_.lowBits(address_->uniform + (fn_.type(root).isScalar() ? Polynomial::symbol(root) : 0));
+    const Polynomial start = integers_.lowBits(ramp.uniform);
+    const Polynomial share = (start - start.constantTerm()) * integers_.lowBits(*pitch);
+
+    const auto isInAddress = [&](const Polynomial::Term& term) { return std::ranges::count(first.terms(), term) > 0; };
+    const auto isSuspect = [&](ValueId symbol) {
+      const std::optional<int> parameter = fn_.parameterIndex(symbol);
+      if (!parameter) return false;
+      const Facts& facts = fn_.parameters[*parameter].facts;
+      const bool isTruncated = ramp.mayWrap != 0 && bitWidth(fn_.dtype(symbol)) == 64 && start.mentions(symbol);
+      return isTruncated ? !facts.isModerate : facts.isExtreme;
+    };
+    const auto isNearby = [](int64_t constant, int64_t unit) {
+      return Range{constant, constant}.isWithin(kNearby * unit);
+    };
+    return !share.isZero() && std::ranges::all_of(share.terms(), isInAddress) &&
+           std::ranges::none_of(first.symbols(), isSuspect) && isNearby(start.constantTerm(), 1) &&
+           isNearby(first.constantTerm(), byteSize(fn_.dtype(access_.value)));
+  }
+
+  /// The range of the first element of one side of a comparison, if the others follow it with no wrap.
+  std::optional<Range> startOf(const Affine& side, int axis) {
+    const Range start = integers_.range(side.uniform);
+    if (side.isUniform() && side.mayWrap == 0) return start;
+    const Range span = reader_.spanOf(side);
+    if (side.rampAxis() != axis || (side.mayWrap & ~axisBit(axis)) != 0) return std::nullopt;
+    if (side.mayWrap == 0 && (start + span).isWithin(kLargestIndex)) return start;
+    if (span.isWithin(kNearby) && isIndex(side, axis)) return start & Range{-kLargestIndex, kLargestIndex};
+    if (side.mayWrap == 0 && isAlignedWithin(integers_, side.uniform, span, DType::I64)) return start;
+    return std::nullopt;
+  }
+
+  bool addBound(const Op& comparison, const Placed& mask) {
+    const DType dtype = fn_.dtype(comparison.operands[0]);
+    if (!isInteger(dtype) || dtype == DType::U64 || dtype == DType::I1) return false;
+    const Affine left = reader_.readExact({comparison.operands[0], mask.axes});
+    const Affine right = reader_.readExact({comparison.operands[1], mask.axes});
+    const std::optional<int> axis = (left.isUniform() ? right : left).rampAxis();
+    if (!axis) return false;
+    const std::optional<Range> leftRange = startOf(left, *axis);
+    const std::optional<Range> rightRange = leftRange ? startOf(right, *axis) : std::nullopt;
+    if (!rightRange) return false;
+    const int64_t stride = (left.strides[*axis] - right.strides[*axis]).constantTerm();
+    if (stride == 0 || stride < -1 || stride > kLargestStride) return false;
+
+    // The condition is i * stride < room. One side may be as large as int64 allows, to mean "no limit".
+    const bool isStrict = comparison.kind == OpKind::Lt;
+    Polynomial from = left.uniform;
+    Polynomial to = right.uniform;
+    if (!leftRange->isWithin(kLargestIndex)) {
+      if (!rightRange->isWithin(kLargestIndex)) return false;
+      from = clampLimit(scalars_, out_, from);
+    } else if (!rightRange->isWithin(kLargestIndex) && !(from.isZero() && isStrict && stride == 1)) {
+      to = clampLimit(scalars_, out_, to);
+    }
+    const Polynomial room = to - from + (isStrict ? 0 : 1);
+    if (stride == -1) {
+      conditions_.begins[*axis].push_back(1 - room);
+      return true;
+    }
+    conditions_.ends[*axis].push_back(divideUp(room, stride));
+    if (stride == 1 && right.isUniform()) {
+      const Range start = integers_.range(left.uniform);
+      const bool isDoubtful = !start.isNonNegative() || !start.isWithin(kLargestIndex);
+      conditions_.edges.push_back(
+          {*axis, left.uniform, right.uniform + (isStrict ? 0 : 1), isDoubtful && isIndex(left, *axis)});
+    }
+    return true;
+  }
+
+  /// Below zero it rounds the wrong way, but still gives no more than zero.
+  Polynomial divideUp(const Polynomial& room, int64_t stride) {
+    const std::optional<Polynomial> quotient = room.dividedBy(stride);
+    if (quotient && (stride == 1 || integers_.range(room) != Range{})) return *quotient;
+    const ValueId rounded = scalars_.compute(out_, room + (stride - 1));
+    return Polynomial::symbol(out_.binary(OpKind::Div, rounded, out_.integer({DType::I64}, stride)));
+  }
+
+  const Function& fn_;
+  Scalars& scalars_;
+  analysis::Integers& integers_;
+  Builder& out_;
+  const Access access_;
+  AffineReader reader_;
+  std::optional<Affine> address_;
+  Conditions conditions_;
+};
+
+}  // namespace
+
+AxisSet Conditions::axesWithBegins() const {
+  AxisSet axes = 0;
+  for (size_t axis = 0; axis < begins.size(); ++axis) axes |= begins[axis].empty() ? 0 : axisBit(axis);
+  return axes;
+}
+
+AxisSet Conditions::axesWithHoles(const Function& fn) const {
+  AxisSet axes = 0;
+  for (const Placed& residual : residuals) axes |= residual.varyingAxes(fn);
+  return axes;
+}
+
+Conditions readConditions(Scalars& scalars, Builder& out, const Op& access, bool hasSmallTensors) {
+  return MaskReader(scalars, out, access, hasSmallTensors).run();
+}
+
+Polynomial clampLimit(Scalars& scalars, Builder& out, const Polynomial& value) {
+  constexpr int64_t kClamp = 2 * kLargestIndex;
+  const Range range = scalars.integers.range(value);
+  if (range.isWithin(kClamp)) return value;
+  ValueId clamped = scalars.compute(out, value);
+  if (range.high > kClamp) clamped = out.binary(OpKind::Min, clamped, out.integer({DType::I64}, kClamp));
+  if (range.low < -kClamp) clamped = out.binary(OpKind::Max, clamped, out.integer({DType::I64}, -kClamp));
+  return Polynomial::symbol(clamped);
+}
+
+}  // namespace despina::passes
