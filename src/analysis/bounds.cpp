@@ -26,6 +26,7 @@ Range Integers::range(ValueId value) {
     const Op* op = fn_.definer(value);
     const Range found = !isInteger(dtype) || dtype == DType::U64 ? Range{} : op ? rangeOf(*op) : rangeOfArgument(value);
     known = found.fits(dtype) ? found : Range::of(dtype);
+    if (dtype == DType::I32 && known->high == INT32_MAX) known->high &= -divisor(value);
   }
   return *known;
 }

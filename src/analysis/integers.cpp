@@ -1,5 +1,7 @@
 #include "analysis/integers.h"
 
+#include <algorithm>
+
 namespace despina::analysis {
 
 using namespace ir;
@@ -38,7 +40,14 @@ Polynomial Integers::expand(ValueId scalar) {
   if (!op || dtype == DType::I1) return Polynomial::symbol(scalar);
   const auto operand = [&](int i) -> const Polynomial& { return congruent(op->operands[i]); };
   switch (op->kind) {
-    case OpKind::Add: return operand(0) + operand(1);
+    case OpKind::Add: {
+      const Polynomial sum = operand(0) + operand(1);
+      const auto isCounter = [&](ValueId symbol) { return loopCountedBy(symbol) != nullptr; };
+      if (dtype != DType::I32 || std::ranges::none_of(operand(1).symbols(), isCounter)) return sum;
+      // A loop's variable cannot wrap on its way from the start, even if the start has.
+      const Polynomial fromStart = exact(op->operands[0]) + operand(1);
+      return range(fromStart).fits(dtype) ? fromStart : sum;
+    }
     case OpKind::Sub: return operand(0) - operand(1);
     case OpKind::Mul: return operand(0) * operand(1);
     case OpKind::Neg: return operand(0) * -1;

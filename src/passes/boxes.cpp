@@ -24,9 +24,8 @@ class BoxFinder {
 
   void run() {
     // All masks are read first, since a load's address may depend on the masks of later stores.
-    forEachAccess([&](OpId id, Builder& out) {
-      conditions_.emplace(id, readConditions(scalars_, out, fn_.op(id), hasSmallTensors_));
-    });
+    MaskReader masks(scalars_, structure_, hasSmallTensors_);
+    forEachAccess([&](OpId id, Builder& out) { conditions_.emplace(id, masks.read(id, out)); });
     forEachAccess([&](OpId id, Builder& out) { rewrite(id, out); });
     forEachAccess([&](OpId id, Builder& out) {
       for (const size_t edge : guardedEdges_[id]) guardRemainder(id, conditions_.at(id).edges[edge], out);

@@ -20,22 +20,30 @@ constexpr int64_t kLargestStride = 1 << 20;
 /// How far from an index the lanes of its tile, and the constants added to it, may lie.
 constexpr int64_t kNearby = (int64_t{1} << 31) - kModerateLimit;
 
-class MaskReader {
+}  // namespace
+
+class MaskReader::OneMask {
  public:
-  MaskReader(Scalars& scalars, Builder& out, const Op& access, bool hasSmallTensors)
-      : fn_(out.fn),
-        scalars_(scalars),
-        integers_(scalars.integers),
+  OneMask(MaskReader& all, OpId access, Builder& out)
+      : all_(all),
+        fn_(out.fn),
+        scalars_(all.scalars_),
+        integers_(scalars_.integers),
         out_(out),
-        access_(Access::of(access)),
-        reader_(scalars, out, fn_.shape(access_.value), {.toleratesWrapping = hasSmallTensors}),
+        id_(access),
+        access_(Access::of(fn_.op(access))),
+        reader_(scalars_, out, fn_.shape(access_.value), {.toleratesWrapping = all.hasSmallTensors_}),
         conditions_(fn_.shape(access_.value).size()) {}
 
   Conditions run() {
-    for (const Placed& part : splitConjunction(Placed::whole(fn_, access_.mask))) {
+    const std::vector<Placed> parts = splitConjunction(Placed::whole(fn_, access_.mask));
+    for (const Placed& part : parts) {
       const Op* op = fn_.definer(part.value);
       const bool compares = op && !part.axes.empty() && (op->kind == OpKind::Lt || op->kind == OpKind::Le);
       if (!compares || !addBound(*op, part)) conditions_.residuals.push_back(part);
+    }
+    if (parts.size() == 1 && reliesOnIndex_ && all_.structure_.blockOf(parts[0].value) == all_.structure_.blockOf(id_)) {
+      all_.indexTests_.insert(parts[0].value);
     }
     return std::move(conditions_);
   }
@@ -89,13 +97,16 @@ class MaskReader {
   }
 
   /// The range of the first element of one side of a comparison, if the others follow it with no wrap.
-  std::optional<Range> startOf(const Affine& side, int axis) {
+  std::optional<Range> startOf(const Affine& side, int axis, ValueId comparison) {
     const Range start = integers_.range(side.uniform);
     if (side.isUniform() && side.mayWrap == 0) return start;
     const Range span = reader_.spanOf(side);
     if (side.rampAxis() != axis || (side.mayWrap & ~axisBit(axis)) != 0) return std::nullopt;
     if (side.mayWrap == 0 && (start + span).isWithin(kLargestIndex)) return start;
-    if (span.isWithin(kNearby) && isIndex(side, axis)) return start & Range{-kLargestIndex, kLargestIndex};
+    if (span.isWithin(kNearby) && (all_.indexTests_.contains(comparison) || isIndex(side, axis))) {
+      reliesOnIndex_ = true;
+      return start & Range{-kLargestIndex, kLargestIndex};
+    }
     if (side.mayWrap == 0 && isAlignedWithin(integers_, side.uniform, span, DType::I64)) return start;
     return std::nullopt;
   }
@@ -107,8 +118,8 @@ class MaskReader {
     const Affine right = reader_.readExact({comparison.operands[1], mask.axes});
     const std::optional<int> axis = (left.isUniform() ? right : left).rampAxis();
     if (!axis) return false;
-    const std::optional<Range> leftRange = startOf(left, *axis);
-    const std::optional<Range> rightRange = leftRange ? startOf(right, *axis) : std::nullopt;
+    const std::optional<Range> leftRange = startOf(left, *axis, mask.value);
+    const std::optional<Range> rightRange = leftRange ? startOf(right, *axis, mask.value) : std::nullopt;
     if (!rightRange) return false;
     const int64_t stride = (left.strides[*axis] - right.strides[*axis]).constantTerm();
     if (stride == 0 || stride < -1 || stride > kLargestStride) return false;
@@ -125,7 +136,7 @@ class MaskReader {
     }
     const Polynomial room = to - from + (isStrict ? 0 : 1);
     if (stride == -1) {
-      conditions_.begins[*axis].push_back(1 - room);
+      addBegin(*axis, 1 - room);
       return true;
     }
     conditions_.ends[*axis].push_back(divideUp(room, stride));
@@ -138,6 +149,14 @@ class MaskReader {
     return true;
   }
 
+  /// A begin that can fall only on the edges of whole tiles leaves all lanes live or none, which is cheaper to test.
+  void addBegin(int axis, const Polynomial& begin) {
+    if (integers_.range(begin).high <= 0) return;
+    if (integers_.divisor(begin) < fn_.shape(access_.value)[axis]) return conditions_.begins[axis].push_back(begin);
+    const ValueId room = scalars_.compute(out_, begin * -1);
+    conditions_.residuals.push_back({out_.binary(OpKind::Le, out_.integer({DType::I64}, 0), room), {}});
+  }
+
   /// Below zero it rounds the wrong way, but still gives no more than zero.
   Polynomial divideUp(const Polynomial& room, int64_t stride) {
     const std::optional<Polynomial> quotient = room.dividedBy(stride);
@@ -146,17 +165,18 @@ class MaskReader {
     return Polynomial::symbol(out_.binary(OpKind::Div, rounded, out_.integer({DType::I64}, stride)));
   }
 
+  MaskReader& all_;
   const Function& fn_;
   Scalars& scalars_;
   analysis::Integers& integers_;
   Builder& out_;
+  const OpId id_;
   const Access access_;
   AffineReader reader_;
   std::optional<Affine> address_;
   Conditions conditions_;
+  bool reliesOnIndex_ = false;
 };
-
-}  // namespace
 
 AxisSet Conditions::axesWithBegins() const {
   AxisSet axes = 0;
@@ -170,9 +190,7 @@ AxisSet Conditions::axesWithHoles(const Function& fn) const {
   return axes;
 }
 
-Conditions readConditions(Scalars& scalars, Builder& out, const Op& access, bool hasSmallTensors) {
-  return MaskReader(scalars, out, access, hasSmallTensors).run();
-}
+Conditions MaskReader::read(OpId access, Builder& out) { return OneMask(*this, access, out).run(); }
 
 Polynomial clampLimit(Scalars& scalars, Builder& out, const Polynomial& value) {
   constexpr int64_t kClamp = 2 * kLargestIndex;

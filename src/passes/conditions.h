@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "passes/affine.h"
 
 namespace despina::passes {
@@ -29,10 +31,28 @@ struct Conditions {
   AxisSet axesWithHoles(const ir::Function& fn) const;
 };
 
-/// Reads the mask of `access`. A comparison becomes a bound only if its ramp does not wrap within the tile. That is
-/// proved from its range or its alignment, or else follows from its being the access's own index: past the wrap, that
-/// would be out of bounds by 2^31 rows. Any other comparison stays a residual, and is computed as it was written.
-Conditions readConditions(Scalars& scalars, ir::Builder& out, const ir::Op& access, bool hasSmallTensors);
+/// Reads the masks of a function's accesses, in program order.
+///
+/// A comparison becomes a bound only if its ramp does not wrap within the tile. That is proved from its range or its
+/// alignment, or else follows from its being an access's own index, which past the wrap would be out of bounds by 2^31
+/// rows. Any other comparison stays a residual, and is computed as it was written.
+class MaskReader {
+ public:
+  MaskReader(Scalars& scalars, const analysis::Structure& structure, bool hasSmallTensors)
+      : scalars_(scalars), structure_(structure), hasSmallTensors_(hasSmallTensors) {}
+
+  Conditions read(ir::OpId access, ir::Builder& out);
+
+ private:
+  class OneMask;
+
+  Scalars& scalars_;
+  const analysis::Structure& structure_;
+  bool hasSmallTensors_;
+  /// The comparisons that have been the whole mask of an access, and were of its index. They may go on to mask the rows
+  /// that it has looked up.
+  std::set<ir::ValueId> indexTests_;
+};
 
 /// The ranges in which sums and differences of a few int64 cannot overflow.
 inline constexpr int64_t kLargestIndex = int64_t{1} << 61;

@@ -2,9 +2,12 @@
 
 python tests/kernels/compare_random_kernels.py --seeds 20000 --device cpu,sim80/sim90
 python tests/kernels/compare_random_kernels.py --first 17 --seeds 1 --device sim90 --shrink
+
+With --integers, the kernels are those of random_integers.py, and the evaluator too is compared with a model in NumPy.
 """
 
 import argparse
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -20,6 +23,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 
 import conftest  # isort: skip (it finds the build)
 import torch
+from random_integers import RandomIntegers
 from random_kernels import RandomKernel
 from random_tensors import find_difference, make_storages
 from snippets import define
@@ -56,15 +60,21 @@ def describe(case):
     return f"{case.text}{tensors}\n# grid {case.grid}, {case.numbers}, {case.options}"
 
 
-def compare_on(name, *arguments):
+@contextlib.contextmanager
+def redirected(name):
     device = conftest.Device(name)
-    _native.redirect(False, 80 if name == "cuda80" else 0, conftest.SIMULATED.get(name), device.register)
+    _native.redirect(name == "eval", 80 if name == "cuda80" else 0, conftest.SIMULATED.get(name), device.register)
     try:
-        return compare(*arguments, device)
+        yield device
     finally:
         _native.redirect()
         for address in device.storages:
             conftest.simulator().simulatorForgetMemory(ctypes.c_void_p(address))
+
+
+def compare_on(name, *arguments):
+    with redirected(name) as device:
+        return compare(*arguments, device)
 
 
 def shrink(case, storages, name):
@@ -110,12 +120,25 @@ class Campaign:
         self.count(self.failed)
         print(message, flush=True)
 
+    def devices_for(self, seed):
+        return [turns[seed % len(turns)] for turns in (entry.split("/") for entry in self.options.device.split(","))]
+
+    def try_integers(self, seed):
+        case = RandomIntegers(seed)
+        for name in ["eval", *self.devices_for(seed // 4)]:
+            with redirected(name) as device:
+                try:
+                    problem = case.mismatch(device)
+                except Exception as error:
+                    problem = f"{type(error).__name__}: {error}\n{case.text}# {case.numbers}"
+            if problem:
+                self.fail(f"seed {seed} on {name}: {problem}")
+
     def try_seed(self, seed):
         case = RandomKernel(seed)
         storages = make_storages(case.tensors, seed)
         expected = evaluate(case, storages)
-        for turns in (entry.split("/") for entry in self.options.device.split(",")):
-            name = turns[seed % len(turns)]
+        for name in self.devices_for(seed):
             try:
                 if problem := compare_on(name, case, storages, expected):
                     self.fail(f"seed {seed} on {name}: {problem}")
@@ -133,7 +156,7 @@ class Campaign:
                 return
             seed.value = self.options.first + number
             signal.setitimer(signal.ITIMER_PROF, 0 if self.options.shrink else self.PATIENCE)
-            self.try_seed(seed.value)
+            (self.try_integers if self.options.integers else self.try_seed)(seed.value)
 
     def run(self):
         workers = {}
@@ -163,6 +186,7 @@ def main():
     parser.add_argument("--device", default="cpu,sim80/sim90", help="back ends; those with a slash take turns")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
     parser.add_argument("--shrink", action="store_true", help="show each failing kernel, made as short as it can be")
+    parser.add_argument("--integers", action="store_true", help="integer kernels, against a model of wrapping")
     options = parser.parse_args()
 
     if "sim" in options.device:

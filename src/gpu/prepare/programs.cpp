@@ -32,6 +32,13 @@ class Trends {
   }
 
  private:
+  /// Whether a difference is level though its sides are not, as is the length of `range(top, top + BLOCK)`.
+  bool cancels(ValueId difference) {
+    if (kernel_.fn.type(difference) != Type{DType::I64}) return false;
+    const Values parts = kernel_.integers.lowBits(kernel_.integers.exact(difference)).symbols();
+    return std::ranges::all_of(parts, [&](ValueId part) { return part != difference && of(part) == kLevel; });
+  }
+
   Trend derive(ValueId value) {
     const Op* op = kernel_.fn.definer(value);
     Trend all = kLevel;
@@ -41,7 +48,7 @@ class Trends {
     switch (op->kind) {
       case OpKind::ProgramId: return op->attributes.axis == axis_ ? kRising : kLevel;
       case OpKind::NumPrograms: return kErratic;  // the author spreads the work already
-      case OpKind::Sub: return of(op->operands[0]) | opposite(of(op->operands[1]));
+      case OpKind::Sub: return cancels(value) ? kLevel : of(op->operands[0]) | opposite(of(op->operands[1]));
       case OpKind::Select: return all == kLevel ? kLevel : of(op->operands[1]) | of(op->operands[2]);
       case OpKind::Add:
       case OpKind::Mul:
