@@ -132,9 +132,23 @@ class Tracer final : public BoundedEvaluator {
     return axes;
   }
 
+  /// Rows that the compiler could not prove to be evenly spaced often are.
+  void findEvenRows(const Access& access, std::vector<Axis>& axes) const {
+    const Tile& rows = tiles_[access.pointer];
+    const auto axis = std::ranges::find(axes, 1, &Axis::pointerStep);
+    if (axis == axes.end() || axis->size != rows.size()) return;
+    const auto step = static_cast<int64_t>(rows[1] - rows[0]);
+    const int size = byteSize(fn_.dtype(access.value));
+    const auto isUneven = [&](uint64_t row, uint64_t next) { return next - row != step; };
+    if (step % size != 0 || std::ranges::adjacent_find(rows, isUneven) != rows.end()) return;
+    axis->stride += step / size;
+    axis->pointerStep = 0;
+  }
+
   void record(OpId id) {
     const Op& op = fn_.op(id);
     std::vector<Axis> axes = axesOf(Access::of(op));
+    findEvenRows(Access::of(op), axes);
     const auto take = [&](auto suits) {
       const auto found = std::find_if(axes.rbegin(), axes.rend(), suits);
       return found == axes.rend() ? Axis{} : std::exchange(*found, Axis{});

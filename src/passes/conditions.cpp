@@ -42,7 +42,8 @@ class MaskReader::OneMask {
       const bool compares = op && !part.axes.empty() && (op->kind == OpKind::Lt || op->kind == OpKind::Le);
       if (!compares || !addBound(*op, part)) conditions_.residuals.push_back(part);
     }
-    if (parts.size() == 1 && reliesOnIndex_ && all_.structure_.blockOf(parts[0].value) == all_.structure_.blockOf(id_)) {
+    if (parts.size() == 1 && reliesOnIndex_ &&
+        all_.structure_.blockOf(parts[0].value) == all_.structure_.blockOf(id_)) {
       all_.indexTests_.insert(parts[0].value);
     }
     return std::move(conditions_);

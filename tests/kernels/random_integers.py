@@ -40,7 +40,9 @@ class RandomIntegers:
         self.is_large = seed % 4 == 3
         self.numbers = {name: self.number(bits) for name, bits in zip("abcw", (32, 32, 32, 64), strict=True)}
         self.numbers["n"] = rng.choice([2, 3, 7, 16, 20, 48, 64, 100])
-        self.table = np.array([self.number(32) for _ in range(16)] * (TABLE // 16), "i4") + np.arange(TABLE, dtype="i4") // 16
+        self.table = (
+            np.array([self.number(32) for _ in range(16)] * (TABLE // 16), "i4") + np.arange(TABLE, dtype="i4") // 16
+        )
         self.expected = np.full((PROGRAMS, SLOTS, SLOT), -7, "i8")
         self.width, self.height = rng.choice([4, 8, 16, 16, 32, 24]), rng.choice([2, 4, 8])
         self.lines, self.count, self.stores = [], 0, 0
@@ -67,7 +69,16 @@ class RandomIntegers:
             self.count += 1
             if any(self.attempt(f"v{self.count} = {make()}") for _ in range(10)):
                 pool.append(f"v{self.count}")
-        forms = [self.masked, self.indexed, self.indexed, self.scattered, self.folded, self.block, self.block, self.loop]
+        forms = [
+            self.masked,
+            self.indexed,
+            self.indexed,
+            self.scattered,
+            self.folded,
+            self.block,
+            self.block,
+            self.loop,
+        ]
         for form in rng.choices(forms, k=rng.randint(1, SLOTS - 1)):
             self.stores += any(self.attempt(form) for _ in range(12))
         self.attempt(f"tl.store(OUT + i, {self.recent(self.columns)})")
@@ -201,7 +212,13 @@ class RandomIntegers:
 
     def offsets(self, tile):
         scalar = self.recent(self.scalars)
-        forms = [tile, tile, f"{tile} * {self.factor()}", f"{tile} - {scalar}", f"{tile}.to(tl.int64) * {self.factor()}"]
+        forms = [
+            tile,
+            tile,
+            f"{tile} * {self.factor()}",
+            f"{tile} - {scalar}",
+            f"{tile}.to(tl.int64) * {self.factor()}",
+        ]
         return self.rng.choice(forms)
 
     # Statements
@@ -219,7 +236,9 @@ class RandomIntegers:
     def indexed(self):
         tile = self.recent(self.columns)
         mask = self.condition(tile, self.columns)
-        offsets = self.aimed(self.offsets(self.rng.choice([tile, tile, *self.columns])), mask, self.rng.randint(-40, 40))
+        offsets = self.aimed(
+            self.offsets(self.rng.choice([tile, tile, *self.columns])), mask, self.rng.randint(-40, 40)
+        )
         return f"tl.store(OUT + i, tl.load(X + {offsets}, mask={mask}, other=3))"
 
     def scattered(self):
@@ -232,7 +251,9 @@ class RandomIntegers:
         rng = self.rng
         start = rng.choice([self.operand(), f"p * {self.width}", f"{rng.choice(self.scalars)} * {self.width}", "-3"])
         limit = rng.choice(["n", "n", self.recent(self.scalars)])
-        fold = rng.choice([f"j % {limit}", f"j % {limit}", f"tl.minimum(j, {limit} - 1)", f"tl.where(j < {limit}, j, i)"])
+        fold = rng.choice(
+            [f"j % {limit}", f"j % {limit}", f"tl.minimum(j, {limit} - 1)", f"tl.where(j < {limit}, j, i)"]
+        )
         mask = rng.choice([f"j < {limit}", f"j < {limit}", f"(j >= 0) & (j < {limit})", f"j <= {limit}"])
         return (
             f"j = {start} + {rng.choice(['i', 'i', 'i.to(tl.int64)'])}\n"
@@ -241,7 +262,10 @@ class RandomIntegers:
 
     def block(self):
         rng, row, column = self.rng, self.recent(self.rows), self.recent(self.columns)
-        by_row, by_column = f"({self.condition(row, self.rows)})[:, None]", f"({self.condition(column, self.columns)})[None, :]"
+        by_row, by_column = (
+            f"({self.condition(row, self.rows)})[:, None]",
+            f"({self.condition(column, self.columns)})[None, :]",
+        )
         mask = rng.choice([by_row, by_column, f"{by_row} & {by_column}", f"({row}[:, None] <= {column}[None, :])"])
         down, across = f"{rng.choice([row, 'r'])}[:, None] * {self.factor()}", f"{rng.choice([column, 'i'])}[None, :]"
         offsets = rng.choice(
