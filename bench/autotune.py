@@ -11,15 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import torch
-from run import Clock, load_kernels
+from run import YARDSTICK, Clock, load_kernels
 
 
 def first_call(compiler: str, device: str) -> float:
     package = importlib.import_module(compiler)
-    kernels = load_kernels(compiler, Path(__file__).with_name("kernels.py"))
+    kernels = load_kernels(compiler, YARDSTICK)
     size, dtype = (4096, torch.float16) if device == "cuda" else (512, torch.float32)
     a, b, out = (torch.randn(size, size, dtype=dtype, device=device) for _ in range(3))
     configs = [

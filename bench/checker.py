@@ -10,35 +10,35 @@ import os
 import statistics
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from types import ModuleType
 
 os.environ.update(TRITON_INTERPRET="1", DESPINA_CHECK="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import torch
-import workloads
-from run import check, load_kernels
+from run import YARDSTICK, check, load_kernels
+from workloads import Workload
+from yardstick import suite
 
 
-def small_workloads() -> Iterator[workloads.Workload]:
+def small_workloads() -> Iterator[Workload]:
     """Triton's interpreter is wrong on bfloat16, so there is none here."""
     f32, f16, cpu = torch.float32, torch.float16, "cpu"
-    yield workloads.elementwise("add", 1 << 18, f32, cpu)
-    yield workloads.elementwise("add_gelu", (1 << 17) + 5, f32, cpu)
-    yield workloads.total(1 << 20, cpu)
-    yield workloads.rowwise("softmax", 128, 4096, f32, cpu)
-    yield workloads.rowwise("softmax", 128, 1000, f16, cpu)
-    yield workloads.rowwise("layer_norm", 64, 5120, f32, cpu)
-    yield workloads.rowwise("running_sum", 128, 4096, f32, cpu)
-    yield workloads.transpose(256, 264, cpu)
-    yield workloads.matmul("matmul_fp16", 256, 256, 512, f16, cpu)
-    yield workloads.matmul("matmul_fp32_ragged", 500, 515, 507, f32, cpu)
-    yield workloads.matmul_segments([251, 30, 172], 256, 512, f32, cpu)
-    yield workloads.attention(1, 512, 64, True, f16, cpu)
-    yield workloads.attention(2, 512, 128, False, f32, cpu)
+    yield suite.elementwise("add", 1 << 18, f32, cpu)
+    yield suite.elementwise("add_gelu", (1 << 17) + 5, f32, cpu)
+    yield suite.total(1 << 20, cpu)
+    yield suite.rowwise("softmax", 128, 4096, f32, cpu)
+    yield suite.rowwise("softmax", 128, 1000, f16, cpu)
+    yield suite.rowwise("layer_norm", 64, 5120, f32, cpu)
+    yield suite.rowwise("running_sum", 128, 4096, f32, cpu)
+    yield suite.transpose(256, 264, cpu)
+    yield suite.matmul("matmul_fp16", 256, 256, 512, f16, cpu)
+    yield suite.matmul("matmul_fp32_ragged", 500, 515, 507, f32, cpu)
+    yield suite.matmul_segments([251, 30, 172], 256, 512, f32, cpu)
+    yield suite.attention(1, 512, 64, True, f16, cpu)
+    yield suite.attention(2, 512, 128, False, f32, cpu)
 
 
-def seconds(job: workloads.Workload, kernels: ModuleType) -> float:
+def seconds(job: Workload, kernels: ModuleType) -> float:
     """The best of three launches of the first configuration."""
     times = []
     for _ in range(3):
@@ -51,7 +51,7 @@ def seconds(job: workloads.Workload, kernels: ModuleType) -> float:
 
 
 def main() -> None:
-    compilers = [load_kernels(name, Path(__file__).with_name("kernels.py")) for name in ("triton", "despina")]
+    compilers = [load_kernels(name, YARDSTICK) for name in ("triton", "despina")]
     ratios = []
     for job in small_workloads():
         theirs, ours = (seconds(job, kernels) for kernels in compilers)

@@ -3,20 +3,20 @@
 import os
 import resource
 import tempfile
-from pathlib import Path
 from types import ModuleType
 
 import torch
-import workloads
-from run import Clock, load_kernels
+from run import YARDSTICK, Clock, load_kernels
+from workloads import Workload
+from yardstick import suite
 
 
-def compile_ms(job: workloads.Workload, kernels: ModuleType, clock: Clock, **config: int) -> float:
+def compile_ms(job: Workload, kernels: ModuleType, clock: Clock, **config: int) -> float:
     cold, warm = (clock.wall(lambda: job.launch(kernels, config)) for _ in range(2))
     return (cold - warm) * 1e3
 
 
-def run_and_grow(job: workloads.Workload, kernels: ModuleType, clock: Clock) -> tuple[float, int]:
+def run_and_grow(job: Workload, kernels: ModuleType, clock: Clock) -> tuple[float, int]:
     """Milliseconds a launch, and the pages that launching touches for the first time."""
     job.out.zero_()
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
@@ -25,9 +25,9 @@ def run_and_grow(job: workloads.Workload, kernels: ModuleType, clock: Clock) -> 
 
 
 def main() -> None:
-    kernels, clock, f32 = load_kernels("despina", Path(__file__).with_name("kernels.py")), Clock("cpu"), torch.float32
-    softmax = workloads.rowwise("softmax", 8, 200, f32, "cpu")
-    matmul = workloads.matmul("", 500, 500, 500, f32, "cpu")
+    kernels, clock, f32 = load_kernels("despina", YARDSTICK), Clock("cpu"), torch.float32
+    softmax = suite.rowwise("softmax", 8, 200, f32, "cpu")
+    matmul = suite.matmul("", 500, 500, 500, f32, "cpu")
     compile_ms(softmax, kernels, clock, BLOCK=512)  # pays for setting LLVM up
     for block in (256, 4096, 65536):
         print(f"softmax, tile of {block}: compiles in {compile_ms(softmax, kernels, clock, BLOCK=block):.0f} ms")
@@ -36,8 +36,8 @@ def main() -> None:
         print(f"matmul, tile of {side} x {side}: compiles in {took:.0f} ms")
 
     for name, make in {
-        "softmax": lambda times: workloads.rowwise("softmax", 4096 * times, 4096, f32, "cpu"),
-        "matmul": lambda times: workloads.matmul("", 2048 * times, 1024, 1024, f32, "cpu"),
+        "softmax": lambda times: suite.rowwise("softmax", 4096 * times, 4096, f32, "cpu"),
+        "matmul": lambda times: suite.matmul("", 2048 * times, 1024, 1024, f32, "cpu"),
     }.items():
         small = make(1)
         run_and_grow(small, kernels, clock)

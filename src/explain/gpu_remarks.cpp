@@ -13,10 +13,9 @@ namespace despina::explain {
 using namespace ir;
 using gpu::AccessPattern;
 using gpu::Feed;
+using gpu::kSectorBytes;
 
 namespace {
-
-constexpr int kSectorBytes = 32;
 
 /// Reads the back end's decisions, and where one fell short of the best, works out what stood in the way.
 class GpuRemarker {
@@ -54,14 +53,14 @@ class GpuRemarker {
     const Op& op = fn_.op(id);
     const std::string access = describeAccess(fn_, kernel_.structure, op);
     if (fn_.type(op.operands[2]).elementCount() == 1) return add(id, access);
-    const AccessPattern pattern = AccessPattern::of(kernel_, id);
-    if (std::ranges::count(record_.bulkStores, id) > 0) return add(id, access + ": a bulk tensor copy (TMA)");
+    const AccessPattern pattern = kernel_.patternOf(id);
+    if (std::ranges::count(record_.tmaStores, id) > 0) return add(id, access + ": a bulk tensor copy (TMA)");
     if (const int buffer = plan_.bufferOf(id); buffer >= 0)
       return remarkOnStaged(plan_.buffers[buffer], pattern, access);
 
     const auto found = decisions_.layouts.accesses.find(id);
     const gpu::Layout layout =
-        found != decisions_.layouts.accesses.end() ? found->second : pattern.coalesced(plan_.warps);
+        found != decisions_.layouts.accesses.end() ? found->second : pattern.coalesced(plan_.strategy.warps);
     const bool isAtomic = op.kind != OpKind::Load && op.kind != OpKind::Store;
     const std::string width =
         isAtomic ? "" : format("{} bytes a thread, ", pattern.vectorIn(layout) * pattern.elementBytes);
@@ -107,7 +106,7 @@ class GpuRemarker {
   std::string adviseOnWidth(OpId id, const AccessPattern& pattern) const {
     const Access access = Access::of(fn_.op(id));
     const Shape& shape = fn_.shape(access.value);
-    const int64_t perThread = elementCount(shape) / (int64_t{plan_.warps} * gpu::kWarpSize);
+    const int64_t perThread = elementCount(shape) / (int64_t{plan_.strategy.warps} * gpu::kWarpSize);
     const int64_t best =
         std::min({int64_t{gpu::kVectorBytes} / pattern.elementBytes, shape[pattern.innerAxis], perThread});
     if (pattern.vector >= best) return {};
@@ -137,23 +136,23 @@ class GpuRemarker {
   void remarkOnStaged(const gpu::Buffer& buffer, const AccessPattern& pattern, const std::string& access) {
     const int slots = plan_.rings[buffer.ring].slots;
     const std::string depth = slots > 1 ? format(", in {} stages", slots) : "";
-    if (buffer.feed == Feed::Bulk) return add(buffer.load, format("{}: a bulk tensor copy (TMA){}", access, depth));
+    if (buffer.feed == Feed::Tma) return add(buffer.load, format("{}: a bulk tensor copy (TMA){}", access, depth));
     const std::string width = buffer.isShifted ? "in aligned chunks that are then shifted into place"
                                                : format("{} bytes a thread", pattern.vector * pattern.elementBytes);
     const std::string text =
         format("{}: {} copy it to shared memory, {}{}", access,
-               buffer.feed == Feed::Producer ? "warps of its own" : "the computing warps", width, depth);
+               buffer.feed == Feed::ProducerCopy ? "warps of its own" : "the computing warps", width, depth);
     if (pattern.innerAxis < 0)
       return add(buffer.load, text, adviseOnScatter(fn_, kernel_.structure, fn_.op(buffer.load)));
     const std::string advice = adviseOnWidth(buffer.load, pattern);
-    if (buffer.feed != Feed::Producer) return add(buffer.load, text, advice);
+    if (buffer.feed != Feed::ProducerCopy) return add(buffer.load, text, advice);
     add(buffer.load, text,
-        advice.empty() ? "a bulk copy (TMA) " + adviseOnBulk(buffer.load, pattern) : "no bulk copy (TMA): " + advice);
+        advice.empty() ? "a bulk copy (TMA) " + adviseOnTma(buffer.load, pattern) : "no bulk copy (TMA): " + advice);
   }
 
-  std::string adviseOnBulk(OpId id, const AccessPattern& pattern) const {
-    using enum gpu::BulkBox::Obstacle;
-    switch (std::get<gpu::BulkBox::Obstacle>(gpu::BulkBox::attempt(kernel_, id, pattern))) {
+  std::string adviseOnTma(OpId id, const AccessPattern& pattern) const {
+    using enum gpu::TmaBox::Obstacle;
+    switch (std::get<gpu::TmaBox::Obstacle>(gpu::TmaBox::attempt(kernel_, id))) {
       case NoBox:
         return "needs a box, and these rows are picked by index. If they are evenly spaced, address them with "
                "`tl.arange`";
@@ -192,7 +191,7 @@ class GpuRemarker {
 
   std::string adviseOnPipelining(OpId load, OpId loop) const {
     if (fn_.op(loop).kind == OpKind::While) return "only `for` loops with no `break` or `return` are pipelined";
-    if (plan_.wishes.stages < 2) return "two stages do not fit in shared memory. Use smaller tiles";
+    if (plan_.strategy.stages < 2) return "two stages do not fit in shared memory. Use smaller tiles";
     for (const OpId other : kernel_.accesses) {
       const Op& op = fn_.op(other);
       if (op.kind == OpKind::Load || !kernel_.structure.isWithin(other, loop) || !kernel_.mayOverlap(load, other))
@@ -217,9 +216,9 @@ class GpuRemarker {
       return add(id, product + ": plain multiply-adds, no tensor cores", adviseOnUnit(op));
     const auto place = [&](int operand) {
       const int buffer = (dot.left.ownAxis < dot.right.ownAxis) == (operand == 0) ? dot.left.buffer : dot.right.buffer;
-      return buffer < 0                                  ? "registers"
-             : plan_.buffers[buffer].feed == Feed::Stash ? "shared memory, where the warps first write it"
-                                                         : "shared memory";
+      return buffer < 0                                      ? "registers"
+             : plan_.buffers[buffer].feed == Feed::Registers ? "shared memory, where the warps first write it"
+                                                             : "shared memory";
     };
     const bool missesWgmma = dot.unit == gpu::Unit::Mma && options_.architecture == 90;
     add(id,
@@ -246,8 +245,8 @@ class GpuRemarker {
 
   void remarkOnResources() {
     const gpu::Program& program = decisions_.program;
-    std::string warps = format("{} threads: {} warps compute", program.threads, plan_.warps);
-    if (plan_.warps != options_.warps) warps += format(", where num_warps asked for {}", options_.warps);
+    std::string warps = format("{} threads: {} warps compute", program.threads, plan_.strategy.warps);
+    if (plan_.strategy.warps != options_.warps) warps += format(", where num_warps asked for {}", options_.warps);
     if (plan_.hasProducer()) warps += ", and the others fetch";
     remarks_.push_back({.text = warps});
     remarks_.push_back(
@@ -263,7 +262,7 @@ class GpuRemarker {
   }
 
   const gpu::Decisions& decisions_;
-  const gpu::Kernel& kernel_;
+  const gpu::AnalyzedKernel& kernel_;
   const Function& fn_;
   const gpu::Plan& plan_;
   const gpu::Record& record_;
@@ -285,15 +284,15 @@ void remarkOnPadding(const Function& fn, Remarks& remarks) {
   });
 }
 
-void remarkOnDealing(const gpu::Program& program, Remarks& remarks) {
-  if (!program.dealing.isPersistent) return;
+void remarkOnScheduler(const gpu::Program& program, Remarks& remarks) {
+  if (!program.scheduler.isPersistent) return;
   remarks.push_back({.text = "each block stays resident, and runs one program after another"});
-  if (program.dealing.groupAxis >= 0) {
+  if (program.scheduler.groupAxis >= 0) {
     remarks.push_back({.text = format("programs that would return at once are skipped, if each index along axis {} "
                                       "of the grid has at least {} programs",
-                                      program.dealing.groupAxis, gpu::Dealing::kLeastGroupSize)});
+                                      program.scheduler.groupAxis, gpu::TileScheduler::kLeastGroupSize)});
   }
-  if (program.isPaired) {
+  if (program.usesMulticast) {
     remarks.push_back({.text = "if the programs pair off, two blocks form a cluster and fetch once what both need"});
   }
 }
@@ -304,7 +303,7 @@ Remarks remarkOnGpu(const Function& fn, gpu::Options options) {
   Remarks remarks;
   remarkOnPadding(fn, remarks);
   options.inspect = [&](const gpu::Decisions& decisions) { GpuRemarker(decisions, options, remarks).run(); };
-  remarkOnDealing(gpu::compile(fn, options), remarks);
+  remarkOnScheduler(gpu::compile(fn, options), remarks);
   return remarks;
 }
 

@@ -7,7 +7,7 @@ namespace despina::gpu {
 
 /// All that was decided about a kernel, for whoever explains it. Operations are those of `kernel.fn`.
 struct Decisions {
-  const Kernel& kernel;
+  const AnalyzedKernel& kernel;
   const Plan& plan;
   const Layouts& layouts;
   const Program& program;

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "gpu/gpu.h"
-#include "gpu/plan/plan.h"
+#include "gpu/strategy.h"
 
 namespace despina::gpu {
 
-inline constexpr int kMostStages = 8;
+/// Plans and lowers a prepared kernel, with as few stages as it takes to fit in shared memory, and chooses how many
+/// blocks a multiprocessor is to hold.
+Program fitAndLower(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy,
+                    const Options& options, const Observer& observe);
 
-/// Plans and lowers a prepared kernel, lowering the wishes as far as it takes to fit in shared memory.
-///
-/// A kernel with a producer is made to leave room for more blocks on its multiprocessor, if that costs little: one
-/// block's products then run while another computes on its results.
-Program fitAndLower(const Kernel& kernel, const Wishes& wishes, const Options& options, const Observer& observe);
+/// Whether the kernel, with all its stages, takes at most half of a multiprocessor's shared memory.
+bool leavesRoomForOtherBlocks(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy,
+                              const Options& options);
 
 }  // namespace despina::gpu

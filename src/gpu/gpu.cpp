@@ -8,8 +8,11 @@
 #include "gpu/prepare/masks.h"
 #include "gpu/prepare/overlap_dots.h"
 #include "gpu/prepare/pad.h"
-#include "gpu/prepare/programs.h"
+#include "gpu/prepare/speculate.h"
+#include "gpu/prepare/tile_scheduler.h"
+#include "ir/pass_runner.h"
 #include "ir/printer.h"
+#include "ir/verifier.h"
 #include "passes/dead_code.h"
 #include "passes/simplify.h"
 #include "support/format.h"
@@ -19,8 +22,6 @@ namespace despina::gpu {
 using namespace ir;
 
 namespace {
-
-constexpr int kMostWarps = 32;
 
 void tidy(Function& fn) {
   passes::simplify(fn);
@@ -48,38 +49,44 @@ bool prints(const Function& fn) {
   return found;
 }
 
-Dealing prepare(Function& fn, const Wishes& wishes) {
-  padToPowersOfTwo(fn);
-  legalizeDots(fn, wishes.architecture);
-  tidy(fn);
-  bool mayReorderPrograms = false;
-  int warps = 0;
-  {
-    const Kernel kernel(fn);
-    const Plan plan = makePlan(kernel, wishes);
-    if (!plan.hasProducer()) return {};
-    mayReorderPrograms = !kernel.programsInteract() && !prints(fn);
-    warps = plan.warps;
-  }
-  skipIdleMasks(fn);
-  const Dealing dealing = mayReorderPrograms ? schedulePrograms(fn) : Dealing();
-  overlapDots(fn, wishes.architecture, warps);
-  tidy(fn);
-  return dealing;
+/// For a kernel with a producer, whose consumers would else leave the tensor cores idle.
+TileScheduler overlapWork(Function& fn, const PassRunner& run, const Strategy& strategy) {
+  const bool mayReorderPrograms = !AnalyzedKernel(fn).programsInteract() && !prints(fn);
+  TileScheduler scheduler;
+  run("idle-masks", skipIdleMasks);
+  if (mayReorderPrograms) run("tile-scheduler", [&](Function& each) { scheduler = schedulePrograms(each); });
+  run("overlap-dots", overlapDots, strategy);
+  return scheduler;
+}
+
+PassRunner runnerFor(Function& fn, const Observer& observe) {
+  const auto dump = [&observe](std::string_view pass, const Function& after) {
+    observe(pass, print(after));
+    verify(after);
+  };
+  return {fn, observe ? PassObserver(dump) : PassObserver()};
 }
 
 }  // namespace
 
 Program compile(Function fn, const Options& options, const Observer& observe) {
-  Wishes wishes{.architecture = options.architecture,
-                .warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, kMostWarps))),
-                .stages = std::clamp(options.stages, 2, kMostStages)};
-  checkTileSizes(fn, wishes.warps);
-  const Dealing dealing = prepare(fn, wishes);
-  if (observe) observe("prepared", print(fn));
+  const PassRunner run = runnerFor(fn, observe);
+  const TargetInfo target = TargetInfo::of(options.architecture, options.sharedMemoryLimit);
 
-  Program program = fitAndLower(Kernel(fn), wishes, options, observe);
-  program.dealing = dealing;
+  checkTileSizes(fn, std::max(options.warps, 1));
+  run("pad", padToPowersOfTwo);
+  run("legalize", legalize);
+  run("speculate", speculateLoads);
+  run("tidy", tidy);
+  Strategy strategy = chooseStrategy(AnalyzedKernel(fn), target, options);
+  run("widen-fp8", widenFp8Dots, strategy);
+  if (strategy.needsOtherBlocks && !leavesRoomForOtherBlocks(AnalyzedKernel(fn), target, strategy, options))
+    strategy.hasProducer = true;
+  const TileScheduler scheduler = strategy.hasProducer ? overlapWork(fn, run, strategy) : TileScheduler();
+  run("prepared", tidy);
+
+  Program program = fitAndLower(AnalyzedKernel(fn), target, strategy, options, observe);
+  program.scheduler = scheduler;
   return program;
 }
 

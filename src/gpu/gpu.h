@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,19 +13,32 @@
 namespace despina::gpu {
 
 struct Decisions;
+struct Program;
+
+/// What NVIDIA's assembler makes of a kernel.
+struct Assembly {
+  std::string cubin;
+  /// For each thread.
+  int registers = 0;
+  int spilledBytes = 0;
+  /// Whether it had to make each `wgmma` wait for the one before, as it does when short of registers.
+  bool serializesWgmma = false;
+};
 
 struct Options {
   /// The compute capability, times ten. 90 gets wgmma and bulk tensor copies; all others get mma.sync and cp.async.
   int architecture = 90;
   /// The most shared memory that one block may have on the device.
   int sharedMemoryLimit = 227 * 1024;
-  /// Wishes, which the compiler may overrule.
+  /// Tuning hints, which the compiler may overrule while the kernel cannot tell.
   int warps = 4;
   int stages = 3;
   /// The most registers a thread may use, unless 0.
   int maxRegisters = 0;
   /// Whether the launch keeps all programs resident at once, so that they may wait for each other.
   bool cooperative = false;
+  /// Assembles a candidate, if there is an assembler. Without one, registers are only estimated.
+  std::function<std::optional<Assembly>(const Program&)> assemble;
   /// Told what was decided, once the kernel fits.
   std::function<void(const Decisions&)> inspect;
 };
@@ -87,21 +101,21 @@ struct Record {
   };
 
   std::vector<Conversion> conversions;
-  std::vector<ir::OpId> bulkStores;
+  std::vector<ir::OpId> tmaStores;
   /// The tensor-core instruction of each `dot` that has one.
   std::vector<std::pair<ir::OpId, std::string>> instructions;
 };
 
 /// How the programs of a grid are shared among blocks.
-struct Dealing {
+struct TileScheduler {
   /// If set, each block loops over programs. Launch it on a one-dimensional grid of as many blocks as are resident at
   /// once on the device, or of as many as there are programs if that is fewer.
   bool isPersistent = false;
   /// Unless -1, every block visits every index along this axis, to count that group's live programs. That pays only if
   /// a group has `kLeastGroupSize` programs; if not, launch a block for each program.
   int groupAxis = -1;
-  /// For blocks to be paired, the grid's size along this axis must be even; if it is -1, that along any.
-  int pairAxis = -1;
+  /// For blocks to form clusters, the grid's size along this axis must be even; if it is -1, that along any.
+  int clusterAxis = -1;
 
   static constexpr int kLeastGroupSize = 32;
 };
@@ -113,12 +127,14 @@ struct Program {
   std::string ptx;
   int threads = 0;
   int sharedBytes = 0;  ///< all dynamic
-  Dealing dealing;
-  /// If set, and the programs can be paired off, it may be launched in clusters of two blocks.
-  bool isPaired = false;
+  TileScheduler scheduler;
+  /// If set, and the grid is even, it may be launched in clusters of two blocks, which share loads by TMA multicast.
+  bool usesMulticast = false;
   std::vector<TensorMap> tensorMaps;
   std::vector<ExternalFunction> externals;
   Record record;
+  /// If it was assembled while it was being fitted.
+  std::optional<Assembly> assembly;
 };
 
 /// Told the text of each intermediate form.

@@ -80,7 +80,7 @@ IndexMap IndexMap::inverse() const {
   return result;
 }
 
-Layout Layout::dealt(const Bits& order, int vector, int warpCount) {
+Layout Layout::blocked(const Bits& order, int vector, int warpCount) {
   Layout layout = scalar(warpCount);
   auto next = order.begin();
   for (int i = 0; i < log2(vector) && next != order.end(); ++i) layout.registers.push_back(*next++);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "gpu/target.h"
 #include "ir/type.h"
 
 // On the GPU every size is a power of two, so an element's row-major index is just its coordinates' bits side by side.
@@ -20,10 +21,11 @@
 
 namespace despina::gpu {
 
-inline constexpr int kWarpSize = 32;
-inline constexpr int kWarpsPerGroup = 4;
 /// The widest access of one thread.
 inline constexpr int kVectorBytes = 16;
+/// Global memory is moved in sectors, and cached in lines.
+inline constexpr int kSectorBytes = 32;
+inline constexpr int kCacheLineBytes = 128;
 /// The narrowest that `cp.async` can copy.
 inline constexpr int kLeastCopyBytes = 4;
 
@@ -70,7 +72,7 @@ struct Layout {
   static Layout scalar(int warpCount) { return {{}, Bits(log2(kWarpSize)), Bits(log2(warpCount))}; }
   /// Deals `order`, the index bits from fastest to slowest, to a vector of registers, the lanes, the warps, and then
   /// further registers.
-  static Layout dealt(const Bits& order, int vector, int warpCount);
+  static Layout blocked(const Bits& order, int vector, int warpCount);
 
   int registerCount() const { return 1 << registers.size(); }
   /// The index of a register's element, without the thread's share.

@@ -108,6 +108,7 @@ Assembler::Assembler(std::string path, int architecture)
 }
 
 Assembly Assembler::assemble(const gpu::Program& program) const {
+  if (program.assembly) return *program.assembly;
   const Scratch scratch;
   const std::string input = scratch.file("kernel.ptx");
   const std::string output = scratch.file("kernel.cubin");
@@ -119,7 +120,8 @@ Assembly Assembler::assemble(const gpu::Program& program) const {
   if (!succeeded || !cubin) throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, log));
   return {.cubin = std::move(*cubin),
           .registers = numberBefore(" registers", log.substr(std::min(log.find("Used "), log.size()))),
-          .spilledBytes = numberBefore(" bytes stack frame", log)};
+          .spilledBytes = numberBefore(" bytes stack frame", log),
+          .serializesWgmma = log.find("instructions are serialized") != std::string::npos};
 }
 
 }  // namespace despina::runtime

@@ -7,12 +7,7 @@
 
 namespace despina::runtime {
 
-struct Assembly {
-  std::string cubin;
-  /// For each thread.
-  int registers = 0;
-  int spilledBytes = 0;
-};
+using gpu::Assembly;
 
 /// NVIDIA's `ptxas`, set to make code for one chip. It needs no GPU, and many may run at once.
 ///

@@ -338,11 +338,11 @@ std::string CLauncher::encodeTensorMaps(const gpu::Program& program) const {
 std::string CLauncher::gpuSource() const {
   const gpu::Program program = job_.compileForGpu({});
   std::string parameters = join(names_, "", [](const std::string& name) { return format("&{}, ", name); });
-  const bool isPersistent = program.dealing.isPersistent;
-  const int groupAxis = program.dealing.groupAxis;
-  const std::string andGroupsAreLarge =
-      groupAxis < 0 ? ""
-                    : format(" && despina_blocks / grid_{} >= {}", "xyz"[groupAxis], gpu::Dealing::kLeastGroupSize);
+  const bool isPersistent = program.scheduler.isPersistent;
+  const int groupAxis = program.scheduler.groupAxis;
+  const std::string andGroupsAreLarge = groupAxis < 0 ? ""
+                                                      : format(" && despina_blocks / grid_{} >= {}", "xyz"[groupAxis],
+                                                               gpu::TileScheduler::kLeastGroupSize);
   if (isPersistent) parameters += "&grid_x, &grid_y, &grid_z, ";
   for (size_t i = 0; i < program.tensorMaps.size(); ++i) parameters += format("despina_maps[{}], ", i);
   const std::string findAnchor =

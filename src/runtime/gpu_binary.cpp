@@ -65,14 +65,15 @@ struct Archive : Stream {
     fields(symbol, name, result, operands);
   }
 
-  void field(gpu::Dealing& dealing) {
-    auto& [isPersistent, groupAxis, pairAxis] = dealing;
-    fields(isPersistent, groupAxis, pairAxis);
+  void field(gpu::TileScheduler& scheduler) {
+    auto& [isPersistent, groupAxis, clusterAxis] = scheduler;
+    fields(isPersistent, groupAxis, clusterAxis);
   }
 
   void field(gpu::Program& program) {
-    auto& [entry, ptx, threads, sharedBytes, dealing, isPaired, tensorMaps, externals, recordThatIsNotKept] = program;
-    fields(entry, ptx, threads, sharedBytes, dealing, isPaired, tensorMaps, externals);
+    auto& [entry, ptx, threads, sharedBytes, scheduler, usesMulticast, tensorMaps, externals, recordThatIsNotKept,
+           assemblyThatIsNotKept] = program;
+    fields(entry, ptx, threads, sharedBytes, scheduler, usesMulticast, tensorMaps, externals);
   }
 
   template <typename Container>

@@ -51,6 +51,7 @@ GpuModule compileAndLoad(const Job& job, const Observer& dump) {
   gpu::Program program = job.compileForGpu(dump);
   std::optional<std::string> cubin = tryAssembling(job.target, program);
   std::string ptx = std::exchange(program.ptx, {});
+  program.assembly.reset();
   if (cubin) {
     if (dump) dump("cubin", *cubin);
     if (std::optional<GpuModule> module = tryLoading({program, std::move(*cubin)})) return std::move(*module);
@@ -113,7 +114,7 @@ class GpuExecutable final : public Executable {
 
     // The driver copies each parameter's own size, and the low bytes come first.
     for (const uint64_t& value : call.values()) parameters.push_back(&value);
-    if (program_.dealing.isPersistent) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
+    if (program_.scheduler.isPersistent) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
     for (size_t i = 0; i < maps.size(); ++i) {
       encode(program_.tensorMaps[i], call.values(), function.anchor, maps[i]);
       parameters.push_back(&maps[i]);
@@ -132,21 +133,21 @@ class GpuExecutable final : public Executable {
     }
     cuda::LaunchConfig config{grid, {program_.threads}, program_.sharedBytes, stream};
     const bool isCooperative = job().options.cooperative;
-    if (!isCooperative && !program_.dealing.isPersistent && !program_.isPaired) return config;
+    if (!isCooperative && !program_.scheduler.isPersistent && !program_.usesMulticast) return config;
 
     const int64_t programs = int64_t{grid.x} * grid.y * grid.z;
     const int resident =
         function.blocksPerMultiprocessor * scope.multiprocessorsFor(stream, device().index).value_or(multiprocessors_);
-    if (program_.dealing.isPersistent) config.blocks = {persistentBlocks(grid, programs, resident)};
-    const int pairAxis = program_.dealing.pairAxis;
-    const bool isEven = (pairAxis < 0 ? grid.x & grid.y & grid.z : sizeAlong(grid, pairAxis)) % 2 == 0;
+    if (program_.scheduler.isPersistent) config.blocks = {persistentBlocks(grid, programs, resident)};
+    const int clusterAxis = program_.scheduler.clusterAxis;
+    const bool isEven = (clusterAxis < 0 ? grid.x & grid.y & grid.z : sizeAlong(grid, clusterAxis)) % 2 == 0;
     if (isCooperative) {
       if (programs > resident) {
         throw Error("out-of-resources", format("a cooperative launch of {}() has {} programs, but only {} fit at once",
                                                job().function.name, programs, resident));
       }
       config.attributes = &cuda::kCooperative;
-    } else if (program_.isPaired && isEven && config.blocks.x == resident && resident > 1) {
+    } else if (program_.usesMulticast && isEven && config.blocks.x == resident && resident > 1) {
       // A grid that does not fill the GPU is not short of bandwidth.
       config.blocks.x -= config.blocks.x % 2;
       config.attributes = &cuda::kClustersOfTwo;
@@ -160,9 +161,9 @@ class GpuExecutable final : public Executable {
       throw Error("bad-launch", format("the grid of {}() has {} programs, but this kernel can run at most 2^31 - 1",
                                        job().function.name, programs));
     }
-    const int groupAxis = program_.dealing.groupAxis;
+    const int groupAxis = program_.scheduler.groupAxis;
     const int64_t groups = groupAxis < 0 ? 0 : sizeAlong(grid, groupAxis);
-    const bool hasSmallGroups = programs < groups * gpu::Dealing::kLeastGroupSize;
+    const bool hasSmallGroups = programs < groups * gpu::TileScheduler::kLeastGroupSize;
     return static_cast<int32_t>(hasSmallGroups ? programs : std::min<int64_t>(programs, resident));
   }
 

@@ -125,12 +125,23 @@ std::string Job::compileForCpu(const Observer& observe) const {
 }
 
 gpu::Options Job::gpuOptions() const {
+  const auto assemble = [assembler = target.assembler](gpu::Program program) -> std::optional<Assembly> {
+    program.ptx = withLibdevice(program);
+    try {
+      if (assembler) return assembler->assemble(program);
+    } catch (const Error& error) {
+      // If the fault is the PTX's own, whoever needs the cubin reports it.
+      if (error.diagnostic().name != "assembler-failed") throw;
+    }
+    return std::nullopt;
+  };
   return {.architecture = target.architecture,
           .sharedMemoryLimit = target.sharedMemoryLimit,
           .warps = options.numWarps,
           .stages = options.numStages,
           .maxRegisters = options.maxRegisters,
-          .cooperative = options.cooperative};
+          .cooperative = options.cooperative,
+          .assemble = assemble};
 }
 
 gpu::Program Job::compileForGpu(const Observer& observe) const {

@@ -35,7 +35,7 @@ def test_an_offset_from_memory(device, start, hinted):
     compiled = copy_from[(1,)](x, out, torch.tensor([start], dtype=torch.int32, device=device), hinted)
     assert torch.equal(out, x[start : start + 512])
     if device.is_gpu:
-        assert ("ld.global.v4" in compiled.asm["ptx"]) == hinted
+        assert ("ld.global.nc.v4" in compiled.asm["ptx"]) == hinted
 
 
 @pytest.mark.parametrize(("pitch", "hinted"), [(200, True), (193, False)])

@@ -1,18 +1,18 @@
-"""Grids that are sized for the longest group of rows. On sm_90 only their live programs are dealt to blocks."""
+"""Grids that are sized for the longest group of rows. On sm_90 only their live programs are scheduled."""
 
 import pytest
 import torch
 from snippets import define
 
 KERNEL = """\
-def grouped(A, B, C, Lengths, Nothing):
+def grouped(A, B, C, Lengths, Nothing, depth):
     tile, column, group = (tl.program_id(axis) for axis in AXES)
     length = tl.load(Lengths + group)
     top = tile * 64
 {guard}
     row, col, k = top + tl.arange(0, 64), column * 16 + tl.arange(0, 16), tl.arange(0, 32)
     acc = tl.zeros((64, 16), tl.float32)
-    for start in range(0, 64, 32):
+    for start in range(0, depth, 32):
         acc += tl.dot(tl.load(A + row[:, None] * 64 + start + k), tl.load(B + (start + k)[:, None] * 80 + col))
     tl.atomic_add(C + (group * 512 + row[:, None]) * 80 + col, acc, sem="relaxed")
 """
@@ -56,7 +56,7 @@ def run(device, guard, is_live, axes, columns):
     lengths, nothing = (torch.tensor(values, dtype=torch.int32, device=device) for values in (LENGTHS, [0]))
     sizes = dict(zip(axes, (8, columns, len(LENGTHS)), strict=True))
     kernel = define(KERNEL.format(guard=guard), "grouped", AXES=axes)
-    compiled = kernel[sizes[0], sizes[1], sizes[2]](a, b, c, lengths, nothing)
+    compiled = kernel[sizes[0], sizes[1], sizes[2]](a, b, c, lengths, nothing, 64)
 
     # Each program adds its product, so one that ran twice shows as well as one that did not run.
     live = torch.tensor([[is_live(tile, n) for tile in range(8)] for n in LENGTHS], device=device)
@@ -93,15 +93,15 @@ def test_guards_that_are_no_cutoff(device, condition, is_live):
 @pytest.mark.parametrize("batches", [1, 3, 11])
 def test_a_block_with_no_partner_reads_nothing_for_one(device, batches):
     text = """\
-def picked(A, B, C, Picks):
+def picked(A, B, C, Picks, depth):
     A += tl.load(Picks + tl.program_id(2)) * 4096
     i, k = tl.arange(0, 64), tl.arange(0, 32)
     acc = tl.zeros((64, 64), tl.float32)
-    for start in range(0, 64, 32):
+    for start in range(0, depth, 32):
         acc += tl.dot(tl.load(A + i[:, None] * 64 + start + k), tl.load(B + (start + k)[:, None] * 64 + i))
     tl.store(C + tl.program_id(2) * 4096 + i[:, None] * 64 + i, acc)
 """
     a, b = (torch.randint(-2, 3, shape, device=device).half() for shape in ((batches, 64, 64), (64, 64)))
     c, picks = torch.empty(batches, 64, 64, device=device), torch.randperm(batches, device=device)
-    define(text, "picked")[1, 1, batches](a, b, c, picks)
+    define(text, "picked")[1, 1, batches](a, b, c, picks, 64)
     assert torch.equal(c, a[picks].float() @ b.float())

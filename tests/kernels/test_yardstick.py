@@ -16,7 +16,7 @@ sys.path.append(str(BENCH))
 from run import load_kernels  # noqa: E402
 
 pytestmark = pytest.mark.tuned
-kernels = load_kernels("despina", BENCH / "kernels.py")
+kernels = load_kernels("despina", BENCH / "yardstick/kernels.py")
 f16, bf16, f32 = torch.float16, torch.bfloat16, torch.float32
 
 
@@ -25,7 +25,7 @@ def _checked_on_the_evaluator(device, monkeypatch):
     """So that a false alarm fails a test."""
     if device.name == "eval":
         monkeypatch.setenv("DESPINA_CHECK", "1")
-        monkeypatch.setitem(globals(), "kernels", load_kernels("despina", BENCH / "kernels.py"))
+        monkeypatch.setitem(globals(), "kernels", load_kernels("despina", BENCH / "yardstick/kernels.py"))
 
 
 def whole_numbers(*shape, dtype, device):

@@ -114,7 +114,7 @@ def test_gpu_code_is_cached_for_each_device(project, build, checkout):
         import ctypes, sys, numpy, despina
         sys.path.append({str(checkout / "bench")!r})
         from run import load_kernels
-        matmul = load_kernels("despina", {str(checkout / "bench/kernels.py")!r}).matmul
+        matmul = load_kernels("despina", {str(checkout / "bench/yardstick/kernels.py")!r}).matmul
         register = ctypes.CDLL({str(build / "libdespina_simulator.so")!r}).simulatorRegisterMemory
         for gpu in (0, 1):
             despina._native.redirect(gpu=gpu, on_storage=lambda *span: register(*map(ctypes.c_size_t, span)))

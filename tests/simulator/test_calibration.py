@@ -11,7 +11,7 @@ from harness import ROOT, run_ptx
 triton = pytest.importorskip("triton")
 tl = triton.language
 
-spec = importlib.util.spec_from_file_location("yardstick_for_triton", ROOT / "bench/kernels.py")
+spec = importlib.util.spec_from_file_location("yardstick_for_triton", ROOT / "bench/yardstick/kernels.py")
 kernels = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(kernels)
 

@@ -151,11 +151,13 @@ def _sine(x, lead):
 
 
 def _sin(x):
+    if tl._is_gpu():  # where each thread can branch round the exact reduction
+        return tl._math("sin", x)
     return tl.where(x == 0.0, x, _sine(x, 0.0))
 
 
 def _cos(x):
-    return _sine(x, 0.25)
+    return tl._math("cos", x) if tl._is_gpu() else _sine(x, 0.25)
 
 
 def exp2(x):

@@ -1,16 +1,69 @@
 #include "gpu/lower/addresses.h"
+#include "gpu/ptx/cast.h"
+#include "ir/control.h"
 
 #include <algorithm>
+#include <map>
 
 namespace despina::gpu {
 
 using namespace ir;
+
+namespace {
+
+/// The innermost loop that repeats the operation within one program, if any.
+OpId innermostLoop(const AnalyzedKernel& kernel, OpId id) {
+  do {
+    id = kernel.structure.parentOf(id);
+  } while (id != kNoOp && !isLoop(kernel.fn.op(id).kind));
+  return id != kNoOp && kernel.fn.op(id).attributes.overPrograms ? kNoOp : id;
+}
+
+Operand productOf(Role& role, const Values& factors, int64_t coefficient) {
+  Operand product = imm64(coefficient);
+  for (const ValueId factor : factors) {
+    const DType type = role.fn.dtype(factor);
+    const Operands value{role.scalar(factor)};
+    product = role.code.mul(
+        bitWidth(type) == 64 ? value[0] : cast(role.code, role.threads.module.target, type, DType::I64, value)[0],
+        product);
+  }
+  return product;
+}
+
+}  // namespace
+
+SplitAddress SplitAddress::of(Role& role, ValueId pointer, OpId loop) {
+  Code& code = role.code;
+  // By the factors that change in the loop: the sum of what multiplies them.
+  std::map<Values, Operand> coefficients;
+  const analysis::Polynomial address = role.kernel.integers.exact(pointer);
+  for (const analysis::Polynomial::Term& term : address.terms()) {
+    Values steady;
+    Values varying;
+    for (const ValueId factor : term.factors)
+      (role.kernel.structure.isWithin(factor, loop) ? varying : steady).push_back(factor);
+    Operand& sum = coefficients.try_emplace(varying, imm64(0)).first->second;
+    code.floatOut([&] { sum = code.add(sum, productOf(role, steady, term.coefficient)); });
+  }
+  SplitAddress split;
+  for (const auto& [factors, coefficient] : coefficients) {
+    Operand& part = factors.empty() ? split.steady : split.varying;
+    part = code.add(part, code.mul(productOf(role, factors, 1), coefficient));
+  }
+  return split;
+}
 
 Operand clampedBound(Role& role, ValueId bound, int64_t size) {
   Code& code = role.code;
   const analysis::Range range = role.kernel.integers.range(bound);
   Operand value = role.scalar(bound);
   if (range.fits(DType::I32)) value = code.narrow(value);
+  if (value.kind == Kind::B64 && !value.isImmediate && range.low < 0 && range.high > size) {
+    const Operand isWithin = code.compute(Kind::Pred, "setp.lt.u64", {value, imm64(size)});
+    const Operand isNegative = code.less(code.narrow(code.shift(value, -32)), imm(0));
+    return code.select(isWithin, code.narrow(value), code.select(isNegative, imm(0), imm(size)));
+  }
   if (range.high > size) value = code.min(value, immediate(value.kind, size));
   if (range.low < 0) value = code.max(value, immediate(value.kind, 0));
   return code.narrow(value);
@@ -22,29 +75,83 @@ Addresses::Addresses(Role& role, OpId access, const Layout& wanted, int mostByte
       code_(role.code),
       access_(Access::of(role.fn.op(access))),
       shape_(role.fn.shape(access_.value)) {
-  const AccessPattern& pattern = role.patternOf(access);
+  const AccessPattern& pattern = role.kernel.patternOf(access);
   vector = std::min(pattern.vectorIn(wanted), std::max(mostBytes / byteSize(dtype), 1));
-  layout = wanted.leading(Bits(pattern.order.begin(), pattern.order.begin() + log2(vector)));
+  layout = wanted.leading(wanted.without(pattern.uniformBits).registers)
+               .leading(Bits(pattern.order.begin(), pattern.order.begin() + log2(vector)));
   innerAxis_ = pattern.innerAxis;
   toPointer_ = IndexMap::ofBroadcast(shape_, role.fn.shape(access_.pointer));
   toMask_ = IndexMap::ofBroadcast(shape_, role.fn.shape(access_.mask));
-  pointers_ = role.get(access_.pointer, layout.through(toPointer_));
   masks_ = role.get(access_.mask, layout.through(toMask_));
 
+  const OpId loop = innermostLoop(role.kernel, access);
+  if (loop == kNoOp) {
+    pointers_ = role.get(access_.pointer, layout.through(toPointer_));
+    const Operand ownOffset = readBox();
+    for (Operand& pointer : pointers_.elements) pointer = code_.add(pointer, ownOffset);
+  } else {
+    findPointersIn(loop);
+  }
+}
+
+Operand Addresses::readBox() {
   Operand ownOffset = imm64(0);
   for (int a = 0; a < access_.box.size(); ++a) {
     const Access::Axis& box = access_.box[a];
-    const Operand own = role.threads.coordinate(layout, shape_, a);
-    Axis axis{role.scalar(box.stride), clampedBound(role, box.begin, shape_[a]),
-              clampedBound(role, box.end, shape_[a])};
-    const bool isNarrow = !axis.stride.isImmediate && role.kernel.integers.range(box.stride).fits(DType::I32);
+    const Operand own = role_.threads.coordinate(layout, shape_, a);
+    Axis axis{role_.scalar(box.stride), clampedBound(role_, box.begin, shape_[a]),
+              clampedBound(role_, box.end, shape_[a])};
+    const bool isNarrow = !axis.stride.isImmediate && role_.kernel.integers.range(box.stride).fits(DType::I32);
     axis.stride = isNarrow ? code_.narrow(axis.stride) : code_.mul(axis.stride, imm64(byteSize(dtype)));
     axis.ownBegin = code_.sub(axis.begin, own);
     axis.ownEnd = code_.sub(axis.end, own);
     ownOffset = advance(ownOffset, axis, own);
     axes_.push_back(axis);
   }
-  for (Operand& pointer : pointers_.elements) pointer = code_.add(pointer, ownOffset);
+  return ownOffset;
+}
+
+void Addresses::findPointersIn(OpId loop) {
+  const Function& fn = role_.fn;
+  pointers_.layout = layout.through(toPointer_);
+  const size_t count = pointers_.layout.registerCount();
+  Operands steady(count, imm64(0));
+  Operands varying(count, imm64(0));
+  const auto addTile = [&](ValueId tile, int scale) {
+    const bool varies = role_.kernel.structure.isWithin(tile, loop);
+    const auto add = [&] {
+      const Operands elements = role_.get(tile, pointers_.layout).elements;
+      Operands& sums = varies ? varying : steady;
+      for (size_t i = 0; i < count; ++i) {
+        const Operand wide =
+            elements[i].kind == Kind::B64 ? elements[i] : code_.widen(elements[i], isSigned(fn.dtype(tile)));
+        sums[i] = code_.add(sums[i], code_.mul(wide, imm64(scale)));
+      }
+    };
+    varies ? add() : code_.floatOut(add);
+  };
+
+  ValueId root = access_.pointer;
+  for (const Op* op = fn.definer(root); op && !fn.type(root).isScalar(); op = fn.definer(root)) {
+    if (op->kind == OpKind::Offset && role_.kernel.structure.isWithin(root, loop)) {
+      addTile(op->operands[1], op->attributes.scale);
+    } else if (op->kind != OpKind::View || !fn.type(op->operands[0]).isScalar()) {
+      break;
+    }
+    root = op->operands[0];
+  }
+  SplitAddress scalar;
+  if (fn.type(root).isScalar()) {
+    scalar = SplitAddress::of(role_, root, loop);
+  } else {
+    addTile(root, 1);
+  }
+  code_.floatOut([&] {
+    const Operand common = code_.add(scalar.steady, readBox());
+    for (Operand& each : steady) each = code_.add(each, common);
+  });
+  for (size_t i = 0; i < count; ++i)
+    pointers_.elements.push_back(code_.add(code_.add(steady[i], scalar.varying), varying[i]));
 }
 
 Operand Addresses::advance(Operand address, const Axis& axis, Operand steps) {

@@ -8,12 +8,21 @@ namespace despina::gpu {
 /// A bound of a box as an i32 within the tile, 0 to `size`.
 Operand clampedBound(Role& role, ir::ValueId bound, int64_t size);
 
+/// A scalar pointer in a loop, as the sum of a part that is worked out before the loop and a part that changes in it.
+/// The assembler neither regroups sums nor hoists anything out of a branch.
+struct SplitAddress {
+  Operand steady = imm64(0);
+  Operand varying = imm64(0);
+
+  static SplitAddress of(Role& role, ir::ValueId pointer, ir::OpId loop);
+};
+
 /// Where one thread's elements of an access lie in global memory, and which are live. Registers are those of `layout`.
 class Addresses {
  public:
   Addresses(Role& role, ir::OpId access, const Layout& wanted, int mostBytes = kVectorBytes);
 
-  /// The wanted layout, with the registers of a vector first.
+  /// The wanted layout, with the registers of a vector first, and those that only repeat others last.
   Layout layout;
   /// How many elements one instruction moves.
   int vector;
@@ -48,6 +57,9 @@ class Addresses {
     Operand ownBegin, ownEnd;
   };
 
+  /// Fills `axes_`, and gives this thread's share of the offset in bytes.
+  Operand readBox();
+  void findPointersIn(ir::OpId loop);
   Operand advance(Operand address, const Axis& axis, Operand steps);
   Operand passesOtherTests(int reg, int except);
 

@@ -81,12 +81,13 @@ class AtomicLowering {
            bitWidth(dtype_) >= 32;
   }
   bool hasVectors() const {
-    return isFloatAdd() && role_.threads.module.architecture >= 90 && hasInstruction() && dtype_ != DType::F64;
+    return isFloatAdd() && role_.threads.module.target.hasVectorAtomics && hasInstruction() && dtype_ != DType::F64;
   }
 
   bool hasInstruction() const {
     if (op_.kind == OpKind::Load || isFloatExtreme()) return true;
-    if (isFloatAdd()) return dtype_ == DType::BF16 ? role_.threads.module.architecture >= 90 : bitWidth(dtype_) >= 16;
+    if (isFloatAdd())
+      return dtype_ == DType::BF16 ? role_.threads.module.target.hasBf16Arithmetic : bitWidth(dtype_) >= 16;
     const bool movesBits = op_.kind == OpKind::CompareSwap || op_.attributes.atomic == AtomicKind::Exchange;
     return bitWidth(dtype_) >= 32 && (movesBits || !isFloat(dtype_));
   }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "gpu/lower/bulk.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shifted_rows.h"
+#include "gpu/lower/tma.h"
 
 namespace despina::gpu {
 
@@ -16,18 +16,18 @@ constexpr int kBarrierBytes = 8;
 
 /// How many lanes of each warp say that a slot is empty. One would do, but where threads fill the ring,
 /// compute-sanitizer would not credit it with the other lanes' reads, and would report races. All cost no more.
-int speakersInWarp(const Ring& ring) { return ring.feed == Feed::Producer ? kWarpSize : 1; }
+int speakersInWarp(const Ring& ring) { return ring.feed == Feed::ProducerCopy ? kWarpSize : 1; }
 
 }  // namespace
 
 RingMap::RingMap(const Plan& plan) : places(plan.rings.size()) {
   for (size_t i = 0; i < places.size(); ++i) {
     places[i].slots = bytes;
-    if (plan.rings[i].feed != Feed::Prefetch) bytes += plan.rings[i].slots * plan.rings[i].slotBytes;
+    if (plan.rings[i].feed != Feed::AsyncCopy) bytes += plan.rings[i].slots * plan.rings[i].slotBytes;
   }
   for (size_t i = 0; i < places.size(); ++i) {
     places[i].barriers = bytes;
-    if (plan.rings[i].feed != Feed::Prefetch) bytes += plan.rings[i].slots * 2 * kBarrierBytes;
+    if (plan.rings[i].feed != Feed::AsyncCopy) bytes += plan.rings[i].slots * 2 * kBarrierBytes;
   }
 }
 
@@ -36,17 +36,17 @@ void RingMap::initialize(const Plan& plan, Module& module) const {
   const Operand base = module.sharedBase();
   for (size_t i = 0; i < places.size(); ++i) {
     const Ring& ring = plan.rings[i];
-    if (ring.feed == Feed::Prefetch) continue;
-    const int fillers = ring.feed == Feed::Bulk ? 1 : kWarpsPerGroup * kWarpSize;
-    const Operand speakers = ring.isPaired ? module.special("cluster_nctarank") : imm(speakersInWarp(ring));
-    const Operand emptiers = code.mul(speakers, imm(plan.warps));
+    if (ring.feed == Feed::AsyncCopy) continue;
+    const int fillers = ring.feed == Feed::Tma ? 1 : kWarpsPerGroup * kWarpSize;
+    const Operand speakers = ring.isMulticast ? module.special("cluster_nctarank") : imm(speakersInWarp(ring));
+    const Operand emptiers = code.mul(speakers, imm(plan.strategy.warps));
     for (int barrier = 0; barrier < 2 * ring.slots; ++barrier) {
       code.emit("mbarrier.init.shared::cta.b64 [{}+{}], {}", base, places[i].barriers + barrier * kBarrierBytes,
                 barrier < ring.slots ? imm(fillers) : emptiers);
     }
   }
   code.emit("fence.proxy.async.shared::cta");
-  if (plan.isPaired()) code.emit("fence.mbarrier_init.release.cluster");
+  if (plan.usesMulticast()) code.emit("fence.mbarrier_init.release.cluster");
 }
 
 Buffers::Buffers(Role& role, const RingMap& rings)
@@ -106,7 +106,7 @@ void Buffers::waitUntilEmpty(int ring) {
 
 void Buffers::awaitPartner() {
   for (int ring = 0; ring < plan_.rings.size(); ++ring) {
-    if (!plan_.rings[ring].isPaired) continue;
+    if (!plan_.rings[ring].isMulticast) continue;
     const Operand left = code_.variable(imm(plan_.rings[ring].slots));
     code_.repeat([&] {
       waitUntilEmpty(ring);
@@ -129,10 +129,10 @@ void Buffers::fill(int buffer) {
   const Cursor& head = heads_[filled.ring];
   addresses_[buffer] = slotAddress(rings_.places[filled.ring].slots, filled.ring, head.slot);
   const Operand full = barrierAddress(filled.ring, head.slot, true);
-  if (filled.feed == Feed::Bulk) {
+  if (filled.feed == Feed::Tma) {
     code_.when(role_.threads.warps == 1 ? truth(true) : code_.equal(role_.threads.warp(), imm(0)), [&] {
       waitUntilEmpty(filled.ring);
-      startBulkLoad(role_, filled, addresses_[buffer], full);
+      startTmaLoad(role_, filled, addresses_[buffer], full);
     });
   } else {
     waitUntilEmpty(filled.ring);
@@ -148,7 +148,7 @@ void Buffers::fill(int buffer) {
 
 void Buffers::acquire(int buffer) {
   const Buffer& acquired = plan_.buffers[buffer];
-  if (acquired.feed == Feed::Stash) return stash(buffer);
+  if (acquired.feed == Feed::Registers) return stageFromRegisters(buffer);
   if (acquired.isProduced()) {
     const Cursor& head = heads_[acquired.ring];
     addresses_[buffer] = slotAddress(rings_.places[acquired.ring].slots, acquired.ring, head.slot);
@@ -157,13 +157,13 @@ void Buffers::acquire(int buffer) {
   }
   if (acquired.isShifted) settleShiftedRows(role_, acquired, tile(buffer));
   const bool isOperand = std::ranges::any_of(plan_.dots, [&](const auto& each) { return each.second.reads(buffer); });
-  if (isOperand && (acquired.feed == Feed::Producer || acquired.isShifted)) publishToTensorCores();
+  if (isOperand && (acquired.feed == Feed::ProducerCopy || acquired.isShifted)) publishToTensorCores();
   if (acquired.isShifted) role_.threads.barrier();
   if (acquired.isRead)
     role_.bind(acquired.value, readShared(role_.threads, tile(buffer), role_.layouts.of(acquired.value)));
 }
 
-void Buffers::stash(int buffer) {
+void Buffers::stageFromRegisters(int buffer) {
   const Buffer& stashed = plan_.buffers[buffer];
   const Tile value = role_.get(stashed.value, role_.layouts.of(stashed.value));
   offsets_[buffer] = role_.threads.allocate(stashed.panels.bytes(), Panels::kAlignment);
@@ -175,7 +175,7 @@ void Buffers::stash(int buffer) {
 
 void Buffers::release(int buffer, Operand condition) {
   const Buffer& released = plan_.buffers[buffer];
-  if (released.feed == Feed::Stash) role_.threads.release(offsets_[buffer]);
+  if (released.feed == Feed::Registers) role_.threads.release(offsets_[buffer]);
   if (!released.isProduced()) return;
   const Cursor& tail = tails_[released.ring];
   // Without a fence, the signal can overtake the threads' own reads, and the copy engine then overwrites what they
@@ -183,44 +183,48 @@ void Buffers::release(int buffer, Operand condition) {
   const bool isReadByThreads = released.isRead || std::ranges::any_of(plan_.dots, [&](const auto& each) {
                                  return each.second.unit != Unit::Wgmma && each.second.reads(buffer);
                                });
-  if (released.feed == Feed::Bulk && isReadByThreads) code_.emit("fence.proxy.async.shared::cta");
+  if (released.feed == Feed::Tma && isReadByThreads) code_.emit("fence.proxy.async.shared::cta");
   const Ring& ring = plan_.rings[released.ring];
   if (speakersInWarp(ring) < kWarpSize) role_.threads.warpBarrier();
   // In a pair, one lane speaks for its warp to each block.
-  const bool isPaired = ring.isPaired;
+  const bool isMulticast = ring.isMulticast;
   const Operand lane = code_.bitAnd(role_.threads.id(), imm(kWarpSize - 1));
-  const Operand speaks = code_.less(lane, isPaired ? role_.threads.clusterSize() : imm(speakersInWarp(ring)));
+  const Operand speaks = code_.less(lane, isMulticast ? role_.threads.clusterSize() : imm(speakersInWarp(ring)));
   Operand barrier = barrierAddress(released.ring, tail.slot, false);
-  if (isPaired)
+  if (isMulticast)
     barrier = code_.compute(Kind::B32, "mapa.shared::cluster.u32", {barrier, code_.select(speaks, lane, imm(0))});
   code_.emit("{}mbarrier.arrive.shared::{}.b64 _, [{}]", code_.guard(code_.bitAnd(condition, speaks)),
-             isPaired ? "cluster" : "cta", barrier);
+             isMulticast ? "cluster" : "cta", barrier);
   advance(tail, ring.slots, condition);
 }
 
-void Buffers::prefetch(OpId loop, const Pipeline& pipeline, Operand iteration) {
-  const BlockId body = role_.fn.op(loop).regions[0];
-  code_.when(code_.less(iteration, role_.scalar(role_.fn.op(loop).operands[0])), [&] {
-    role_.enter(body);
-    role_.bind(role_.fn.block(body).arguments[0], iteration);
+void Buffers::copyAhead(OpId loop, Pipeline& pipeline, Operand iteration, int distance) {
+  const Operands inUse = addresses_;
+  role_.atIteration(loop, iteration, distance, [&] {
+    pipeline.indices.take();
     for (const int buffer : pipeline.buffers) {
       addresses_[buffer] = slotAddress(offsets_[buffer], plan_.buffers[buffer].ring, pipeline.writing.slot);
       copyByThreads(buffer);
     }
   });
+  addresses_ = inUse;
   // An empty group too, so that groups and iterations stay in step.
   code_.emit("cp.async.commit_group");
   advance(pipeline.writing, pipeline.slots);
+  pipeline.indices.issue(iteration, distance + 1);
 }
 
 void Buffers::prime(OpId loop) {
-  Pipeline& pipeline = pipelines_[loop] = {.reading = newCursor(0), .writing = newCursor(0)};
+  Pipeline& pipeline =
+      pipelines_.try_emplace(loop, Pipeline{.reading = newCursor(0), .writing = newCursor(0), .indices = {role_, loop}})
+          .first->second;
   for (int buffer = 0; buffer < plan_.buffers.size(); ++buffer) {
     const Buffer& each = plan_.buffers[buffer];
-    if (each.feed != Feed::Prefetch || role_.kernel.loopOf(each.load) != loop) continue;
+    if (each.feed != Feed::AsyncCopy || role_.kernel.loopOf(each.load) != loop) continue;
     const Ring& ring = plan_.rings[each.ring];
     pipeline.buffers.push_back(buffer);
     pipeline.slots = ring.slots;
+    pipeline.indices.addIndicesOf(each);
     offsets_[buffer] = role_.threads.allocate(ring.slots * ring.slotBytes, Panels::kAlignment);
   }
   // The prefetched loads, and those that find their addresses, must see earlier stores.
@@ -229,25 +233,26 @@ void Buffers::prime(OpId loop) {
                   [&](const auto& access) { return role_.fn.op(access.op).kind != OpKind::Load; })) {
     role_.threads.barrier();
   }
-  const Kind kind = kindOf(role_.fn.dtype(role_.fn.op(loop).operands[0]));
-  const Operand iteration = code_.variable(immediate(kind, 0));
+  const Operand iteration = code_.variable(role_.firstIteration(loop));
+  pipeline.indices.issue(role_.firstIteration(loop), 0);
   code_.repeat([&] {
-    prefetch(loop, pipeline, iteration);
-    code_.assign(iteration, code_.add(iteration, immediate(kind, 1)));
-    return code_.less(iteration, immediate(kind, pipeline.slots - 1));
+    copyAhead(loop, pipeline, iteration, 0);
+    code_.assign(iteration, code_.add(iteration, immediate(iteration.kind, 1)));
+    return code_.less(iteration, immediate(iteration.kind, pipeline.slots - 1));
   });
 }
 
 void Buffers::refill(OpId loop) {
+  Pipeline& pipeline = pipelines_.at(loop);
+  copyAhead(loop, pipeline, role_.scalar(role_.kernel.iterationOf(loop)), pipeline.slots - 1);
+}
+
+void Buffers::awaitCopies(OpId loop) {
   const Pipeline& pipeline = pipelines_.at(loop);
-  const BlockId body = role_.fn.op(loop).regions[0];
   code_.emit("cp.async.wait_group {}", pipeline.slots - 2);
   publishToTensorCores();
-  // Past this barrier this iteration's slots are full, and nobody reads the last one's any more.
+  // Past this barrier this iteration's slots are full, and no thread reads the last one's any more.
   role_.threads.barrier();
-  const Operand iteration = role_.scalar(role_.fn.block(body).arguments[0]);
-  prefetch(loop, pipeline, code_.add(iteration, immediate(iteration.kind, pipeline.slots - 1)));
-  role_.enter(body);
   for (const int buffer : pipeline.buffers) {
     addresses_[buffer] = slotAddress(offsets_[buffer], plan_.buffers[buffer].ring, pipeline.reading.slot);
   }

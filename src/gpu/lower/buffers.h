@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gpu/lower/lookahead.h"
 #include "gpu/lower/role.h"
 #include "gpu/lower/shared.h"
 
@@ -35,6 +36,7 @@ class Buffers {
   void awaitPartner();
 
   void prime(ir::OpId loop);
+  void awaitCopies(ir::OpId loop);
   void refill(ir::OpId loop);
   void drain(ir::OpId loop);
 
@@ -53,6 +55,7 @@ class Buffers {
     int slots = 0;
     Cursor reading;
     Cursor writing;
+    Lookahead indices;
   };
 
   Cursor newCursor(int slot);
@@ -63,8 +66,8 @@ class Buffers {
   void waitUntilEmpty(int ring);
   /// Returns true if the copy is asynchronous, and yet to finish.
   bool copyByThreads(int buffer);
-  void stash(int buffer);
-  void prefetch(ir::OpId loop, const Pipeline& pipeline, Operand iteration);
+  void stageFromRegisters(int buffer);
+  void copyAhead(ir::OpId loop, Pipeline& pipeline, Operand iteration, int distance);
   void publishToTensorCores();
 
   Role& role_;

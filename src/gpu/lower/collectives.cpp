@@ -93,11 +93,22 @@ class Reducer : Combiner {
  public:
   using Combiner::Combiner;
 
-  std::vector<Tile> run() {
+  std::vector<Tile> run(const Layout& wanted) {
     const uint32_t axis = span(axisBits(collective_.shape, collective_.axis));
-    Tuples tuples = foldWithinWarp(zip(collective_.tiles), axis);
-    if ((span(tuples.layout.warps) & axis) != 0) tuples = foldWithinWarp(bringIntoWarp(tuples, axis), axis);
-    tuples.layout = tuples.layout.through(IndexMap::ofReduction(collective_.shape, collective_.axis));
+    const IndexMap toResult = IndexMap::ofReduction(collective_.shape, collective_.axis);
+    Tuples tuples = zip(collective_.tiles);
+    if ((span(tuples.layout.warps) & axis) != 0) {
+      const Layout gathered = gatheredLayout(tuples.layout, axis);
+      const auto anyRegister = [](const Layout& layout, int) {
+        return layout.registers.empty() ? 0 : layout.registers.back();
+      };
+      tuples = converted(foldWithinWarp(tuples, axis, anyRegister), gathered);
+    }
+    tuples = foldWithinWarp(tuples, axis, [&](const Layout& layout, int lane) {
+      const int reg = position(toResult(layout.registers), wanted.lanes[lane]);
+      return reg < 0 ? 0 : layout.registers[reg];
+    });
+    tuples.layout = tuples.layout.through(toResult);
     return unzip(tuples);
   }
 
@@ -109,21 +120,43 @@ class Reducer : Combiner {
     return collective_.combine(left, foldTree(tuples, bits.first(bits.size() - 1), index ^ bits.back()));
   }
 
-  Tuples foldWithinWarp(const Tuples& tuples, uint32_t axis) {
+  /// `scattered` names the register bit, if any, that a lane bit is to hold once it has been folded.
+  Tuples foldWithinWarp(const Tuples& tuples, uint32_t axis,
+                        const std::function<uint32_t(const Layout&, int)>& scattered) {
     const Bits inRegisters = tuples.layout.without(~axis).registers;
     Tuples folded{tuples.layout.without(axis)};
     for (int reg = 0; reg < folded.layout.registerCount(); ++reg) {
       folded.entries.push_back(foldTree(tuples, inRegisters, folded.layout.indexOf(reg)));
     }
-    for (const uint32_t bit : tuples.layout.lanes) {
-      if ((bit & axis) != 0) foldLanes(folded, bit);
+    for (int lane = 0; lane < tuples.layout.lanes.size(); ++lane) {
+      if ((tuples.layout.lanes[lane] & axis) == 0) continue;
+      if (const uint32_t bit = scattered(folded.layout, lane)) {
+        folded = reduceScatter(folded, lane, bit);
+      } else {
+        foldLanes(folded, tuples.layout.lanes[lane]);
+      }
     }
     return folded;
   }
 
+  /// Each of two lanes keeps half of the partial results, and sends the other half to its partner.
+  Tuples reduceScatter(const Tuples& tuples, int lane, uint32_t bit) {
+    const Operand isSecond = hasThreadBit(tuples.layout, tuples.layout.lanes[lane]);
+    Tuples halved{tuples.layout.without(bit)};
+    halved.layout.lanes[lane] = bit;
+    for (int reg = 0; reg < halved.layout.registerCount(); ++reg) {
+      const Operands& first = tuples.at(halved.layout.indexOf(reg));
+      const Operands& second = tuples.at(halved.layout.indexOf(reg) ^ bit);
+      const Operands kept = select(isSecond, second, first);
+      halved.entries.push_back(collective_.combine(kept, partner(select(isSecond, first, second), lane)));
+    }
+    return halved;
+  }
+
   /// Gives every warp all the warps' partial results: a vector's worth to a thread, and more to lanes that are idle.
-  Tuples bringIntoWarp(const Tuples& tuples, uint32_t axis) {
-    Layout target = tuples.layout;
+  static Layout gatheredLayout(const Layout& operand, uint32_t axis) {
+    Layout target = operand.without(axis);
+    for (uint32_t& bit : target.lanes) bit &= ~axis;
     for (uint32_t& bit : target.warps) {
       if ((bit & axis) == 0) continue;
       const int idle = position(target.lanes, 0);
@@ -134,7 +167,7 @@ class Reducer : Combiner {
       }
       bit = 0;
     }
-    return converted(tuples, target);
+    return target;
   }
 };
 
@@ -244,7 +277,9 @@ class Scanner : Combiner {
 
 }  // namespace
 
-std::vector<Tile> reduce(Threads& threads, const Collective& collective) { return Reducer(threads, collective).run(); }
+std::vector<Tile> reduce(Threads& threads, const Collective& collective, const Layout& wanted) {
+  return Reducer(threads, collective).run(wanted);
+}
 
 std::vector<Tile> scan(Threads& threads, const Collective& collective, bool reverse) {
   return Scanner(threads, collective, reverse).run();

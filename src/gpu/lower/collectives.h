@@ -20,8 +20,9 @@ struct Collective {
   std::optional<Operand> identity;
 };
 
-/// Combines within each thread, then across lanes, then across warps. Every thread that held a part has the result.
-std::vector<Tile> reduce(Threads& threads, const Collective& collective);
+/// Combines within each thread, then across lanes, then across warps. Every thread that held a part has the result,
+/// except where `wanted` shares it out among those lanes, which takes fewer shuffles.
+std::vector<Tile> reduce(Threads& threads, const Collective& collective, const Layout& wanted);
 
 /// Scans each thread's runs of neighbours, then works up through the axis's other bits, wherever they lie, to find what
 /// comes before each run.

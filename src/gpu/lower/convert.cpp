@@ -56,8 +56,8 @@ std::optional<Tile> convertInWarp(Threads& threads, const Tile& tile, const Layo
 /// Lays out a scratch buffer so that both the writer and the reader use wide instructions and meet no bank conflicts.
 class ScratchLayout {
  public:
-  ScratchLayout(const Layout& writer, const Layout& reader, int elementBytes, int architecture)
-      : writer_(writer), reader_(reader), bytes_(elementBytes), architecture_(architecture) {
+  ScratchLayout(const Layout& writer, const Layout& reader, int elementBytes, bool hasStmatrix)
+      : writer_(writer), reader_(reader), bytes_(elementBytes), hasStmatrix_(hasStmatrix) {
     bits_ = writer.lanes + writer.warps + writer.registers;
     std::erase(bits_, 0);
   }
@@ -79,7 +79,7 @@ class ScratchLayout {
   }
 
  private:
-  Move writeMove(const IndexMap& map) const { return Move::choose(writer_, map, bytes_, architecture_ >= 90); }
+  Move writeMove(const IndexMap& map) const { return Move::choose(writer_, map, bytes_, hasStmatrix_); }
   Move readMove(const IndexMap& map) const { return Move::choose(reader_, map, bytes_, true); }
 
   int instructionCount(const IndexMap& map) const {
@@ -127,7 +127,7 @@ class ScratchLayout {
   const Layout& writer_;
   const Layout& reader_;
   int bytes_;
-  int architecture_;
+  bool hasStmatrix_;
   Bits bits_;
 };
 
@@ -147,7 +147,7 @@ Tile convertInShared(Threads& threads, const Tile& tile, DType dtype, const Layo
   const Bits rounds = chooseRounds(tile.layout, target, byteSize(dtype));
   const Layout writer = tile.layout.without(span(rounds));
   const Layout reader = target.without(span(rounds));
-  const ScratchLayout scratch(writer, reader, byteSize(dtype), threads.module.architecture);
+  const ScratchLayout scratch(writer, reader, byteSize(dtype), threads.module.target.hasStmatrix);
   const int offset = threads.allocate(scratch.bytes(), kBankRowBytes);
   const SharedTile shared{threads.address(offset), scratch.offsets(), dtype};
   const bool staysInWarp = writer.warps == reader.warps && position(writer.warps, 0) < 0;

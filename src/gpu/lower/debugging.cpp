@@ -47,16 +47,15 @@ void printLine(Role& role, Operand condition, const std::string& pattern, const 
 
 /// The conversion specifier for an element, and the element as it wants it.
 std::pair<std::string, Operand> printable(Role& role, DType type, Operand element, bool hex) {
-  const auto as = [&](DType wide) {
-    return cast(role.code, role.threads.module.architecture, type, wide, {element})[0];
-  };
+  const auto as = [&](DType wide) { return cast(role.code, role.threads.module.target, type, wide, {element})[0]; };
   if (hex || type == DType::Pointer) {
     const DType bits = type == DType::I1     ? type
                        : byteSize(type) == 1 ? DType::U8
                        : byteSize(type) == 2 ? DType::U16
                                              : DType::U32;
     if (bitWidth(type) < 64)
-      element = cast(role.code, 0, bits, DType::U64, {bitcast(role.code, type, bits, element)})[0];
+      element =
+          cast(role.code, role.threads.module.target, bits, DType::U64, {bitcast(role.code, type, bits, element)})[0];
     return {format("0x%0{}llx", 2 * byteSize(type)), element};
   }
   if (isFloat(type)) return {"%f", as(DType::F64)};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "gpu/analysis/dependence.h"
 #include "gpu/lower/addresses.h"
 #include "gpu/ptx/pack.h"
 
@@ -12,14 +13,19 @@ using namespace ir;
 
 namespace {
 
-std::string opcodeOf(const Op& op) {
+std::string opcodeOf(const AnalyzedKernel& kernel, OpId id) {
+  const Op& op = kernel.fn.op(id);
   constexpr std::array<std::string_view, 7> kCacheModes = {"", ".ca", ".cg", ".cs", ".cv", ".wb", ".wt"};
   constexpr std::array<std::string_view, 3> kEvictions = {"", ".L1::evict_first", ".L1::evict_last"};
   const std::string_view name = op.kind == OpKind::Load ? "ld" : "st";
   if (op.attributes.isVolatile) return format("{}.volatile.global", name);
   // PTX takes one or the other.
   const std::string_view cache = kCacheModes[static_cast<size_t>(op.attributes.cache)];
-  return format("{}.global{}", name, cache.empty() ? kEvictions[static_cast<size_t>(op.attributes.eviction)] : cache);
+  if (!cache.empty()) return format("{}.global{}", name, cache);
+  // The assembler may move a read-only load above stores and barriers.
+  const bool isReadOnly = op.kind == OpKind::Load && kernel.isStable(id);
+  return format("{}.global{}{}", name, isReadOnly ? ".nc" : "",
+                kEvictions[static_cast<size_t>(op.attributes.eviction)]);
 }
 
 /// Loads the registers of a tile, a range of them at a time.
@@ -28,9 +34,11 @@ class Loader {
   Loader(Role& role, OpId id, Addresses& addresses)
       : code_(role.code),
         op_(role.fn.op(id)),
+        opcode_(opcodeOf(role.kernel, id)),
         addresses_(addresses),
         others_(role.get(op_.operands[2], addresses.layout)) {}
 
+  /// Gives the words of one vector after another.
   Operands read(int first, int count) {
     const int vector = addresses_.vector;
     std::vector<Operands> vectors;
@@ -43,11 +51,9 @@ class Loader {
       const int reg = first + static_cast<int>(i) * vector;
       issue(reg, vector, addresses_.isLive(reg, vector), vectors[i]);
     }
-    Operands elements;
-    for (const Operands& words : vectors) {
-      for (const Operand element : unpack(code_, addresses_.dtype, words, vector)) elements.push_back(element);
-    }
-    return elements;
+    Operands words;
+    for (const Operands& each : vectors) words.insert(words.end(), each.begin(), each.end());
+    return words;
   }
 
  private:
@@ -63,7 +69,7 @@ class Loader {
   void issue(int reg, int count, Operand condition, const Operands& words) {
     if (condition.is(0)) return;
     const std::string text =
-        format("{}{}{} {}, {}", code_.guard(condition), opcodeOf(op_), widthSuffix(count * byteSize(addresses_.dtype)),
+        format("{}{}{} {}, {}", code_.guard(condition), opcode_, widthSuffix(count * byteSize(addresses_.dtype)),
                wordList(code_, words), addresses_.of(reg).text());
     code_.define(op_.attributes.isVolatile ? Operands() : words, text);
   }
@@ -82,6 +88,7 @@ class Loader {
 
   Code& code_;
   const Op& op_;
+  std::string opcode_;
   Addresses& addresses_;
   Tile others_;
 };
@@ -99,36 +106,43 @@ bool haveSameOwners(Role& role, const Threads::Hazards::Access& earlier, OpId id
          role.fn.constantInteger(first.box[0].stride).value_or(0) != 0;
 }
 
-bool mayConflict(const Kernel& kernel, OpId first, OpId second) {
-  const bool bothRead = kernel.fn.op(first).kind == OpKind::Load && kernel.fn.op(second).kind == OpKind::Load;
-  return !bothRead && kernel.mayOverlap(first, second);
-}
-
-/// Whether the iterations of the loop take consecutive pieces of one row, and the two accesses the same piece.
-bool walkAlongRow(const Kernel& kernel, OpId loop, OpId first, OpId second) {
-  const Function& fn = kernel.fn;
-  const Access a = Access::of(fn.op(first));
-  const Access b = Access::of(fn.op(second));
-  const Type& type = fn.type(a.value);
-  if (fn.op(loop).kind != OpKind::For || type.rank() != 1 || fn.type(b.value) != type) return false;
-  if (a.pointer != b.pointer || !fn.type(a.pointer).isScalar() || a.box[0].stride != b.box[0].stride) return false;
-  if (fn.constantInteger(a.box[0].stride) != 1) return false;
-  const ValueId iteration = fn.block(fn.op(loop).regions[0]).arguments[0];
-  const analysis::Polynomial address = kernel.integers.exact(a.pointer);
-  for (const ValueId symbol : address.symbols()) {
-    if (symbol != iteration && kernel.structure.isWithin(symbol, loop)) return false;
-  }
-  return address.slopeIn(iteration).value_or(0).constant() >= type.elementCount() * byteSize(type.dtype);
+bool bothRead(const Function& fn, OpId first, OpId second) {
+  return fn.op(first).kind == OpKind::Load && fn.op(second).kind == OpKind::Load;
 }
 
 }  // namespace
 
-Tile load(Role& role, OpId id, const Layout& layout) {
+Tile IssuedLoad::unpacked(Code& code, DType dtype, const Layout& wanted) const {
+  const size_t perVector = words.size() * vector / layout.registerCount();
+  Tile tile{layout};
+  for (size_t first = 0; first < words.size(); first += perVector)
+    std::ranges::copy(unpack(code, dtype, {&words[first], perVector}, vector), std::back_inserter(tile.elements));
+  return partOf(tile, wanted);
+}
+
+IssuedLoad issueLoad(Role& role, OpId id, const Layout& layout) {
   const LocationId user = role.threads.module.locate(role.fn.op(id).location);
   Addresses addresses(role, id, layout);
-  Tile tile = partOf({addresses.layout, Loader(role, id, addresses).read(0, layout.registerCount())}, layout);
+  IssuedLoad issued{addresses.layout.without(role.kernel.patternOf(id).uniformBits), addresses.vector};
+  issued.words = Loader(role, id, addresses).read(0, issued.layout.registerCount());
   role.threads.module.locate(user);
-  return tile;
+  return issued;
+}
+
+Tile load(Role& role, OpId id, const Layout& layout) {
+  return issueLoad(role, id, layout).unpacked(role.code, role.fn.dtype(role.fn.op(id).result()), layout);
+}
+
+void prefetchToCache(Role& role, OpId id) {
+  role.threads.module.locate(role.fn.op(id).location);
+  const AccessPattern& pattern = role.kernel.patternOf(id);
+  const int skipped = std::min(log2(kSectorBytes / pattern.elementBytes), pattern.innerBits);
+  const Layout sectors = Layout::blocked({pattern.order.begin() + skipped, pattern.order.end()}, 1, role.threads.warps);
+  Addresses addresses(role, id, sectors);
+  for (int reg = 0; reg < sectors.registerCount(); ++reg) {
+    const Operand isWanted = role.code.bitAnd(role.threads.isFirstCopy(sectors), addresses.isLive(reg, 1));
+    role.code.emit("{}prefetch.global.L2 {}", role.code.guard(isWanted), addresses.of(reg).text());
+  }
 }
 
 void store(Role& role, OpId id, const Layout& layout) {
@@ -142,8 +156,8 @@ void store(Role& role, OpId id, const Layout& layout) {
     condition = code.bitAnd(code.bitAnd(condition, role.threads.isFirstCopy(layout)), addresses.isLive(reg, count));
     if (condition.is(0)) return;
     const Operands words = pack(code, addresses.dtype, {&values.elements[reg], static_cast<size_t>(count)});
-    code.emit("{}{}{} {}, {}", code.guard(condition), opcodeOf(op), widthSuffix(count * byteSize(addresses.dtype)),
-              addresses.of(reg).text(), wordList(code, words));
+    code.emit("{}{}{} {}, {}", code.guard(condition), opcodeOf(role.kernel, id),
+              widthSuffix(count * byteSize(addresses.dtype)), addresses.of(reg).text(), wordList(code, words));
   };
   const int vector = addresses.vector;
   for (int reg = 0; reg < layout.registerCount(); reg += vector) write(reg, vector, truth(true));
@@ -156,7 +170,7 @@ void store(Role& role, OpId id, const Layout& layout) {
 
 bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
   role.threads.module.locate(role.fn.op(id).location);
-  Addresses addresses(role, id, role.patternOf(id).coalesced(role.threads.warps));
+  Addresses addresses(role, id, role.kernel.patternOf(id).coalesced(role.threads.warps));
   const Layout& layout = addresses.layout;
   const int elementBytes = byteSize(shared.dtype);
   const int bytes = addresses.vector * elementBytes;
@@ -167,7 +181,8 @@ bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
     batch.registers.resize(std::min<size_t>(layout.registers.size(), kBatchBits));
     Loader loader(role, id, addresses);
     for (int reg = 0; reg < layout.registerCount(); reg += batch.registerCount()) {
-      writeShared(role.threads, shared, {batch, loader.read(reg, batch.registerCount())}, layout.indexOf(reg));
+      const IssuedLoad issued{batch, addresses.vector, loader.read(reg, batch.registerCount())};
+      writeShared(role.threads, shared, issued.unpacked(role.code, shared.dtype, batch), layout.indexOf(reg));
     }
     return false;
   }
@@ -186,14 +201,15 @@ bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
 void orderAccess(Role& role, OpId id, const Layout& layout) {
   std::vector<Threads::Hazards::Access>& pending = role.threads.hazards.global;
   const auto conflicts = [&](const Threads::Hazards::Access& earlier) {
-    return mayConflict(role.kernel, earlier.op, id) && !haveSameOwners(role, earlier, id, layout);
+    return !bothRead(role.fn, earlier.op, id) && mayIntersect(role.kernel, earlier.op, id) &&
+           !haveSameOwners(role, earlier, id, layout);
   };
   if (std::any_of(pending.begin(), pending.end(), conflicts)) role.threads.barrier();
   pending.push_back({id, layout});
 }
 
 void orderIterations(Role& role, OpId loop) {
-  const Kernel& kernel = role.kernel;
+  const AnalyzedKernel& kernel = role.kernel;
   if (role.fn.op(loop).attributes.overPrograms) return;
   for (const Threads::Hazards::Access& earlier : role.threads.hazards.global) {
     if (!kernel.structure.isWithin(earlier.op, loop)) continue;
@@ -202,7 +218,7 @@ void orderIterations(Role& role, OpId loop) {
       const Op& op = role.fn.op(later);
       const bool releases =
           op.kind != OpKind::Load && op.kind != OpKind::Store && op.attributes.ordering != Ordering::Relaxed;
-      if (releases || (mayConflict(kernel, earlier.op, later) && !walkAlongRow(kernel, loop, earlier.op, later))) {
+      if (releases || (!bothRead(role.fn, earlier.op, later) && mayIntersectAcross(kernel, loop, earlier.op, later))) {
         return role.threads.barrier();
       }
     }

@@ -8,11 +8,25 @@
 
 namespace despina::gpu {
 
+/// The registers that a load has been issued into. Nothing waits for memory until they are read.
+struct IssuedLoad {
+  /// Without the registers that would only repeat others.
+  Layout layout;
+  int vector = 1;
+  Operands words;
+
+  Tile unpacked(Code& code, DType dtype, const Layout& wanted) const;
+};
+
+IssuedLoad issueLoad(Role& role, ir::OpId id, const Layout& layout);
 Tile load(Role& role, ir::OpId id, const Layout& layout);
 void store(Role& role, ir::OpId id, const Layout& layout);
 
 /// Copies what the load gives into shared memory. Returns true if it did so by `cp.async`, which is yet to finish.
 bool copyToShared(Role& role, ir::OpId id, const SharedTile& shared);
+
+/// Asks the L2 cache for a box's live part.
+void prefetchToCache(Role& role, ir::OpId id);
 
 /// Keeps program order: puts a barrier before the access if another thread's earlier one might conflict with it.
 void orderAccess(Role& role, ir::OpId id, const Layout& layout);

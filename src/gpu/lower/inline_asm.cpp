@@ -37,7 +37,7 @@ class InlineAsm {
         registers_.push_back(resized(code_.inRegister(input), nextKind()));
       }
     }
-    code_.verbatim("  {\n" + substituted() + "\n  }");
+    code_.verbatim("  {  // inline PTX\n" + substituted() + "\n  }");
     for (size_t i = 0; i < outputs.size(); ++i) {
       const DType dtype = role_.fn.dtype(op_.results[i]);
       for (Operand& output : outputs[i]) output = resized(output, isPacked(dtype) ? Kind::B32 : kindOf(dtype));

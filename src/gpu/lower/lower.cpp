@@ -8,27 +8,26 @@ namespace {
 
 class KernelLowering {
  public:
-  KernelLowering(const Kernel& kernel, const Plan& plan, const Layouts& layouts, const Schedule& schedule,
-                 const Allowance& allowance, const Options& options)
+  KernelLowering(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, const Schedule& schedule,
+                 const Allowance& allowance, const TargetInfo& target)
       : kernel_(kernel),
         plan_(plan),
         layouts_(layouts),
         schedule_(schedule),
         allowance_(allowance),
-        options_(options),
-        module_(kernel.fn, options.architecture),
+        module_(kernel.fn, target),
         code_(module_.code),
         rings_(plan),
         thread_(module_.special("tid.x")) {}
 
   Program run() {
-    const int consumers = plan_.warps * kWarpSize;
+    const int consumers = plan_.strategy.warps * kWarpSize;
     if (!plan_.hasProducer()) {
       const int sharedBytes = writeConsumer(0);
-      return module_.finish(consumers, sharedBytes, options_.maxRegisters);
+      return module_.finish(consumers, sharedBytes, allowance_.limitsRegisters ? allowance_.registers.atLaunch : 0);
     }
     code_.when(code_.equal(thread_, imm(0)), [&] { rings_.initialize(plan_, module_); }, false);
-    if (plan_.isPaired()) {
+    if (plan_.usesMulticast()) {
       code_.emit("barrier.cluster.arrive.aligned");
       code_.emit("barrier.cluster.wait.aligned");
     } else {
@@ -51,14 +50,14 @@ class KernelLowering {
  private:
   /// Gives the shared memory that the kernel needs.
   int writeConsumer(int barrier) {
-    Threads threads(module_, thread_, plan_.warps, barrier, rings_.bytes);
+    Threads threads(module_, thread_, plan_.strategy.warps, barrier, rings_.bytes);
     Role role(kernel_, plan_, layouts_, allowance_.registers, threads);
     Buffers buffers(role, rings_);
-    BulkStores bulkStores(role, allowance_.storeBytes);
-    if (schedule_.takesTurns) threads.startTurns();
-    lowerSteps(role, buffers, &bulkStores, schedule_.consumer);
-    if (schedule_.takesTurns) threads.endTurns();
-    bulkStores.finish();
+    TmaStores tmaStores(role, allowance_.storeBytes);
+    if (schedule_.usesPingPong) threads.startPingPong();
+    lowerSteps(role, buffers, &tmaStores, schedule_.consumer);
+    if (schedule_.usesPingPong) threads.endPingPong();
+    tmaStores.finish();
     return threads.sharedBytes();
   }
 
@@ -75,12 +74,11 @@ class KernelLowering {
     });
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Plan& plan_;
   const Layouts& layouts_;
   const Schedule& schedule_;
   const Allowance& allowance_;
-  const Options& options_;
   Module module_;
   Code& code_;
   RingMap rings_;
@@ -89,9 +87,9 @@ class KernelLowering {
 
 }  // namespace
 
-Program lower(const Kernel& kernel, const Plan& plan, const Layouts& layouts, const Schedule& schedule,
-              const Allowance& allowance, const Options& options) {
-  return KernelLowering(kernel, plan, layouts, schedule, allowance, options).run();
+Program lower(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, const Schedule& schedule,
+              const Allowance& allowance, const TargetInfo& target) {
+  return KernelLowering(kernel, plan, layouts, schedule, allowance, target).run();
 }
 
 }  // namespace despina::gpu

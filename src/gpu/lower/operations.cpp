@@ -3,9 +3,9 @@
 #include "gpu/lower/atomics.h"
 #include "gpu/lower/collectives.h"
 #include "gpu/lower/debugging.h"
+#include "gpu/lower/dots.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/inline_asm.h"
-#include "gpu/lower/products.h"
 #include "gpu/ptx/arithmetic.h"
 #include "gpu/ptx/cast.h"
 #include "gpu/ptx/pack.h"
@@ -21,7 +21,7 @@ void lowerCollective(Role& role, const Op& op) {
   Collective collective{.shape = role.fn.shape(op.operands[0]), .axis = op.attributes.axis};
   // Index arithmetic can be had in any layout, so the data chooses.
   ValueId leader = op.operands[0];
-  for (const ValueId operand : op.operands) leader = role.layouts.isOnDemand[leader] ? operand : leader;
+  for (const ValueId operand : op.operands) leader = role.layouts.isRematerialized[leader] ? operand : leader;
   for (const ValueId operand : op.operands) {
     collective.tiles.push_back(role.get(operand, role.layouts.of(leader)));
     collective.dtypes.push_back(role.fn.dtype(operand));
@@ -32,8 +32,9 @@ void lowerCollective(Role& role, const Op& op) {
   if (const std::optional<OpKind> simple = simpleCombiner(role.fn, op)) {
     collective.identity = constant(role.code, collective.dtypes[0], identityOf(*simple, collective.dtypes[0]));
   }
-  const std::vector<Tile> results = op.kind == OpKind::Reduce ? reduce(role.threads, collective)
-                                                              : scan(role.threads, collective, op.attributes.reverse);
+  const std::vector<Tile> results = op.kind == OpKind::Reduce
+                                        ? reduce(role.threads, collective, role.layouts.of(op.result()))
+                                        : scan(role.threads, collective, op.attributes.reverse);
   for (size_t i = 0; i < results.size(); ++i) role.bind(op.results[i], results[i]);
 }
 
@@ -66,7 +67,7 @@ void lowerGather(Role& role, const Op& op) {
   const int bytes = byteSize(type.dtype);
   const Layout& layout = role.layouts.of(op.result());
   const Tile source = role.get(op.operands[0], role.layouts.of(op.operands[0]));
-  const Operands indices = cast(code, threads.module.architecture, role.fn.dtype(op.operands[1]), DType::I32,
+  const Operands indices = cast(code, threads.module.target, role.fn.dtype(op.operands[1]), DType::I32,
                                 role.get(op.operands[1], layout).elements);
 
   const int offset = threads.allocate(static_cast<int>(type.elementCount()) * bytes, kVectorBytes);
@@ -109,16 +110,16 @@ void lowerLoad(Role& role, OpId id) {
 
 }  // namespace
 
-void lowerOperation(Role& role, const Buffers& buffers, BulkStores* bulkStores, OpId id) {
+void lowerOperation(Role& role, const Buffers& buffers, TmaStores* tmaStores, OpId id) {
   const Op& op = role.fn.op(id);
   switch (op.kind) {
     case OpKind::Load: return lowerLoad(role, id);
     case OpKind::Store:
-      if (!bulkStores->store(id)) store(role, id, role.layouts.accesses.at(id));
+      if (!tmaStores->store(id)) store(role, id, role.layouts.accesses.at(id));
       return;
     case OpKind::Atomic:
     case OpKind::CompareSwap: return lowerAtomic(role, id);
-    case OpKind::Dot: return role.bind(op.result(), multiply(role, buffers, id));
+    case OpKind::Dot: return role.bind(op.result(), lowerDot(role, buffers, id));
     case OpKind::Reduce:
     case OpKind::Scan: return lowerCollective(role, op);
     case OpKind::Join: return lowerJoin(role, op);

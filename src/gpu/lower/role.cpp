@@ -6,6 +6,7 @@
 #include "analysis/runs.h"
 #include "gpu/lower/convert.h"
 #include "gpu/lower/global.h"
+#include "gpu/lower/narrowing.h"
 #include "gpu/lower/shared.h"
 #include "gpu/ptx/arithmetic.h"
 #include "gpu/ptx/cast.h"
@@ -24,7 +25,7 @@ bool isWorthKeeping(const Function& fn, const Op& op) {
 }
 
 /// The index bits that make no difference to the result of a comparison or a division of integers.
-uint32_t evenBits(const Kernel& kernel, const Op& op) {
+uint32_t evenBits(const AnalyzedKernel& kernel, const Op& op) {
   if (op.kind != OpKind::Lt && op.kind != OpKind::Le && op.kind != OpKind::Div) return 0;
   const Shape& shape = kernel.fn.shape(op.result());
   uint32_t even = 0;
@@ -42,7 +43,8 @@ uint32_t evenBits(const Kernel& kernel, const Op& op) {
 
 }  // namespace
 
-Role::Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Registers registers, Threads& threads)
+Role::Role(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, Registers registers,
+           Threads& threads)
     : kernel(kernel),
       fn(kernel.fn),
       plan(plan),
@@ -74,12 +76,35 @@ void Role::remember(ValueId value, const Tile& tile, bool isBound) {
   entries_[value].push_back({code.scope(), tile, isBound, wantsPartners(value)});
 }
 
-void Role::bind(ValueId value, Tile tile) { remember(value, tile, true); }
+void Role::bind(ValueId value, Tile tile) {
+  for (const Operand element : tile.elements) code.markSteady(element);
+  remember(value, tile, true);
+}
+
+void Role::atIteration(OpId loop, Operand iteration, int distance, const Code::Body& body) {
+  DESPINA_CHECK(otherIterationsLoop_ == kNoOp);
+  const BlockId block = fn.op(loop).regions[0];
+  const Operand ahead = immediate(iteration.kind, distance);
+  const Operand count = scalar(fn.op(loop).operands[0]);
+  const Threads::Hazards before = threads.hazards;
+  code.when(code.less(ahead, code.sub(count, iteration)), [&] {
+    const int blockDepth = std::exchange(depths_[block], code.depth());
+    otherIterationsLoop_ = loop;
+    otherIterationsDepth_ = code.depth();
+    bind(kernel.iterationOf(loop), code.add(iteration, ahead));
+    body();
+    otherIterationsLoop_ = kNoOp;
+    otherIterationsDepth_ = 0;
+    depths_[block] = blockDepth;
+  });
+  threads.hazards.merge(before);
+}
 
 Tile Role::get(ValueId value, const Layout& layout) {
   const std::vector<Entry>& entries = entries_[value];
   for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
     if (!code.isOpen(entry->scope) || entry->isPartners != wantsPartners(value)) continue;
+    if (entry->scope.depth < otherIterationsDepth_ && kernel.structure.isWithin(value, otherIterationsLoop_)) continue;
     if (entry->tile.layout.hasSameThreads(layout)) return partOf(entry->tile, layout);
     if (entry->isBound) return convertBound(value, Entry(*entry), layout);
   }
@@ -149,15 +174,11 @@ Tile Role::compute(OpId id, const Layout& layout) {
   }
   DESPINA_CHECK(isElementwise(op.kind));
   // A mask or a quotient is often the same for a whole vector, and then needs computing only once for it.
-  const Layout distinct = layouts.isOnDemand[op.result()] ? layout.without(evenBits(kernel, op)) : layout;
+  const Layout distinct = layouts.isRematerialized[op.result()] ? layout.without(evenBits(kernel, op)) : layout;
   std::vector<Operands> inputs;
   for (const ValueId operand : op.operands) inputs.push_back(partOf(get(operand, layout), distinct).elements);
-  return partOf({distinct, applyElementwise(threads.module, fn, op, inputs)}, layout);
-}
-
-const AccessPattern& Role::patternOf(OpId access) {
-  if (!patterns_.contains(access)) patterns_[access] = AccessPattern::of(kernel, access);
-  return patterns_[access];
+  const std::optional<Operands> narrow = applyNarrowly(threads.module, kernel, op, inputs);
+  return partOf({distinct, narrow ? *narrow : applyElementwise(threads.module, fn, op, inputs)}, layout);
 }
 
 }  // namespace despina::gpu

@@ -12,13 +12,13 @@ namespace despina::gpu {
 /// One role's view of the kernel's values while its code is being written.
 ///
 /// A value that a step has computed is *bound*, and is converted when another layout asks for it. Any other value is
-/// computed on demand, from its operands, in the layout that asks. That is how index arithmetic is recomputed rather
-/// than moved, and how the producer and the prefetcher find addresses without a program of their own for it.
+/// rematerialised, from its operands, in the layout that asks. That is why index arithmetic never has to be moved,
+/// and how the producer and the prefetcher find addresses without a program of their own for it.
 class Role {
  public:
-  Role(const Kernel& kernel, const Plan& plan, const Layouts& layouts, Registers registers, Threads& threads);
+  Role(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, Registers registers, Threads& threads);
 
-  const Kernel& kernel;
+  const AnalyzedKernel& kernel;
   const ir::Function& fn;
   const Plan& plan;
   const Layouts& layouts;
@@ -34,6 +34,15 @@ class Role {
   void bind(ir::ValueId value, Tile tile);
   void bind(ir::ValueId value, Operand scalar) { bind(value, {Layout::scalar(threads.warps), {scalar}}); }
 
+  /// Gives a value in one layout, which is still rematerialised for any other.
+  void supply(ir::ValueId value, const Tile& tile) { remember(value, tile, false); }
+
+  /// Writes `body` for the iteration of a `for` loop that is `distance` after `iteration`, if there is one. Whatever it
+  /// needs of the loop's values is rematerialised.
+  void atIteration(ir::OpId loop, Operand iteration, int distance, const Code::Body& body);
+  /// The number of a `for` loop's first iteration.
+  Operand firstIteration(ir::OpId loop) const { return immediate(kindOf(fn.dtype(kernel.iterationOf(loop))), 0); }
+
   /// Computes the one result of a source, a view, a reshape, an element-wise operation or a load.
   Tile compute(ir::OpId id, const Layout& layout);
 
@@ -42,8 +51,6 @@ class Role {
 
   /// For a producer: what the other block of its cluster has at the same point of the program.
   Operand partnersScalar(ir::ValueId value);
-
-  const AccessPattern& patternOf(ir::OpId access);
 
  private:
   struct Entry {
@@ -59,7 +66,9 @@ class Role {
 
   IdMap<ir::ValueId, std::vector<Entry>> entries_;
   IdMap<ir::BlockId, int> depths_;
-  std::map<ir::OpId, AccessPattern> patterns_;
+  /// While another iteration of this loop is being computed, what outer scopes know of its values is hidden.
+  ir::OpId otherIterationsLoop_ = ir::kNoOp;
+  int otherIterationsDepth_ = 0;
   bool isPartner_ = false;
 };
 

@@ -95,7 +95,7 @@ Tile readShared(Threads& threads, const SharedTile& shared, const Layout& layout
 void writeShared(Threads& threads, const SharedTile& shared, const Tile& tile, uint32_t origin) {
   Code& code = threads.code;
   const Move move =
-      Move::choose(tile.layout, shared.offsets, byteSize(shared.dtype), threads.module.architecture >= 90);
+      Move::choose(tile.layout, shared.offsets, byteSize(shared.dtype), threads.module.target.hasStmatrix);
   const size_t count = size_t{1} << move.registers.size();
   const Tile ordered = partOf(tile, tile.layout.leading(move.registers));
   const std::string guard = code.guard(threads.isFirstCopy(tile.layout));

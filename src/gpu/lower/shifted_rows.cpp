@@ -25,13 +25,13 @@ class ShiftedRows {
     const Bits inOrder = toElement.inverse().bits;
     const auto rowEnd = inOrder.begin() + log2(rowBytes_ / bytes_);
     chunksOfRow_ = {inOrder.begin() + log2(kVectorBytes / bytes_), rowEnd};
-    rows_ = Layout::dealt({rowEnd, inOrder.end()}, 1, role.threads.warps);
+    rows_ = Layout::blocked({rowEnd, inOrder.end()}, 1, role.threads.warps);
     for (uint32_t& offset : spares_.offsets.bits) offset = offset / rowBytes_ * kVectorBytes;
   }
 
   void fetch() {
-    const Bits& order = role_.patternOf(buffer_.load).order;
-    fetch(Layout::dealt({order.begin() + log2(kVectorBytes / bytes_), order.end()}, 1, role_.threads.warps), false);
+    const Bits& order = role_.kernel.patternOf(buffer_.load).order;
+    fetch(Layout::blocked({order.begin() + log2(kVectorBytes / bytes_), order.end()}, 1, role_.threads.warps), false);
     fetch(rows_, true);
   }
 

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "gpu/lower/dots.h"
 #include "gpu/lower/global.h"
+#include "gpu/lower/lookahead.h"
 #include "gpu/lower/operations.h"
-#include "gpu/lower/products.h"
 #include "gpu/ptx/pack.h"
 #include "ir/control.h"
 
@@ -87,21 +88,16 @@ class Carried {
 
 class StepLowering {
  public:
-  StepLowering(Role& role, Buffers& buffers, BulkStores* bulkStores)
-      : role_(role),
-        fn_(role.fn),
-        code_(role.code),
-        threads_(role.threads),
-        buffers_(buffers),
-        bulkStores_(bulkStores) {}
+  StepLowering(Role& role, Buffers& buffers, TmaStores* tmaStores)
+      : role_(role), fn_(role.fn), code_(role.code), threads_(role.threads), buffers_(buffers), tmaStores_(tmaStores) {}
 
   void run(const Steps& steps) {
     for (const Step& step : steps) lower(step);
   }
 
  private:
-  bool isProducer() const { return bulkStores_ == nullptr; }
-  ValueId iterationOf(OpId loop) const { return fn_.block(fn_.op(loop).regions[0]).arguments[0]; }
+  bool isProducer() const { return tmaStores_ == nullptr; }
+  ValueId iterationOf(OpId loop) const { return role_.kernel.iterationOf(loop); }
 
   Operand isPositive(ValueId value) {
     const Operand number = role_.scalar(value);
@@ -113,14 +109,20 @@ class StepLowering {
     switch (step.kind) {
       case Step::Kind::Run: return runOp(step);
       case Step::Kind::Issue: return issue(step);
-      case Step::Kind::Await: return code_.emit("wgmma.wait_group.sync.aligned {}", step.count);
+      case Step::Kind::Await: return code_.emit("wgmma.wait_group.sync.aligned {}", step.pending);
       case Step::Kind::Fill: return buffers_.fill(step.buffer);
       case Step::Kind::Acquire: return buffers_.acquire(step.buffer);
       case Step::Kind::Release: return buffers_.release(step.buffer);
       case Step::Kind::ReleasePrevious: return buffers_.release(step.buffer, isPositive(iterationOf(step.op)));
       case Step::Kind::ReleaseLast: return buffers_.release(step.buffer, isPositive(fn_.op(step.op).operands[0]));
       case Step::Kind::Prime: return buffers_.prime(step.op);
+      case Step::Kind::AwaitCopies: return buffers_.awaitCopies(step.op);
       case Step::Kind::Refill: return buffers_.refill(step.op);
+      case Step::Kind::AwaitReaders: return threads_.barrier();
+      case Step::Kind::LoadFirst: return loadFirst(step);
+      case Step::Kind::TakeLoads: return lookaheads_.at(step.op).take();
+      case Step::Kind::LoadNext: return loadNext(step);
+      case Step::Kind::PrefetchToCache: return prefetch(step);
       case Step::Kind::Drain: return buffers_.drain(step.op);
       case Step::Kind::TakeTurn: return threads_.takeTurn();
       case Step::Kind::PassTurn: return threads_.passTurn();
@@ -132,17 +134,46 @@ class StepLowering {
       case OpKind::If: return branch(step);
       case OpKind::For: return countedLoop(step);
       case OpKind::While: return conditionalLoop(step);
-      default: return lowerOperation(role_, buffers_, bulkStores_, step.op);
+      default: return lowerOperation(role_, buffers_, tmaStores_, step.op);
     }
   }
 
   void issue(const Step& step) {
-    Tile carried;
-    if (step.count >= 0) {
-      const ValueId argument = fn_.block(role_.kernel.structure.blockOf(step.op)).arguments[step.count + 1];
-      carried = role_.get(argument, role_.layouts.of(argument));
+    std::optional<Tile> into;
+    if (step.accumulator != kNoValue) into = role_.get(step.accumulator, role_.layouts.of(step.accumulator));
+    role_.bind(fn_.op(step.op).result(), issueWgmma(role_, buffers_, step.op, into ? &*into : nullptr));
+  }
+
+  void loadFirst(const Step& step) {
+    Lookahead& lookahead = lookaheads_.try_emplace(step.op, role_, step.op).first->second;
+    for (const OpId load : step.loads) {
+      if (const int buffer = role_.plan.bufferOf(load); buffer >= 0) {
+        lookahead.addIndicesOf(role_.plan.buffers[buffer]);
+      } else {
+        orderAccess(role_, load, role_.layouts.accesses.at(load));
+        lookahead.add(load, role_.layouts.accesses.at(load));
+      }
     }
-    role_.bind(fn_.op(step.op).result(), issueWgmma(role_, buffers_, step.op, step.count >= 0 ? &carried : nullptr));
+    lookahead.issue(role_.firstIteration(step.op), 0);
+    noteLoads(step);
+  }
+
+  void loadNext(const Step& step) {
+    lookaheads_.at(step.op).issue(role_.scalar(iterationOf(step.op)), 1);
+    noteLoads(step);
+  }
+
+  /// So that later stores wait for them.
+  void noteLoads(const Step& step) {
+    for (const OpId load : step.loads) {
+      if (role_.plan.bufferOf(load) < 0) threads_.hazards.global.push_back({load, role_.layouts.accesses.at(load)});
+    }
+  }
+
+  void prefetch(const Step& step) {
+    role_.atIteration(step.op, role_.scalar(iterationOf(step.op)), 1, [&] {
+      for (const OpId load : step.loads) prefetchToCache(role_, load);
+    });
   }
 
   void runRegion(const Step& step, size_t region) {
@@ -191,12 +222,14 @@ class StepLowering {
     const int allocations = threads_.allocationCount();
     const auto body = [&] {
       // Unrolling gains a loop of tensor-core work nothing, and costs the assembler time.
-      if (!role_.plan.buffers.empty()) code_.emit(".pragma \"nounroll\"");
+      if (isProducer() || role_.kernel.hasDotWithin(step.op)) code_.emit(".pragma \"nounroll\"");
       role_.bind(iterationOf(step.op), iteration);
       carried.bindArguments(0);
       runRegion(step, 0);
       carried.fill(1);
-      closeIteration(step.op, allocations);
+      const Steps& steps = step.regions[0];
+      const bool startsWithBarrier = !steps.empty() && steps[0].kind == Step::Kind::AwaitCopies;
+      if (!startsWithBarrier) closeIteration(step.op, allocations);
       const Operand next = code_.add(iteration, immediate(count.kind, 1));
       code_.assign(iteration, next);
       return code_.less(next, count);
@@ -233,13 +266,14 @@ class StepLowering {
   Code& code_;
   Threads& threads_;
   Buffers& buffers_;
-  BulkStores* bulkStores_;
+  TmaStores* tmaStores_;
+  std::map<OpId, Lookahead> lookaheads_;
 };
 
 }  // namespace
 
-void lowerSteps(Role& role, Buffers& buffers, BulkStores* bulkStores, const Steps& steps) {
-  StepLowering(role, buffers, bulkStores).run(steps);
+void lowerSteps(Role& role, Buffers& buffers, TmaStores* tmaStores, const Steps& steps) {
+  StepLowering(role, buffers, tmaStores).run(steps);
 }
 
 }  // namespace despina::gpu

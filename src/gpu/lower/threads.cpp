@@ -115,7 +115,7 @@ void Threads::barrier() {
   hazards = {};
 }
 
-void Threads::startTurns() {
+void Threads::startPingPong() {
   code.when(code.equal(group(), imm(1)), [&] { passTurn(); });
 }
 
@@ -125,7 +125,7 @@ void Threads::passTurn() {
   code.emit("bar.arrive {}, {}", code.sub(imm(kTurnBarrier + 1), group()), warps * kWarpSize);
 }
 
-void Threads::endTurns() {
+void Threads::endPingPong() {
   code.when(code.equal(group(), imm(0)), [&] { takeTurn(); });
 }
 

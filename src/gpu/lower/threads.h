@@ -70,10 +70,10 @@ class Threads {
   void warpBarrier() { code.emit("bar.warp.sync -1"); }
 
   /// For two warpgroups that take turns. The first turn goes to the first, and what is left over is taken at the end.
-  void startTurns();
+  void startPingPong();
   void takeTurn();
   void passTurn();
-  void endTurns();
+  void endPingPong();
 
   /// The offset of `bytes` bytes that may be written at once.
   int allocate(int bytes, int alignment);

@@ -20,10 +20,27 @@ std::string describeDot(const DotPlan& dot) {
                 dot.left.ownAxis > dot.right.ownAxis ? ", swapped," : "", place(dot.left), place(dot.right));
 }
 
-void describeSteps(const Kernel& kernel, const Plan& plan, const Steps& steps, size_t indent, std::string& text) {
-  constexpr std::array<std::string_view, 13> kKinds = {
-      "run",          "issue", "await",  "fill",  "acquire",   "release",  "release previous",
-      "release last", "prime", "refill", "drain", "take turn", "pass turn"};
+void describeSteps(const AnalyzedKernel& kernel, const Plan& plan, const Steps& steps, size_t indent,
+                   std::string& text) {
+  constexpr std::array<std::string_view, 19> kKinds = {"run",
+                                                       "issue",
+                                                       "await",
+                                                       "fill",
+                                                       "acquire",
+                                                       "release",
+                                                       "release previous",
+                                                       "release last",
+                                                       "prime",
+                                                       "await copies",
+                                                       "refill",
+                                                       "await readers",
+                                                       "drain",
+                                                       "load first",
+                                                       "take loads",
+                                                       "load next",
+                                                       "prefetch to cache",
+                                                       "take turn",
+                                                       "pass turn"};
   for (const Step& step : steps) {
     const ir::Op* op = step.kind <= Step::Kind::Issue ? &kernel.fn.op(step.op) : nullptr;
     const bool isScalar = op && op->regions.empty() && !op->results.empty() && kernel.fn.type(op->result()).isScalar();
@@ -32,7 +49,8 @@ void describeSteps(const Kernel& kernel, const Plan& plan, const Steps& steps, s
     if (op) text += format(" {}", ir::info(op->kind).spelling);
     if (op && plan.dots.contains(step.op)) text += describeDot(plan.dots.at(step.op));
     if (step.buffer >= 0) text += format(" buffer {}", step.buffer);
-    if (step.kind == Step::Kind::Await) text += format(" all but {}", step.count);
+    if (step.kind == Step::Kind::Await) text += format(" all but {}", step.pending);
+    for (const ir::OpId load : step.loads) text += " " + toString(kernel.fn.type(kernel.fn.op(load).result()));
     text += "\n";
     for (const Steps& region : step.regions) describeSteps(kernel, plan, region, indent + 2, text);
   }
@@ -40,21 +58,21 @@ void describeSteps(const Kernel& kernel, const Plan& plan, const Steps& steps, s
 
 }  // namespace
 
-std::string describe(const Kernel& kernel, const Plan& plan, const Schedule& schedule) {
-  constexpr std::array<std::string_view, 4> kFeeds = {"bulk copy", "producer", "prefetch", "stash"};
+std::string describe(const AnalyzedKernel& kernel, const Plan& plan, const Schedule& schedule) {
+  constexpr std::array<std::string_view, 4> kFeeds = {"TMA", "the producer", "cp.async", "registers"};
   std::string text;
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Buffer& buffer = plan.buffers[i];
     text += format("buffer {}: {} by {}", i, toString(kernel.fn.type(buffer.value)), nameOf(buffer.feed, kFeeds));
     text += buffer.ring < 0 ? "\n"
                             : format(", ring {} of {}{}\n", buffer.ring, plan.rings[buffer.ring].slots,
-                                     plan.rings[buffer.ring].isPaired ? ", paired" : "");
+                                     plan.rings[buffer.ring].isMulticast ? ", multicast" : "");
   }
   if (plan.hasProducer()) {
     text += "producer:\n";
     describeSteps(kernel, plan, schedule.producer, 2, text);
   }
-  text += format("{} warps:\n", plan.warps);
+  text += format("{} warps:\n", plan.strategy.warps);
   describeSteps(kernel, plan, schedule.consumer, 2, text);
   return text;
 }

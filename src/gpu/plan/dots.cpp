@@ -1,4 +1,5 @@
 #include "gpu/plan/dots.h"
+#include "gpu/analysis/tensor_cores.h"
 
 #include <algorithm>
 
@@ -7,23 +8,6 @@ namespace despina::gpu {
 using namespace ir;
 
 namespace {
-
-constexpr int kWgmmaRows = 64;
-constexpr int kMmaRows = 16;
-constexpr int kMmaColumns = 8;
-/// Every tensor-core instruction goes this deep.
-constexpr int kDepthBytes = 32;
-
-bool suitsTensorCores(const Function& fn, const Op& dot) {
-  const Type& a = fn.type(dot.operands[0]);
-  const bool hasType = byteSize(a.dtype) == 1  ? a.dtype != DType::I1
-                       : a.dtype == DType::F32 ? dot.attributes.precision == Precision::Tf32
-                                               : a.dtype == DType::F16 || a.dtype == DType::BF16;
-  const DType sum = isFloat(a.dtype) ? DType::F32 : DType::I32;
-  return hasType && fn.dtype(dot.result()) == sum && a.shape.back() * byteSize(a.dtype) >= kDepthBytes;
-}
-
-bool fitsWgmmaRows(const Shape& shape, int rowAxis) { return shape[rowAxis] >= kWgmmaRows && shape[1 - rowAxis] >= 16; }
 
 Bits slice(const Bits& bits, size_t first, size_t count) {
   return {bits.begin() + first, bits.begin() + first + count};
@@ -46,7 +30,7 @@ struct Provenance {
 
 class DotPlanner {
  public:
-  DotPlanner(const Kernel& kernel, Plan& plan, OpId id, std::optional<bool>& isChained)
+  DotPlanner(const AnalyzedKernel& kernel, Plan& plan, OpId id, std::optional<bool>& isChained)
       : kernel_(kernel),
         fn_(kernel.fn),
         plan_(plan),
@@ -56,13 +40,12 @@ class DotPlanner {
         isChained_(isChained) {}
 
   DotPlan run() {
-    const int rank = static_cast<int>(shape_.size());
     DotPlan dot{.left = side(0), .right = side(1), .depthStep = kDepthBytes / bytes_};
-    if (fitsWgmma(fn_, op_, plan_.wishes.architecture)) {
+    if (plan_.strategy.usesWgmma(fn_, op_)) {
       dot.unit = Unit::Wgmma;
       if (shouldSwap(dot)) std::swap(dot.left, dot.right);
       dot.accumulator = wgmmaAccumulator(dot);
-    } else if (suitsTensorCores(fn_, op_) && shape_[rank - 2] >= kMmaRows && shape_[rank - 1] >= kMmaColumns) {
+    } else if (fitsMma(fn_, op_)) {
       dot.unit = Unit::Mma;
       dot.accumulator = mmaAccumulator(dot);
     } else {
@@ -98,7 +81,7 @@ class DotPlanner {
 
   /// Only the left operand can come from registers, and only 16-bit operands can be transposed on the way in.
   bool shouldSwap(const DotPlan& dot) const {
-    if (!fitsWgmmaRows(shape_, 0) || !fitsWgmmaRows(shape_, 1)) return fitsWgmmaRows(shape_, 1);
+    if (!fitsWgmma(fn_, op_, 0) || !fitsWgmma(fn_, op_, 1)) return fitsWgmma(fn_, op_, 1);
     const bool isStaged = dot.right.buffer >= 0 || provenance(dot.right.value).hasStagedLoad;
     return isReadable(dot.left) && !isReadable(dot.right) && isStaged && !isChained();
   }
@@ -131,7 +114,15 @@ class DotPlanner {
     return *isChained_;
   }
 
-  /// One 16 by 8 tile to a warp; `rows` and `columns` are the bits that are not the warps'.
+  /// A warp holds the sums in tiles of 16 by 8, each lane two neighbours in two rows:
+  ///
+  ///                 columns 0 1   2 3   4 5   6 7
+  ///     rows 0 and 8    lane 0     1     2     3
+  ///     rows 1 and 9         4     5     6     7
+  ///     ...
+  ///     rows 7 and 15       28    29    30    31
+  ///
+  /// `rows` and `columns` are the bits that are not the warps'.
   static Layout tensorCoreAccumulator(const Bits& rows, const Bits& columns, const Bits& others, const Bits& warps) {
     return {
         Bits{columns[0], rows[3]} + slice(columns, 3, columns.size() - 3) + slice(rows, 4, rows.size() - 4) + others,
@@ -144,13 +135,14 @@ class DotPlanner {
     if (bytes_ == 4 && dot.left.buffer >= 0 && !isReadable(dot.left)) {
       // Rows read into registers may come in any order. In this one each thread reads pairs, and no banks conflict.
       const Bits low{rows[1], rows[4], rows[2], rows[0]};
-      const bool hasSpare = rows.size() > 6 + log2(plan_.warps / kWarpsPerGroup);
+      const bool hasSpare = rows.size() > 6 + log2(plan_.strategy.warps / kWarpsPerGroup);
       rows = hasSpare ? low + slice(rows, 5, 2) + Bits{rows[3]} + slice(rows, 7, rows.size() - 7)
                       : low + Bits{rows[3]} + slice(rows, 5, rows.size() - 5);
     }
     Bits warps = slice(rows, 4, 2);
     rows.erase(rows.begin() + 4, rows.begin() + 6);
-    while (warps.size() < log2(plan_.warps)) warps.push_back(rows.size() > 4 ? takeTop(rows, 4) : takeTop(columns, 4));
+    while (warps.size() < log2(plan_.strategy.warps))
+      warps.push_back(rows.size() > 4 ? takeTop(rows, 4) : takeTop(columns, 4));
     return tensorCoreAccumulator(rows, columns, {}, warps);
   }
 
@@ -159,9 +151,16 @@ class DotPlanner {
     Bits rows = axisBits(shape_, dot.left.ownAxis);
     Bits columns = axisBits(shape_, dot.right.ownAxis);
     const bool keepsRowsWhole = isChained();
+    // Warps that share rows each need all of the left operand, and likewise for columns. An operand that the threads
+    // compute costs some eight times as much to repeat as one that they only read.
+    const auto weight = [&](const DotPlan::Side& side) {
+      return side.buffer < 0 && provenance(side.value).hasStagedLoad ? 3 : 0;
+    };
     Bits warps;
-    while (warps.size() < log2(plan_.warps)) {
-      const bool splitsRows = rows.size() > 4 && (keepsRowsWhole || rows.size() >= columns.size());
+    while (warps.size() < log2(plan_.strategy.warps)) {
+      const bool leftCostsMore =
+          columns.size() <= 3 || rows.size() + weight(dot.left) >= columns.size() + weight(dot.right);
+      const bool splitsRows = rows.size() > 4 && (keepsRowsWhole || leftCostsMore);
       warps.push_back(!batch.empty() ? takeTop(batch, 0) : splitsRows ? takeTop(rows, 4) : takeTop(columns, 3));
     }
     return tensorCoreAccumulator(rows, columns, batch, warps);
@@ -169,14 +168,26 @@ class DotPlanner {
 
   Layout fmaAccumulator() const {
     const Bits order = IndexMap::ofBroadcast(shape_, shape_).bits;
-    const int64_t perThread = elementCount(shape_) / (int64_t{plan_.warps} * kWarpSize);
-    return Layout::dealt(order, static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.warps);
+    const int64_t perThread = elementCount(shape_) / (int64_t{plan_.strategy.warps} * kWarpSize);
+    return Layout::blocked(order, static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.strategy.warps);
   }
 
+  /// An operand is held in words of 32 bits, which hold neighbours along the depth. One instruction takes eight words'
+  /// depth, of 16 rows on the left and 8 columns on the right:
+  ///
+  ///                         words 0 and 4   1 and 5   2 and 6   3 and 7
+  ///     rows 0 and 8; column 0   lane 0        1         2         3
+  ///     rows 1 and 9; column 1        4        5         6         7
+  ///     ...
+  ///     rows 7 and 15; column 7      28       29        30        31
+  ///
   /// The leading registers are one instruction's share.
   Layout fragments(const DotPlan& dot, const DotPlan::Side& side) const {
     const Shape& shape = fn_.shape(side.value);
-    const Bits depth = axisBits(shape, side.depthAxis);
+    Bits depth = axisBits(shape, side.depthAxis);
+    // Both operands may take the depth in any order. In this one, sums are already a left operand of 32 bits.
+    if (dot.unit == Unit::Mma && bytes_ == 4 && provenance(dot.left.value).hasDot)
+      std::rotate(depth.begin(), depth.begin() + 1, depth.begin() + 3);
     Layout layout = dot.accumulator.through(resultToSide(shape_, shape, side));
     if (dot.unit == Unit::Fma) return {depth + layout.registers, layout.lanes, layout.warps};
 
@@ -209,7 +220,7 @@ class DotPlanner {
     const Op* op = fn_.definer(value);
     const int last = fn_.type(value).rank() - 1;
     if (op && op->kind == OpKind::Load) {
-      const int axis = AccessPattern::of(kernel_, fn_.definerId(value)).innerAxis;
+      const int axis = kernel_.patternOf(fn_.definerId(value)).innerAxis;
       return axis >= 0 ? axis : last;
     }
     if (op && op->kind == OpKind::View && isAlias(fn_, *op) && !op->attributes.axes.empty()) {
@@ -227,14 +238,14 @@ class DotPlanner {
     const bool canTranspose = bytes_ == 2 && panels.rowBytes() >= kDepthBytes && panels.innerAxis == side.ownAxis;
     if (dot.unit != Unit::Fma && !canTranspose) panels.innerAxis = side.depthAxis;
     const auto same = std::find_if(plan_.buffers.begin(), plan_.buffers.end(), [&](const Buffer& other) {
-      return other.feed == Feed::Stash && other.value == side.value && other.panels.innerAxis == panels.innerAxis;
+      return other.feed == Feed::Registers && other.value == side.value && other.panels.innerAxis == panels.innerAxis;
     });
     side.buffer = static_cast<int>(same - plan_.buffers.begin());
     side.toBuffer = IndexMap::ofBroadcast(panels.shape, panels.shape);
     if (same == plan_.buffers.end()) plan_.buffers.push_back({side.value, std::move(panels)});
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Function& fn_;
   Plan& plan_;
   const Op& op_;
@@ -244,7 +255,7 @@ class DotPlanner {
   std::optional<bool>& isChained_;
 };
 
-bool needsRegisters(const Kernel& kernel, const Plan& plan, ValueId value, int buffer) {
+bool needsRegisters(const AnalyzedKernel& kernel, const Plan& plan, ValueId value, int buffer) {
   const std::vector<analysis::Use>& uses = kernel.structure.uses(value);
   return std::any_of(uses.begin(), uses.end(), [&](analysis::Use use) {
     const Op& user = kernel.fn.op(use.op);
@@ -258,18 +269,12 @@ bool needsRegisters(const Kernel& kernel, const Plan& plan, ValueId value, int b
 
 }  // namespace
 
-bool fitsWgmma(const Function& fn, const Op& dot, int architecture) {
-  const Shape& shape = fn.shape(dot.result());
-  return architecture == 90 && suitsTensorCores(fn, dot) && shape.size() == 2 &&
-         (fitsWgmmaRows(shape, 0) || fitsWgmmaRows(shape, 1));
-}
-
-void planDots(const Kernel& kernel, Plan& plan) {
+void planDots(const AnalyzedKernel& kernel, Plan& plan) {
   std::optional<bool> isChained;
   for (const OpId dot : kernel.dots) plan.dots[dot] = DotPlanner(kernel, plan, dot, isChained).run();
   for (int i = 0; i < plan.buffers.size(); ++i) {
     Buffer& buffer = plan.buffers[i];
-    buffer.isRead = buffer.feed != Feed::Stash && needsRegisters(kernel, plan, buffer.value, i);
+    buffer.isRead = buffer.feed != Feed::Registers && needsRegisters(kernel, plan, buffer.value, i);
   }
 }
 

@@ -4,12 +4,9 @@
 
 namespace despina::gpu {
 
-/// Whether the dot's types and sizes allow `wgmma`, one way round or the other.
-bool fitsWgmma(const ir::Function& fn, const ir::Op& dot, int architecture);
-
-/// Chooses each dot's unit, layouts and the places of its operands, adding the stashes that this takes. Also notes
+/// Chooses each dot's unit, layouts and the places of its operands, adding the buffers that this takes. Also notes
 /// which staged loads are still needed in registers.
-void planDots(const Kernel& kernel, Plan& plan);
+void planDots(const AnalyzedKernel& kernel, Plan& plan);
 
 /// The axis along which an operand in shared memory is contiguous, if it is laid out there as `wgmma` can read it.
 std::optional<int> majorAxis(const ir::Function& fn, const Plan& plan, const DotPlan::Side& side);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <queue>
+#include <set>
 #include <tuple>
 
 #include "support/check.h"
@@ -17,10 +18,11 @@ constexpr int kMostRecomputedOps = 48;
 
 class Assigner {
  public:
-  Assigner(const Kernel& kernel, const Plan& plan) : kernel_(kernel), fn_(kernel.fn), plan_(plan) {}
+  Assigner(const AnalyzedKernel& kernel, const Plan& plan) : kernel_(kernel), fn_(kernel.fn), plan_(plan) {}
 
-  Layouts run() {
+  Layouts run(const Anchors& anchors) {
     classify();
+    for (const auto& [value, layout] : anchors) assign(value, layout);
     for (const auto& [id, dot] : plan_.dots) offer(fn_.op(id).result(), dot.accumulator);
     spread();
     for (const auto& [id, dot] : plan_.dots) {
@@ -50,16 +52,13 @@ class Assigner {
       int cost = op.kind == OpKind::Math ? kMostRecomputedOps : 1;
       for (const ValueId operand : op.operands) cost += fn_.type(operand).isScalar() ? 0 : costs_[operand];
       if (cost <= kMostRecomputedOps) costs_[op.result()] = cost;
-      layouts_.isOnDemand[op.result()] = cost <= kMostRecomputedOps || isPlaceless(op);
+      layouts_.isRematerialized[op.result()] = cost <= kMostRecomputedOps || isPlaceless(op);
     });
   }
 
   bool isFree(ValueId value) const { return costs_[value] <= kMostRecomputedOps; }
 
-  const AccessPattern& patternOf(OpId access) {
-    if (!patterns_.contains(access)) patterns_[access] = AccessPattern::of(kernel_, access);
-    return patterns_[access];
-  }
+  const AccessPattern& patternOf(OpId access) const { return kernel_.patternOf(access); }
 
   void offer(ValueId value, const Layout& layout) {
     if (layouts_.homes[value] || isFree(value) || fn_.type(value).isScalar()) return;
@@ -69,6 +68,10 @@ class Assigner {
       refused_.emplace(fn_.definerId(value), layout);
       return;
     }
+    assign(value, layout);
+  }
+
+  void assign(ValueId value, const Layout& layout) {
     layouts_.homes[value] = layout;
     // Large tiles first, so that the small ones fit in with them and not the other way round.
     pending_.emplace(fn_.type(value).elementCount(), --age_, value);
@@ -120,17 +123,34 @@ class Assigner {
     if (const auto half = halvedLayout(layout); half && op.kind == OpKind::Split) offerAll(op.results, *half);
     if (op.kind == OpKind::Reduce) {
       offerAll(op.operands, layout);
-      offerAll(op.results, layout.through(IndexMap::ofReduction(fn_.shape(op.operands[0]), op.attributes.axis)));
+      offerAll(op.results,
+               reducedLayout(layout, fn_.shape(op.operands[0]), op.attributes.axis, !isBroadcast(op.results)));
     }
+  }
+
+  /// Whether anything that is made of the values, element by element, is broadcast, so that many lanes need it.
+  bool isBroadcast(Values pending) const {
+    std::set<ValueId> seen;
+    while (!pending.empty()) {
+      const ValueId value = pending.back();
+      pending.pop_back();
+      if (!seen.insert(value).second) continue;
+      for (const analysis::Use use : kernel_.structure.uses(value)) {
+        const Op& user = fn_.op(use.op);
+        if (user.kind == OpKind::View && !isAlias(fn_, user)) return true;
+        const Values next =
+            keepsLayout(user) || isAlias(fn_, user) ? user.results : kernel_.structure.destinations(use);
+        pending.insert(pending.end(), next.begin(), next.end());
+      }
+    }
+    return false;
   }
 
   void settleAccess(OpId id, const Layout& layout) {
     const Op& op = fn_.op(id);
     if (!layouts_.accesses.emplace(id, layout).second) return;
     for (const ValueId result : op.results) {
-      if (layouts_.homes[result] || fn_.type(result).isScalar()) continue;
-      layouts_.homes[result] = layout;
-      pending_.emplace(fn_.type(result).elementCount(), --age_, result);
+      if (!layouts_.homes[result] && !fn_.type(result).isScalar()) assign(result, layout);
     }
     for (const ValueId operand : op.operands) {
       offer(operand, layout.through(IndexMap::ofBroadcast(fn_.shape(op.operands[2]), fn_.shape(operand))));
@@ -149,7 +169,7 @@ class Assigner {
       const AccessPattern& pattern = patternOf(id);
       std::optional<Layout> wanted = layouts_.homes[fn_.op(id).operands[2]];
       if (refused_.contains(id)) wanted = refused_[id];
-      settleAccess(id, !wanted                  ? pattern.coalesced(plan_.warps)
+      settleAccess(id, !wanted                  ? pattern.coalesced(plan_.strategy.warps)
                        : pattern.suits(*wanted) ? *wanted
                                                 : pattern.coalescedNear(*wanted));
       spread();
@@ -163,23 +183,23 @@ class Assigner {
     for (const ValueId value : values_) {
       if (layouts_.homes[value]) continue;
       const Shape& shape = fn_.shape(value);
-      const int64_t perThread = elementCount(shape) / (int64_t{plan_.warps} * kWarpSize);
-      const Layout plain = Layout::dealt(IndexMap::ofBroadcast(shape, shape).bits,
-                                         static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.warps);
+      const int64_t perThread = elementCount(shape) / (int64_t{plan_.strategy.warps} * kWarpSize);
+      const Layout plain =
+          Layout::blocked(IndexMap::ofBroadcast(shape, shape).bits,
+                          static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.strategy.warps);
       offer(value, plain);
       layouts_.homes[value] = plain;
       spread();
     }
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Function& fn_;
   const Plan& plan_;
   Layouts layouts_;
   Values values_;
   /// How many operations it takes to compute a tile from scalars.
   IdMap<ValueId, int> costs_{kMostRecomputedOps + 1};
-  std::map<OpId, AccessPattern> patterns_;
   /// Loads that were offered a layout that does not suit them.
   std::map<OpId, Layout> refused_;
   std::priority_queue<std::tuple<int64_t, int, ValueId>> pending_;
@@ -194,7 +214,21 @@ const Layout& Layouts::of(ValueId value) const {
   return *home;
 }
 
-Layouts assignLayouts(const Kernel& kernel, const Plan& plan) { return Assigner(kernel, plan).run(); }
+Layouts propagateLayouts(const AnalyzedKernel& kernel, const Plan& plan, const Anchors& anchors) {
+  return Assigner(kernel, plan).run(anchors);
+}
+
+Layout reducedLayout(const Layout& operand, const Shape& shape, int axis, bool scatters) {
+  const IndexMap toResult = IndexMap::ofReduction(shape, axis);
+  Layout result = operand.through(toResult);
+  if (!scatters) return result;
+  for (size_t i = 0; i < result.lanes.size() && !result.registers.empty(); ++i) {
+    if (operand.lanes[i] == 0 || result.lanes[i] != 0) continue;
+    result.lanes[i] = result.registers.back();
+    result.registers.pop_back();
+  }
+  return result;
+}
 
 Layout joinedLayout(const Layout& half) {
   Layout joined = half;

@@ -6,47 +6,48 @@
 #include <set>
 #include <vector>
 
+#include "gpu/analysis/kernel.h"
+#include "gpu/analysis/tma_box.h"
 #include "gpu/layout.h"
-#include "gpu/plan/bulk_box.h"
-#include "gpu/plan/kernel.h"
+#include "gpu/strategy.h"
 
 namespace despina::gpu {
 
 /// Who fills a buffer in shared memory, and when.
 enum class Feed : uint8_t {
-  /// The producer warpgroup, as far ahead as its ring allows, through the copy engine or by its own threads.
-  Bulk,
-  Producer,
-  /// The computing threads themselves, some iterations ahead in the load's own loop.
-  Prefetch,
-  /// The computing threads, from registers, where the value is made.
-  Stash,
+  /// The producer warpgroup, as far ahead as its ring allows, by TMA or by its own threads.
+  Tma,
+  ProducerCopy,
+  /// The computing threads themselves, by `cp.async`, some iterations ahead in the load's own loop.
+  AsyncCopy,
+  /// The computing threads, from the registers where the value is made.
+  Registers,
 };
 
 /// A tile that is kept in shared memory.
 struct Buffer {
   ir::ValueId value;
   Panels panels;
-  Feed feed = Feed::Stash;
+  Feed feed = Feed::Registers;
   /// The rest is for loads.
   ir::OpId load = ir::kNoOp;
   int ring = -1;
-  std::optional<BulkBox> box;
+  std::optional<TmaBox> box;
   /// Whether anything needs the value in registers.
   bool isRead = false;
   /// Whether its rows are too poorly aligned to be copied straight into place; see lower/shifted_rows.h.
   bool isShifted = false;
 
-  bool isProduced() const { return feed == Feed::Bulk || feed == Feed::Producer; }
+  bool isProduced() const { return feed == Feed::Tma || feed == Feed::ProducerCopy; }
 };
 
 /// Slots that are filled and emptied in turn. Loads that are never live together may share a ring.
 struct Ring {
-  Feed feed = Feed::Bulk;
+  Feed feed = Feed::Tma;
   int slotBytes = 0;
   int slots = 0;
-  /// Whether the two blocks of a cluster fill and empty it in step, and fetch only once what both need.
-  bool isPaired = false;
+  /// Whether the two blocks of a cluster fill and empty it in step, and multicast what both need.
+  bool isMulticast = false;
 };
 
 enum class Unit : uint8_t { Wgmma, Mma, Fma };
@@ -76,19 +77,9 @@ struct DotPlan {
   bool reads(int buffer) const { return left.buffer == buffer || right.buffer == buffer; }
 };
 
-/// What the planner is asked for. The compiler lowers these until the kernel fits in shared memory.
-struct Wishes {
-  int architecture = 0;
-  int warps = 0;
-  /// The slots of a ring in a loop; below 2, nothing is loaded ahead.
-  int stages = 0;
-};
-
-/// The decisions about a kernel as a whole: its warps and their roles, what lives in shared memory, and how.
+/// What lives in shared memory and who puts it there, and how each dot is computed.
 struct Plan {
-  Wishes wishes;
-  /// The computing warps. A producer warpgroup comes on top.
-  int warps = 0;
+  Strategy strategy;
   std::vector<Buffer> buffers;
   std::vector<Ring> rings;
   std::map<ir::OpId, DotPlan> dots;
@@ -98,15 +89,12 @@ struct Plan {
 
   bool hasProducer() const;
   bool producerCopiesItself() const;
-  bool isPaired() const;
+  bool usesMulticast() const;
   bool usesWgmma() const;
   /// The buffer into which this load goes, or -1.
   int bufferOf(ir::OpId load) const;
 };
 
-Plan makePlan(const Kernel& kernel, const Wishes& wishes);
-
-/// Whether the operation only gives its operand's elements another order or shape.
-bool isAlias(const ir::Function& fn, const ir::Op& op);
+Plan makePlan(const AnalyzedKernel& kernel, const Strategy& strategy);
 
 }  // namespace despina::gpu

@@ -11,18 +11,15 @@ using namespace ir;
 
 namespace {
 
-constexpr int kRegistersPerMultiprocessor = 65536;
-constexpr int kMostRegisters = 255;
 /// For addresses, counters and temporaries.
 constexpr int kOverhead = 32;
 
-/// Registers are handed out eight at a time.
-int rounded(int registers) { return std::min(registers, kMostRegisters) / 8 * 8; }
+int roundedDown(int registers) { return registers / TargetInfo::kRegisterUnit * TargetInfo::kRegisterUnit; }
 
 /// How many registers hold tiles at each point, with the operations numbered in the order of the text.
 class Pressure {
  public:
-  Pressure(const Kernel& kernel, const Plan& plan, const Layouts& layouts)
+  Pressure(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts)
       : kernel_(kernel), fn_(kernel.fn), plan_(plan), layouts_(layouts) {
     number(Function::body());
   }
@@ -57,7 +54,7 @@ class Pressure {
 
   /// Whether each element can be used up as soon as it is made, so that the tile as a whole takes no registers.
   bool isFleeting(ValueId value) const {
-    if (layouts_.isOnDemand[value]) return true;
+    if (layouts_.isRematerialized[value]) return true;
     const std::vector<analysis::Use>& uses = kernel_.structure.uses(value);
     const Op* op = fn_.definer(value);
     return op && isElementwise(op->kind) && std::all_of(uses.begin(), uses.end(), [&](analysis::Use use) {
@@ -91,7 +88,7 @@ class Pressure {
     return last;
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Function& fn_;
   const Plan& plan_;
   const Layouts& layouts_;
@@ -102,16 +99,17 @@ class Pressure {
 
 }  // namespace
 
-Registers Registers::share(const Plan& plan, int blocks, int needed) {
-  const int producers = plan.hasProducer() ? kWarpsPerGroup : 0;
-  const int warps = plan.warps + producers;
-  const int equal = kRegistersPerMultiprocessor / blocks / warps / kWarpSize;
-  Registers shares{.atLaunch = equal >= kMostRegisters ? kMostRegisters : rounded(equal)};
+Registers Registers::share(const TargetInfo& target, const Plan& plan, int blocks, int needed, int limit) {
+  const int consumers = plan.strategy.warps;
+  if (!plan.hasProducer()) return {.atLaunch = std::min(target.registersPerThread(consumers, blocks), limit)};
+  const int warps = consumers + kWarpsPerGroup;
+  Registers shares{.atLaunch = std::min(target.registersPerThread(warps, blocks), limit)};
   // The producer is kept short only if the others may be in need.
   const auto [least, most] = plan.producerCopiesItself() ? std::pair(56, 88) : std::pair(24, 56);
-  const int spare = (shares.atLaunch * warps - (needed + 8) * plan.warps) / kWarpsPerGroup;
-  shares.producer = std::min(rounded(std::clamp(spare, least, most)), shares.atLaunch);
-  shares.consumer = rounded((shares.atLaunch * warps - shares.producer * producers) / plan.warps);
+  const int spare = (shares.atLaunch * warps - (needed + TargetInfo::kRegisterUnit) * consumers) / kWarpsPerGroup;
+  shares.producer = std::min(roundedDown(std::clamp(spare, least, most)), shares.atLaunch);
+  shares.consumer =
+      roundedDown(std::min((shares.atLaunch * warps - shares.producer * kWarpsPerGroup) / consumers, limit));
   return shares;
 }
 
@@ -120,7 +118,7 @@ int Registers::mostColumns() const {
   return 2 * static_cast<int>(std::bit_floor<unsigned>(std::max(atLaunch - kOverhead, 8)));
 }
 
-int estimateRegisters(const Kernel& kernel, const Plan& plan, const Layouts& layouts) {
+int estimateRegisters(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts) {
   constexpr int kShiftedRow = 32;
   const bool shifts = std::ranges::any_of(plan.buffers, &Buffer::isShifted);
   // Fitted to the least with which the assembler keeps attention's products asynchronous.

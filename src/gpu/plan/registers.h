@@ -11,7 +11,8 @@ struct Registers {
   int consumer = 0;
 
   /// The shares when `blocks` blocks are resident on one multiprocessor, and a computing thread wants `needed`.
-  static Registers share(const Plan& plan, int blocks, int needed);
+  /// No thread gets more than `limit`.
+  static Registers share(const TargetInfo& target, const Plan& plan, int blocks, int needed, int limit);
 
   bool areHandedOver() const { return consumer > atLaunch; }
   /// The most columns of one `wgmma`. The assembler wants its operands to fit in what a thread starts with.
@@ -19,6 +20,6 @@ struct Registers {
 };
 
 /// A guess at how many registers a computing thread needs if it is not to spill.
-int estimateRegisters(const Kernel& kernel, const Plan& plan, const Layouts& layouts);
+int estimateRegisters(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts);
 
 }  // namespace despina::gpu

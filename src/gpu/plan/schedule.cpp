@@ -1,4 +1,5 @@
 #include "gpu/plan/schedule.h"
+#include "gpu/analysis/slices.h"
 
 #include <algorithm>
 #include <deque>
@@ -14,16 +15,17 @@ using Do = Step::Kind;
 /// What is the same for all blocks.
 class Context {
  public:
-  Context(const Kernel& kernel, const Plan& plan, const Layouts& layouts)
-      : kernel(kernel), plan(plan), layouts(layouts) {
+  Context(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, const Prefetches& prefetches)
+      : kernel(kernel), plan(plan), layouts(layouts), prefetches(prefetches) {
     findElided(Function::body());
   }
 
-  const Kernel& kernel;
+  const AnalyzedKernel& kernel;
   const Plan& plan;
   const Layouts& layouts;
+  const Prefetches& prefetches;
 
-  /// Whether the operation is a staged load, or serves only to find the address of one, which its fetcher does itself.
+  /// Whether the operation is a load that runs early, or serves only to find the address of one.
   bool isElided(OpId id) const { return needs_[id] != Need::InPlace; }
 
  private:
@@ -41,6 +43,7 @@ class Context {
     if (const int buffer = plan.bufferOf(id); buffer >= 0) {
       return plan.buffers[buffer].isProduced() ? Need::ByProducer : Need::ByPrefetch;
     }
+    if (prefetches.toRegisters.contains(id) || prefetches.hoisted.contains(id)) return Need::ByPrefetch;
     const Op& op = kernel.fn.op(id);
     if (op.results.size() != 1 || !op.regions.empty() || kernel.fn.mustRun(id)) return Need::InPlace;
     Need need = Need::ByProducer;
@@ -67,7 +70,13 @@ class BlockScheduler {
         block_(block),
         ops_(fn_.block(block).ops),
         owner_(kernel_.structure.ownerOf(block)) {
-    for (size_t i = 0; i < ops_.size(); ++i) positions_[ops_[i]] = static_cast<int>(i);
+    bool isStraight = true;
+    for (int i = 0; i < ops_.size(); ++i) {
+      positions_[ops_[i]] = i;
+      const OpKind kind = fn_.op(ops_[i]).kind;
+      isStraight &= kind != OpKind::Dot && info(kind).family != Family::Control;
+      if (isStraight && kind == OpKind::Load && !context.isElided(ops_[i])) lastLoadInPlace_ = i;
+    }
     for (int buffer = 0; buffer < plan_.buffers.size(); ++buffer) addLifetime(buffer);
   }
 
@@ -84,7 +93,7 @@ class BlockScheduler {
   /// What must follow the loop whose body this is.
   Steps afterLoop() const {
     Steps steps;
-    if (!inFlight_.empty()) steps.push_back({.kind = Do::Await, .count = 0});
+    if (!inFlight_.empty()) steps.push_back({Do::Await});
     for (const Lifetime& lifetime : lifetimes_) {
       if (lifetime.isHeld) steps.push_back({Do::ReleaseLast, owner_, lifetime.buffer});
     }
@@ -123,7 +132,7 @@ class BlockScheduler {
   void addLifetime(int buffer) {
     const Buffer& held = plan_.buffers[buffer];
     if (kernel_.structure.blockOf(held.value) != block_) return;
-    Lifetime lifetime{buffer, held.feed == Feed::Stash ? static_cast<int>(ops_.size()) : firstUse(held.value), 0};
+    Lifetime lifetime{buffer, held.feed == Feed::Registers ? static_cast<int>(ops_.size()) : firstUse(held.value), 0};
     for (const OpId dot : kernel_.dots) {
       if (!reads(dot, buffer)) continue;
       lifetime.first = std::min(lifetime.first, positionOf(dot));
@@ -136,7 +145,7 @@ class BlockScheduler {
   void schedule() {
     steps_.clear();
     for (Lifetime& lifetime : lifetimes_) lifetime.isHeld = false;
-    if (hasPrefetch(owner_)) steps_.push_back({Do::Refill, owner_});
+    startBlock();
     for (position_ = 0; position_ < ops_.size(); ++position_) {
       acquireBuffers();
       const OpId id = ops_[position_];
@@ -145,18 +154,62 @@ class BlockScheduler {
       } else if (!context_.isElided(id)) {
         scheduleOp(id);
       }
+      if (position_ == lastLoadInPlace_) lookAhead();
       releaseBuffers(position_);
     }
   }
 
-  bool hasPrefetch(OpId loop) const {
-    return loop != kNoOp && std::any_of(plan_.buffers.begin(), plan_.buffers.end(), [&](const Buffer& buffer) {
-             return buffer.feed == Feed::Prefetch && kernel_.loopOf(buffer.load) == loop;
+  bool hasAsyncCopies(OpId loop) const {
+    return loop != kNoOp && std::ranges::any_of(plan_.buffers, [&](const Buffer& buffer) {
+             return buffer.feed == Feed::AsyncCopy && kernel_.loopOf(buffer.load) == loop;
            });
   }
 
+  /// Adds a step for those of `chosen` that `block` lists, if there are any.
+  void addLoadStep(Do kind, OpId loop, BlockId block, const std::set<OpId>& chosen) {
+    Step step{kind, loop};
+    std::ranges::copy_if(fn_.block(block).ops, std::back_inserter(step.loads),
+                         [&](OpId id) { return chosen.contains(id); });
+    if (!step.loads.empty()) steps_.push_back(std::move(step));
+  }
+
+  void startBlock() {
+    owesRefill_ = hasAsyncCopies(owner_);
+    wasReadAtTop_ = isSlotBeingRead();
+    // First, since its fence would wait for the loads.
+    if (owesRefill_) steps_.push_back({Do::AwaitCopies, owner_});
+    addLoadStep(Do::TakeLoads, owner_, block_, context_.prefetches.toRegisters);
+    for (const OpId id : ops_) {
+      if (context_.prefetches.hoisted.contains(id)) steps_.push_back({Do::Run, id});
+    }
+    if (lastLoadInPlace_ < 0) lookAhead();
+  }
+
+  /// The L1 cache answers loads in order, so those for the next iteration come after all that this one waits for.
+  void lookAhead() {
+    addLoadStep(Do::LoadNext, owner_, block_, context_.prefetches.toRegisters);
+    addLoadStep(Do::PrefetchToCache, owner_, block_, context_.prefetches.nextToCache);
+  }
+
+  /// Whether a dot of the last iteration may still be reading what `cp.async` fetched for it.
+  bool isSlotBeingRead() const {
+    return std::ranges::any_of(inFlight_, [&](const Product& product) {
+      return product.isPrevious && std::ranges::any_of(lifetimes_, [&](const Lifetime& lifetime) {
+               return plan_.buffers[lifetime.buffer].feed == Feed::AsyncCopy && reads(product.dot, lifetime.buffer);
+             });
+    });
+  }
+
+  /// Called before the threads turn to other work, so that dots that need none are already running meanwhile.
+  void refill() {
+    if (!owesRefill_ || isSlotBeingRead()) return;
+    if (wasReadAtTop_) steps_.push_back({Do::AwaitReaders, owner_});
+    steps_.push_back({Do::Refill, owner_});
+    owesRefill_ = false;
+  }
+
   void acquireBuffers() {
-    // Loads come first, since a stash may be made of one.
+    // Loads come first, since a buffer may be filled from one.
     for (Lifetime& lifetime : lifetimes_) {
       if (lifetime.first != position_) continue;
       awaitValue(plan_.buffers[lifetime.buffer].value);
@@ -190,8 +243,9 @@ class BlockScheduler {
   void await(Predicate isNeeded) {
     const auto youngest = std::find_if(inFlight_.rbegin(), inFlight_.rend(), isNeeded);
     if (youngest == inFlight_.rend()) return;
+    refill();
     inFlight_.erase(inFlight_.begin(), youngest.base());
-    steps_.push_back({.kind = Do::Await, .count = static_cast<int>(inFlight_.size())});
+    steps_.push_back({.kind = Do::Await, .pending = static_cast<int>(inFlight_.size())});
     releaseBuffers(position_ - 1);
   }
 
@@ -234,10 +288,21 @@ class BlockScheduler {
     const DotPlan& dot = plan_.dots.at(id);
     for (const Lifetime& lifetime : lifetimes_) {
       const Buffer& buffer = plan_.buffers[lifetime.buffer];
-      if (reads(id, lifetime.buffer) && (!buffer.isProduced() || plan_.rings[buffer.ring].slots < 2)) return false;
+      if (!reads(id, lifetime.buffer)) continue;
+      if (buffer.feed == Feed::Registers || plan_.rings[buffer.ring].slots < 2) return false;
+      // That takes one more barrier, which pays only if the loop never waits for a result.
+      if (buffer.feed == Feed::AsyncCopy && !onlyAccumulates()) return false;
     }
     // An operand in registers is overwritten in the next iteration, which is safe only after waiting for another dot.
     return channelOf(id) >= 0 && (dot.left.buffer >= 0 || followsProduct(dot.left.value));
+  }
+
+  bool onlyAccumulates() const {
+    return std::ranges::all_of(kernel_.dots, [&](OpId dot) {
+      if (!kernel_.structure.isWithin(dot, owner_)) return true;
+      return kernel_.loopOf(dot) == owner_ && isWgmma(dot) && channelOf(dot) >= 0 &&
+             plan_.dots.at(dot).left.buffer >= 0;
+    });
   }
 
   bool followsProduct(ValueId value) const {
@@ -261,7 +326,9 @@ class BlockScheduler {
       await([](const Product&) { return true; });
     for (const ValueId operand : op.operands) awaitValue(operand);
     await([&](const Product& product) { return replacesOperand(op, product); });
-    if (op.results.empty() || !context_.layouts.isOnDemand[op.result()]) steps_.push_back({Do::Run, id});
+    if (!op.results.empty() && context_.layouts.isRematerialized[op.result()]) return;
+    if (op.results.empty() || !fn_.type(op.result()).isScalar()) refill();
+    steps_.push_back({Do::Run, id});
   }
 
   void scheduleProduct(OpId id) {
@@ -273,7 +340,8 @@ class BlockScheduler {
       awaitValue(operands[2]);
       if (channel >= 0) awaitValue(carriedArgument(channel));
     }
-    steps_.push_back({.kind = Do::Issue, .op = id, .count = channel >= 0 ? channel : spentChannel(id)});
+    const int reused = channel >= 0 ? channel : spentChannel(id);
+    steps_.push_back({.kind = Do::Issue, .op = id, .accumulator = reused >= 0 ? carriedArgument(reused) : kNoValue});
     inFlight_.push_back({id});
   }
 
@@ -283,25 +351,34 @@ class BlockScheduler {
     } else {
       await([](const Product&) { return true; });
     }
-    if (hasPrefetch(id)) steps_.push_back({Do::Prime, id});
+    refill();
+    if (hasAsyncCopies(id)) steps_.push_back({Do::Prime, id});
+    addLoadStep(Do::LoadFirst, id, fn_.op(id).regions[0], context_.prefetches.toRegisters);
+    std::ranges::copy(nested(id), std::back_inserter(steps_));
+    if (hasAsyncCopies(id)) steps_.push_back({Do::Drain, id});
+  }
+
+  /// The step that runs a branch or a loop, and those that must follow it. Kept, since a block may be scheduled twice.
+  const Steps& nested(OpId id) {
+    Steps& steps = nested_[id];
+    if (!steps.empty()) return steps;
     Step step{Do::Run, id};
-    Steps after;
     for (const BlockId region : fn_.op(id).regions) {
       BlockScheduler scheduler(context_, region);
       step.regions.push_back(scheduler.run());
-      after = scheduler.afterLoop();
+      steps = scheduler.afterLoop();
     }
-    steps_.push_back(std::move(step));
-    steps_.insert(steps_.end(), after.begin(), after.end());
-    if (hasPrefetch(id)) steps_.push_back({Do::Drain, id});
+    steps.insert(steps.begin(), std::move(step));
+    return steps;
   }
 
   void finishBlock() {
     await([&](const Product& product) { return product.isPrevious || !canStayInFlight(product.dot); });
+    refill();
   }
 
   const Context& context_;
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Function& fn_;
   const Plan& plan_;
   BlockId block_;
@@ -312,31 +389,53 @@ class BlockScheduler {
   /// Oldest first.
   std::deque<Product> inFlight_;
   Steps steps_;
+  std::map<OpId, Steps> nested_;
   int position_ = 0;
+  /// The position of the last load that is not run early, before any dot or control flow; or -1.
+  int lastLoadInPlace_ = -1;
+  bool owesRefill_ = false;
+  bool wasReadAtTop_ = false;
 };
 
-Steps scheduleProducer(const Kernel& kernel, const Plan& plan, BlockId block) {
+/// The loads of a loop that the producer makes, and whose addresses it can look up an iteration early.
+std::vector<OpId> producedAheadIn(const AnalyzedKernel& kernel, const Plan& plan, OpId loop) {
+  std::vector<OpId> loads;
+  for (const Buffer& buffer : plan.buffers) {
+    if (!buffer.isProduced() || kernel.loopOf(buffer.load) != loop || kernel.fn.op(loop).attributes.overPrograms)
+      continue;
+    if (hasIndexLoads(kernel, buffer.load) && isAddressableAhead(kernel, buffer.load)) loads.push_back(buffer.load);
+  }
+  return loads;
+}
+
+Steps scheduleProducer(const AnalyzedKernel& kernel, const Plan& plan, BlockId block) {
   Steps steps;
   for (const OpId id : kernel.fn.block(block).ops) {
     if (const int buffer = plan.bufferOf(id); buffer >= 0 && plan.buffers[buffer].isProduced()) {
       steps.push_back({Do::Fill, id, buffer});
     } else if (plan.producerControl.contains(id)) {
-      Step& step = steps.emplace_back(Step{Do::Run, id});
+      Step step{Do::Run, id};
       for (const BlockId region : kernel.fn.op(id).regions)
         step.regions.push_back(scheduleProducer(kernel, plan, region));
+      if (const std::vector<OpId> loads = producedAheadIn(kernel, plan, id); !loads.empty()) {
+        steps.push_back({.kind = Do::LoadFirst, .op = id, .loads = loads});
+        for (const Do kind : {Do::LoadNext, Do::TakeLoads})
+          step.regions[0].insert(step.regions[0].begin(), {.kind = kind, .op = id, .loads = loads});
+      }
+      steps.push_back(std::move(step));
     }
   }
   return steps;
 }
 
 /// Adds turns to each loop that issues several products together and then computes on them. Says whether there was one.
-bool addTurns(Steps& steps, bool isLoopBody, const Context& context) {
+bool addPingPong(Steps& steps, bool isLoopBody, const Context& context) {
   const Function& fn = context.kernel.fn;
   const Plan& plan = context.plan;
   const Layouts& layouts = context.layouts;
   bool found = false;
   for (Step& step : steps) {
-    for (Steps& region : step.regions) found |= addTurns(region, fn.op(step.op).kind == OpKind::For, context);
+    for (Steps& region : step.regions) found |= addPingPong(region, fn.op(step.op).kind == OpKind::For, context);
   }
   const auto is = [](Do kind) { return [kind](const Step& step) { return step.kind == kind; }; };
   const auto firstAwait = std::find_if(steps.begin(), steps.end(), is(Do::Await));
@@ -352,7 +451,7 @@ bool addTurns(Steps& steps, bool isLoopBody, const Context& context) {
       return fn.op(step.op).results.size() != 1 || !fn.type(fn.op(step.op).result()).isScalar() ||
              !isElementwise(fn.op(step.op).kind);
     if (step.kind == Do::Acquire) return !plan.buffers[step.buffer].isProduced() || plan.buffers[step.buffer].isShifted;
-    if (step.kind != Do::Issue) return false;
+    if (step.kind != Do::Issue) return step.kind == Do::Refill || step.kind == Do::AwaitReaders;
     const DotPlan& dot = plan.dots.at(step.op);
     const ValueId sum = fn.op(step.op).operands[2];
     return (dot.left.buffer < 0 && !layouts.of(dot.left.value).hasSameThreads(dot.left.fragments)) ||
@@ -367,10 +466,11 @@ bool addTurns(Steps& steps, bool isLoopBody, const Context& context) {
 
 }  // namespace
 
-Schedule makeSchedule(const Kernel& kernel, const Plan& plan, const Layouts& layouts) {
-  const Context context(kernel, plan, layouts);
+Schedule makeSchedule(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts,
+                      const Prefetches& prefetches) {
+  const Context context(kernel, plan, layouts, prefetches);
   Schedule schedule{BlockScheduler(context, Function::body()).run(), scheduleProducer(kernel, plan, Function::body())};
-  if (plan.warps == 2 * kWarpsPerGroup) schedule.takesTurns = addTurns(schedule.consumer, false, context);
+  if (plan.strategy.warps == 2 * kWarpsPerGroup) schedule.usesPingPong = addPingPong(schedule.consumer, false, context);
   return schedule;
 }
 

@@ -33,7 +33,7 @@ bool worksIfTrue(const Function& fn, OpId guard) { return fn.block(fn.op(guard).
 BlockId workOf(const Function& fn, OpId guard) { return fn.op(guard).regions[worksIfTrue(fn, guard) ? 0 : 1]; }
 
 /// The grid's axes that a value depends on, as bits; nothing if another program could not work it out.
-std::optional<unsigned> axesBehind(const Kernel& kernel, ValueId value) {
+std::optional<unsigned> axesBehind(const AnalyzedKernel& kernel, ValueId value) {
   unsigned axes = 0;
   for (const OpId id : kernel.operationsBehind(value)) {
     const Op& op = kernel.fn.op(id);
@@ -55,7 +55,7 @@ struct Bound {
 
 class BoundFinder {
  public:
-  BoundFinder(const Kernel& kernel, int axis) : kernel_(kernel), fn_(kernel.fn), axis_(axis) {}
+  BoundFinder(const AnalyzedKernel& kernel, int axis) : kernel_(kernel), fn_(kernel.fn), axis_(axis) {}
 
   std::optional<Bound> find(OpId guard) { return implied(fn_.op(guard).operands[0], worksIfTrue(fn_, guard), 0); }
 
@@ -104,7 +104,7 @@ class BoundFinder {
     return std::abs(slope) <= kSteepest ? std::optional(slope) : std::nullopt;
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Function& fn_;
   int axis_;
 };
@@ -112,7 +112,7 @@ class BoundFinder {
 /// Repeats what the first program of a group does on its way through the guards.
 class ReachWriter {
  public:
-  ReachWriter(const Kernel& kernel, const Cutoff& cutoff, Builder& out, ValueId group, ValueId size)
+  ReachWriter(const AnalyzedKernel& kernel, const Cutoff& cutoff, Builder& out, ValueId group, ValueId size)
       : kernel_(kernel), cutoff_(cutoff), out_(out), cloner_(out), group_(group), size_(size) {}
 
   ValueId write(size_t level = 0) {
@@ -166,7 +166,7 @@ class ReachWriter {
     return out_.select(isSteady, out_.binary(OpKind::Min, reach, size_), size_);
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Cutoff& cutoff_;
   Builder& out_;
   Cloner cloner_;
@@ -176,7 +176,7 @@ class ReachWriter {
 
 }  // namespace
 
-std::optional<Cutoff> Cutoff::of(const Kernel& kernel) {
+std::optional<Cutoff> Cutoff::of(const AnalyzedKernel& kernel) {
   const Function& fn = kernel.fn;
   Cutoff cutoff;
   unsigned outerAxes = 0;
@@ -197,7 +197,7 @@ std::optional<Cutoff> Cutoff::of(const Kernel& kernel) {
   return {};
 }
 
-ValueId Cutoff::emitReach(const Kernel& kernel, Builder& out, ValueId group, ValueId size) const {
+ValueId Cutoff::emitReach(const AnalyzedKernel& kernel, Builder& out, ValueId group, ValueId size) const {
   return ReachWriter(kernel, *this, out, group, size).write();
 }
 

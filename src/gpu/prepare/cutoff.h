@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "gpu/plan/kernel.h"
+#include "gpu/analysis/kernel.h"
 #include "ir/builder.h"
 
 namespace despina::gpu {
@@ -23,10 +23,10 @@ struct Cutoff {
   /// The only other axis that they depend on, or -1.
   int groupAxis = -1;
 
-  static std::optional<Cutoff> of(const Kernel& kernel);
+  static std::optional<Cutoff> of(const AnalyzedKernel& kernel);
 
   /// A u32 up to `size`, the grid's along `axis`, such that no program of `group` from there on does anything.
-  ir::ValueId emitReach(const Kernel& kernel, ir::Builder& out, ir::ValueId group, ir::ValueId size) const;
+  ir::ValueId emitReach(const AnalyzedKernel& kernel, ir::Builder& out, ir::ValueId group, ir::ValueId size) const;
 };
 
 }  // namespace despina::gpu

@@ -1,6 +1,6 @@
 #include "gpu/prepare/legalize.h"
 
-#include "gpu/plan/dots.h"
+#include <numeric>
 #include "ir/rewrite.h"
 
 namespace despina::gpu {
@@ -31,7 +31,7 @@ void expandTf32x3(Op& op, Builder& out) {
           out.binary(OpKind::Add, out.emit(OpKind::Dot, {aHigh, bHigh, small}, type, op.attributes), op.operands[2]));
 }
 
-void legalize(Op& op, Builder& out, int architecture) {
+void legalizeDot(Op& op, Builder& out) {
   const Function& fn = out.fn;
   const DType operandType = fn.dtype(op.operands[0]);
   const Type& type = fn.type(op.result());
@@ -39,21 +39,37 @@ void legalize(Op& op, Builder& out, int architecture) {
     const OpId wide = out.create(OpKind::Dot, {op.operands[0], op.operands[1], out.cast(op.operands[2], DType::F32)},
                                  {type.with(DType::F32)}, op.attributes);
     out.fn.block(out.block).ops.pop_back();
-    legalize(out.fn.op(wide), out, architecture);
+    legalizeDot(out.fn.op(wide), out);
     out.append(wide);
     return forward(op, out.cast(fn.op(wide).result(), type.dtype));
   }
-  if (operandType == DType::F32 && op.attributes.precision == Precision::Tf32x3) return expandTf32x3(op, out);
-  if (isFloat(operandType) && bitWidth(operandType) == 8 && !fitsWgmma(fn, op, architecture)) {
-    for (const int side : {0, 1}) op.operands[side] = out.cast(op.operands[side], DType::F16);
-  }
+  if (operandType == DType::F32 && op.attributes.precision == Precision::Tf32x3) expandTf32x3(op, out);
+}
+
+void repeatByView(Op& join, Builder& out) {
+  std::vector<int> axes(out.fn.type(join.operands[0]).rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  forward(join, out.view(join.operands[0], out.fn.shape(join.result()), axes));
 }
 
 }  // namespace
 
-void legalizeDots(Function& fn, int architecture) {
+void legalize(Function& fn) {
   forEachOp(fn, [&](OpId id, Builder& out) {
-    if (fn.op(id).kind == OpKind::Dot) legalize(fn.op(id), out, architecture);
+    Op& op = fn.op(id);
+    if (op.kind == OpKind::Dot) legalizeDot(op, out);
+    if (op.kind == OpKind::Join && op.operands[0] == op.operands[1]) repeatByView(op, out);
+  });
+}
+
+void widenFp8Dots(Function& fn, const Strategy& strategy) {
+  forEachOp(fn, [&](OpId id, Builder& out) {
+    Op& op = fn.op(id);
+    if (op.kind != OpKind::Dot || strategy.usesWgmma(fn, op)) return;
+    for (const int side : {0, 1}) {
+      const DType type = fn.dtype(op.operands[side]);
+      if (isFloat(type) && bitWidth(type) == 8) op.operands[side] = out.cast(op.operands[side], DType::F16);
+    }
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "gpu/plan/kernel.h"
+#include "gpu/analysis/kernel.h"
 #include "ir/rewrite.h"
 
 namespace despina::gpu {
@@ -87,7 +87,7 @@ class MaskProver {
 void skipIdleMasks(Function& fn) {
   IdMap<OpId, bool> isWanted;
   {
-    const Kernel kernel(fn);
+    const AnalyzedKernel kernel(fn);
     fn.walk(Function::body(), [&](OpId id) {
       const Op& op = fn.op(id);
       const OpId loop = kernel.loopOf(id);

@@ -5,7 +5,6 @@
 #include <optional>
 #include <set>
 
-#include "gpu/plan/dots.h"
 #include "ir/rewrite.h"
 
 namespace despina::gpu {
@@ -28,21 +27,19 @@ struct Parts {
 
 class LoopAnalysis {
  public:
-  LoopAnalysis(const Kernel& kernel, OpId loop)
+  LoopAnalysis(const AnalyzedKernel& kernel, OpId loop)
       : kernel_(kernel), fn_(kernel.fn), loop_(loop), body_(fn_.block(fn_.op(loop).regions[0])) {}
 
-  std::optional<Parts> cut(int architecture, int warps) const {
+  std::optional<Parts> cut(const Strategy& strategy) const {
     std::vector<OpId> dots = kernel_.dots;
     std::erase_if(dots, [&](OpId dot) { return !kernel_.structure.isWithin(dot, loop_); });
-    const auto isPlain = [&](OpId dot) {
-      return kernel_.loopOf(dot) == loop_ && fitsWgmma(fn_, fn_.op(dot), architecture);
-    };
+    const auto isPlain = [&](OpId dot) { return kernel_.loopOf(dot) == loop_ && strategy.usesWgmma(fn_, fn_.op(dot)); };
     if (dots.size() != 2 || !isPlain(dots[0]) || !isPlain(dots[1]) || fn_.mustRun(loop_)) return {};
     if (kernel_.integers.range(fn_.op(loop_).operands[0]).high <= 4) return {};
     const Op& first = fn_.op(dots[0]);
     const Op& last = fn_.op(dots[1]);
     const int64_t bytes = bytesOf(first.result()) + bytesOf(last.result()) + bytesOf(last.operands[0]);
-    if (bytes > int64_t{kMostProductRegisters} * 4 * kWarpSize * warps) return {};
+    if (bytes > int64_t{kMostProductRegisters} * 4 * kWarpSize * strategy.warps) return {};
 
     const std::vector<analysis::Use>& uses = kernel_.structure.uses(last.result());
     if (uses.size() != 1 || uses[0].op != body_.ops.back()) return {};
@@ -100,7 +97,7 @@ class LoopAnalysis {
     return slice;
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Function& fn_;
   OpId loop_;
   const Block& body_;
@@ -181,15 +178,14 @@ class Rotation {
 
 }  // namespace
 
-void overlapDots(Function& fn, int architecture, int warps) {
+void overlapDots(Function& fn, const Strategy& strategy) {
   std::map<OpId, Parts> loops;
   {
-    const Kernel kernel(fn);
+    const AnalyzedKernel kernel(fn);
     for (const OpId dot : kernel.dots) {
       const OpId loop = kernel.loopOf(dot);
       if (loop == kNoOp || loops.contains(loop)) continue;
-      if (std::optional<Parts> parts = LoopAnalysis(kernel, loop).cut(architecture, warps))
-        loops.emplace(loop, *std::move(parts));
+      if (std::optional<Parts> parts = LoopAnalysis(kernel, loop).cut(strategy)) loops.emplace(loop, *std::move(parts));
     }
   }
   forEachOp(fn, [&](OpId id, Builder& out) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gpu/strategy.h"
 #include "ir/function.h"
 
 namespace despina::gpu {
@@ -12,6 +13,6 @@ namespace despina::gpu {
 ///     acc = dot(p, v[n-1], acc)
 ///
 /// Every value is computed exactly as before. Only loops whose extra live tile fits in the registers are rotated.
-void overlapDots(ir::Function& fn, int architecture, int warps);
+void overlapDots(ir::Function& fn, const Strategy& strategy);
 
 }  // namespace despina::gpu

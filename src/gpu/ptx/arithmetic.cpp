@@ -6,7 +6,9 @@
 #include <unordered_map>
 
 #include "gpu/ptx/cast.h"
+#include "gpu/ptx/division.h"
 #include "gpu/ptx/pack.h"
+#include "gpu/ptx/sine.h"
 #include "support/check.h"
 
 namespace despina::gpu {
@@ -37,8 +39,8 @@ class Arithmetic {
     }
     if (isFloat(type) && bitWidth(type) < 32) {
       if (hasHalfInstruction(type)) return computeAll(code_, Kind::B16, floatOpcode(type, ""), in);
-      const Operand result = apply(DType::F32, cast(code_, module_.architecture, type, DType::F32, in));
-      return isComparison ? result : cast(code_, module_.architecture, DType::F32, type, {result})[0];
+      const Operand result = apply(DType::F32, cast(code_, module_.target, type, DType::F32, in));
+      return isComparison ? result : cast(code_, module_.target, DType::F32, type, {result})[0];
     }
     if (isComparison) return computeAll(code_, Kind::Pred, format("setp.{}.{}", relation(type), suffixOf(type)), in);
     if (!isFloat(type)) return onIntegers(type, in);
@@ -51,7 +53,7 @@ class Arithmetic {
     switch (kind_) {
       case OpKind::Add:
       case OpKind::Sub:
-      case OpKind::Mul: return type == DType::F16 || module_.architecture >= 90;
+      case OpKind::Mul: return type == DType::F16 || module_.target.hasBf16Arithmetic;
       case OpKind::Fma:
       case OpKind::Min:
       case OpKind::Max:
@@ -111,9 +113,8 @@ class Arithmetic {
       case OpKind::Mul: return wrap(code_, type, code_.mul(in[0], in[1]));
       case OpKind::Neg: return wrap(code_, type, code_.sub(immediate(kind, 0), in[0]));
       case OpKind::Abs: return isSigned(type) ? wrap(code_, type, named("abs", in)) : in[0];
-      // The assembler refuses a literal zero as a divisor.
-      case OpKind::Div:
-      case OpKind::Rem: return in[1].is(0) ? in[0] : wrap(code_, type, named(info(kind_).spelling, in));
+      case OpKind::Div: return wrap(code_, type, divide(code_, in[0], in[1], isSigned(type)).quotient);
+      case OpKind::Rem: return wrap(code_, type, divide(code_, in[0], in[1], isSigned(type)).remainder);
       case OpKind::MulHigh:
         return bitWidth(type) >= 32 ? named("mul.hi", in)
                                     : named("shr", {code_.mul(in[0], in[1]), imm(bitWidth(type))});
@@ -184,11 +185,11 @@ Operand applyMath(Module& module, const Function& fn, const Op& op, Operands in)
   std::vector<DType> types;
   for (size_t i = 0; i < in.size(); ++i) {
     types.push_back(widened(fn.dtype(op.operands[i])));
-    in[i] = cast(module.code, module.architecture, fn.dtype(op.operands[i]), types.back(), {in[i]})[0];
+    in[i] = cast(module.code, module.target, fn.dtype(op.operands[i]), types.back(), {in[i]})[0];
   }
   const DType wide = widened(result);
   const Operand value = module.call(module.external(op.attributes.text, wide, types), kindOf(wide), in);
-  return cast(module.code, module.architecture, wide, result, {value})[0];
+  return cast(module.code, module.target, wide, result, {value})[0];
 }
 
 Operand applyOne(Module& module, const Function& fn, const Op& op, const Operands& in) {
@@ -215,7 +216,11 @@ Operands applyElementwise(Module& module, const Function& fn, const Op& op, cons
   Code& code = module.code;
   const DType type = fn.dtype(op.operands[0]);
   if (op.kind == OpKind::Cast) {
-    return cast(code, module.architecture, type, fn.dtype(op.result()), inputs[0], op.attributes.rounding);
+    return cast(code, module.target, type, fn.dtype(op.result()), inputs[0], op.attributes.rounding);
+  }
+  if (op.kind == OpKind::Math && type == DType::F32 && !op.attributes.approximate) {
+    if (op.attributes.text == "sin") return sines(code, inputs[0]);
+    if (op.attributes.text == "cos") return cosines(code, inputs[0]);
   }
   const Arithmetic arithmetic(module, op.kind, op.attributes, fn.allowsContraction);
   const size_t step = inputs[0].size() % 2 == 0 && arithmetic.hasHalfInstruction(type) ? 2 : 1;

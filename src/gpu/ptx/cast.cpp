@@ -126,15 +126,15 @@ class Converter {
 };
 
 /// Converts two elements with one instruction; gives nothing if there is none.
-Operands castPair(Code& code, int architecture, DType from, DType to, Operands pair, Rounding rounding) {
-  const bool hasFp8 = architecture >= 89;
+Operands castPair(Code& code, const TargetInfo& target, DType from, DType to, Operands pair, Rounding rounding) {
+  const bool hasFp8 = target.hasFp8Conversions;
   if (from == DType::F32 && kindOf(to) == Kind::B16 && rounding <= Rounding::TowardZero) {
     const Operand word =
         code.compute(Kind::B32, format("cvt.{}.{}x2.f32", modeOf(rounding), suffixOf(to)), {pair[1], pair[0]});
     return unpack(code, to, {&word, 1}, 2);
   }
   if (hasFp8 && isFp8(to) && isFloat(from) && from != DType::F64 && rounding == Rounding::NearestEven) {
-    pair = cast(code, architecture, from, DType::F32, pair);
+    pair = cast(code, target, from, DType::F32, pair);
     const Operand half = code.compute(Kind::B16, format("cvt.rn.satfinite.{}x2.f32", suffixOf(to)), {pair[1], pair[0]});
     const Operand word = code.compute(Kind::B32, "cvt.u32.u16", {half});
     return unpack(code, to, {&word, 1}, 2);
@@ -142,13 +142,13 @@ Operands castPair(Code& code, int architecture, DType from, DType to, Operands p
   if (hasFp8 && isFp8(from)) {
     const Operand half = code.compute(Kind::B16, "cvt.u16.u32", {pack(code, from, pair)[0]});
     const Operand word = code.compute(Kind::B32, format("cvt.rn.f16x2.{}x2", suffixOf(from)), {half});
-    return cast(code, architecture, DType::F16, to, unpack(code, DType::F16, {&word, 1}, 2), rounding);
+    return cast(code, target, DType::F16, to, unpack(code, DType::F16, {&word, 1}, 2), rounding);
   }
   // These are exact in fp32, or else too large for fp16 either way. From there the first rule applies.
   const bool isExact =
       bitWidth(from) <= 16 || (isInteger(from) && to == DType::F16 && rounding == Rounding::NearestEven);
   if (isExact && from != DType::I1 && kindOf(to) == Kind::B16) {
-    return cast(code, architecture, DType::F32, to, cast(code, architecture, from, DType::F32, pair), rounding);
+    return cast(code, target, DType::F32, to, cast(code, target, from, DType::F32, pair), rounding);
   }
   return {};
 }
@@ -192,13 +192,13 @@ Operand bitcast(Code& code, DType from, DType to, Operand value) {
   return isSigned(from) == isSigned(to) ? value : wrap(code, to, value);
 }
 
-Operands cast(Code& code, int architecture, DType from, DType to, const Operands& values, Rounding rounding) {
+Operands cast(Code& code, const TargetInfo& target, DType from, DType to, const Operands& values, Rounding rounding) {
   if (from == to) return values;
   Operands results;
   while (results.size() < values.size()) {
     const size_t i = results.size();
     Operands done;
-    if (i + 1 < values.size()) done = castPair(code, architecture, from, to, {values[i], values[i + 1]}, rounding);
+    if (i + 1 < values.size()) done = castPair(code, target, from, to, {values[i], values[i + 1]}, rounding);
     if (done.empty()) done = {Converter(code, rounding).convert(from, to, values[i])};
     results.insert(results.end(), done.begin(), done.end());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/ptx/code.h"
+#include "gpu/target.h"
 #include "ir/op.h"
 
 namespace despina::gpu {
@@ -17,7 +18,7 @@ Operand wrap(Code& code, DType type, Operand value);
 Operand bitcast(Code& code, DType from, DType to, Operand value);
 
 /// The IR's `cast`. Neighbours are converted two at a time where there is an instruction for that.
-Operands cast(Code& code, int architecture, DType from, DType to, const Operands& values,
+Operands cast(Code& code, const TargetInfo& target, DType from, DType to, const Operands& values,
               ir::Rounding rounding = ir::Rounding::NearestEven);
 
 }  // namespace despina::gpu

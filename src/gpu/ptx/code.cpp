@@ -271,6 +271,12 @@ void Code::floatOut(const Body& body) {
   floatDepth_ = before;
 }
 
+void Code::markSteady(Operand operand) {
+  if (operand.isImmediate) return;
+  int& depth = registers_[operand.value].depth;
+  depth = std::min(depth, depth_);
+}
+
 int Code::depthOf(Operand operand) const {
   if (operand.isImmediate) return 0;
   const Register& reg = registers_[operand.value];

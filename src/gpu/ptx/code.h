@@ -112,7 +112,9 @@ class Code {
   void hoist(int depth, const Body& body);
   /// Within `body`, a pure instruction goes before the innermost loop, if its operands are there.
   void floatOut(const Body& body);
-  /// The outermost open scope known to have the operand's present value. Only pure results can be had further out.
+  /// Declares that the operand keeps its value for the rest of the current scope.
+  void markSteady(Operand operand);
+  /// The outermost open scope known to have the operand's present value.
   int depthOf(Operand operand) const;
 
   /// The register declarations and the live instructions.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "gpu/ptx/pack.h"
+#include "gpu/ptx/version.h"
 
 namespace despina::gpu {
 namespace {
@@ -18,12 +19,6 @@ std::string entryName(std::string name) {
   return isReserved || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "kernel_" + name : name;
 }
 
-/// Chips that are newer than those named here run the PTX of the last one before them that has no special features.
-std::string_view targetOf(int architecture) {
-  if (architecture == 90) return "sm_90a";
-  return architecture > 90 ? "sm_90" : architecture == 89 ? "sm_89" : "sm_80";
-}
-
 std::string quotable(std::string path) {
   std::replace_if(
       path.begin(), path.end(), [](unsigned char c) { return c < ' ' || c > '~' || c == '"' || c == '\\'; }, '_');
@@ -32,7 +27,7 @@ std::string quotable(std::string path) {
 
 }  // namespace
 
-Module::Module(const ir::Function& fn, int architecture) : architecture(architecture), fn_(fn) {
+Module::Module(const ir::Function& fn, const TargetInfo& target) : target(target), fn_(fn) {
   program_.entry = entryName(fn.name);
 }
 
@@ -125,7 +120,10 @@ std::string Module::signature() const {
 
 Program Module::finish(int threads, int sharedBytes, int registerLimit) {
   std::string& ptx = program_.ptx;
-  ptx = format(".version 8.3\n.target {}\n.address_size 64\n\n", targetOf(architecture));
+  const std::string body = code.finish();
+  // What NVRTC writes for libdevice is not known here, but the oldest driver that we support takes it.
+  const int version = std::max({target.ptxVersion, ptxVersionFor(body, target), program_.externals.empty() ? 0 : 80});
+  ptx = format(".version {}.{}\n.target {}\n.address_size 64\n\n", version / 10, version % 10, target.ptxTarget);
   for (const auto& [path, number] : files_) ptx += format(".file {} \"{}\"\n", number, quotable(path));
   for (const std::string& declaration : declarations_) ptx += declaration;
   for (const auto& [text, number] : strings_) {
@@ -134,7 +132,7 @@ Program Module::finish(int threads, int sharedBytes, int registerLimit) {
   }
   ptx += format(".extern .shared .align 1024 .b8 {}[];\n\n{}.reqntid {}\n", kSharedSymbol, signature(), threads);
   if (registerLimit != 0) ptx += format(".maxnreg {}\n", registerLimit);
-  ptx += "{\n" + code.finish() + "}\n";
+  ptx += "{\n" + body + "}\n";
   program_.threads = threads;
   program_.sharedBytes = sharedBytes;
   return std::move(program_);

@@ -6,16 +6,17 @@
 
 #include "gpu/gpu.h"
 #include "gpu/ptx/code.h"
+#include "gpu/target.h"
 
 namespace despina::gpu {
 
 /// One PTX file: the kernel's code, and all that must be declared around it.
 class Module {
  public:
-  Module(const ir::Function& fn, int architecture);
+  Module(const ir::Function& fn, const TargetInfo& target);
 
   Code code;
-  const int architecture;
+  const TargetInfo& target;
 
   Operand parameter(int index);
   /// A special register of 32 bits that never changes, such as "tid.x".

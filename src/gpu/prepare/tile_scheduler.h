@@ -4,11 +4,12 @@
 
 namespace despina::gpu {
 
-/// Decides how programs are dealt to blocks, for a kernel with a producer whose programs do not interact.
+/// The tile scheduler: decides which blocks run which programs, for a kernel with a producer whose programs do not
+/// interact.
 ///
 /// If all programs do equal work, or none, each block loops over several, so that one program's epilogue overlaps the
 /// next one's loads; the function then takes the grid's sizes as three more parameters. If work grows along an axis of
 /// the grid, that axis is run backwards, so that the longest programs do not come last.
-Dealing schedulePrograms(ir::Function& fn);
+TileScheduler schedulePrograms(ir::Function& fn);
 
 }  // namespace despina::gpu

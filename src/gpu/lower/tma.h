@@ -5,14 +5,14 @@
 namespace despina::gpu {
 
 /// Has one lane start the copy of a load's box to `target`, and tell `barrier` how many bytes to expect.
-void startBulkLoad(Role& role, const Buffer& buffer, Operand target, Operand barrier);
+void startTmaLoad(Role& role, const Buffer& buffer, Operand target, Operand barrier);
 
 /// Sends results out through the copy engine, so that they drain while the next tile is computed. Each warp writes its
 /// own part to a staging area of its own and copies that, so the warps never wait for each other.
-class BulkStores {
+class TmaStores {
  public:
   /// Takes at most `bytes` of shared memory, for as long as the kernel runs.
-  BulkStores(Role& role, int bytes);
+  TmaStores(Role& role, int bytes);
 
   /// Returns false, having done nothing, for a store that the engine cannot make.
   bool store(ir::OpId id);
@@ -21,7 +21,7 @@ class BulkStores {
 
  private:
   struct Store {
-    BulkBox box;
+    TmaBox box;
     /// A warp's part goes in pieces of this shape, rows by columns.
     Panels piece;
     /// The index bits within a piece, and those that count the pieces.

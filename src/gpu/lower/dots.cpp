@@ -1,4 +1,4 @@
-#include "gpu/lower/products.h"
+#include "gpu/lower/dots.h"
 
 #include "gpu/plan/dots.h"
 #include "gpu/ptx/arithmetic.h"
@@ -109,7 +109,7 @@ void addFmaStep(Module& module, DType sumType, const Factor& left, const Factor&
   for (int reg = 0; reg < sum.elements.size(); ++reg) {
     const auto widened = [&](const Factor& factor) {
       const Operand element = factor.element(factor.indexOf(sum.layout.indexOf(reg), depth));
-      return cast(module.code, module.architecture, factor.dtype, sumType, {element})[0];
+      return cast(module.code, module.target, factor.dtype, sumType, {element})[0];
     };
     Operand& total = sum.elements[reg];
     if (isFloat(sumType)) {
@@ -123,7 +123,7 @@ void addFmaStep(Module& module, DType sumType, const Factor& left, const Factor&
 
 }  // namespace
 
-Tile multiply(Role& role, const Buffers& buffers, OpId dot) {
+Tile lowerDot(Role& role, const Buffers& buffers, OpId dot) {
   const DotPlan& plan = role.plan.dots.at(dot);
   const DType sumType = role.fn.dtype(role.fn.op(dot).result());
   Tile sum = role.get(role.fn.op(dot).operands[2], plan.accumulator);

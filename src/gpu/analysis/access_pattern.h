@@ -1,9 +1,11 @@
 #pragma once
 
 #include "gpu/layout.h"
-#include "gpu/plan/kernel.h"
+#include "ir/op.h"
 
 namespace despina::gpu {
+
+class AnalyzedKernel;
 
 /// How an access lies in memory, and hence which layouts move it well.
 struct AccessPattern {
@@ -16,8 +18,10 @@ struct AccessPattern {
   /// The index bits, the inner axis's first, and how many are the inner axis's.
   Bits order;
   int innerBits = 0;
+  /// For a load, the index bits that make no difference to what it gives, as in `scales[column // 128]`.
+  uint32_t uniformBits = 0;
 
-  static AccessPattern of(const Kernel& kernel, ir::OpId access);
+  static AccessPattern of(const AnalyzedKernel& kernel, ir::OpId access);
 
   /// The best layout for this access alone.
   Layout coalesced(int warps) const;
@@ -27,6 +31,9 @@ struct AccessPattern {
   bool suits(const Layout& layout) const;
   /// How many elements one instruction moves in this layout.
   int vectorIn(const Layout& layout) const;
+  /// How many instructions a thread needs in this layout, and how many registers they load into.
+  int instructionsIn(const Layout& layout) const;
+  int registersIn(const Layout& layout) const;
 };
 
 }  // namespace despina::gpu

@@ -1,4 +1,4 @@
-#include "gpu/plan/kernel.h"
+#include "gpu/analysis/kernel.h"
 
 #include <algorithm>
 #include <set>
@@ -12,49 +12,53 @@ using namespace ir;
 
 namespace {
 
-bool synchronizes(const Op& access) {
-  return access.kind == OpKind::Atomic || access.kind == OpKind::CompareSwap || access.attributes.isVolatile;
+/// Impure inline PTX may do anything. An atomic or a volatile load waits only if its answer is used.
+bool mayWait(const Op& op, const analysis::Structure& structure) {
+  if (op.kind == OpKind::InlineAsm) return op.attributes.isVolatile;
+  const bool synchronizes = op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap || op.attributes.isVolatile;
+  return synchronizes && !structure.uses(op.result()).empty();
 }
+
+/// The text's own registers may start with `%` too; mistaking one only costs speed.
+bool readsSpecialRegister(const std::string& ptx) { return ptx.find('%') != std::string::npos; }
 
 }  // namespace
 
-Kernel::Kernel(const Function& fn) : fn(fn), structure(fn), integers(fn, structure) {
+AnalyzedKernel::AnalyzedKernel(const Function& fn) : fn(fn), structure(fn), integers(fn, structure) {
   fn.walk(Function::body(), [&](OpId id) {
     const Op& op = fn.op(id);
     if (info(op.kind).family == Family::Memory) accesses.push_back(id);
+    if (info(op.kind).effect == Effect::Writes) writes_.push_back(id);
+    if (mayWait(op, structure)) waits_.push_back(id);
     if (op.kind == OpKind::Dot) dots.push_back(id);
+    if (op.kind == OpKind::InlineAsm)
+      observesSchedule_ |= op.attributes.isVolatile || readsSpecialRegister(op.attributes.text);
     const bool varies = op.kind == OpKind::ProgramId ||
                         std::ranges::any_of(op.operands, [&](ValueId operand) { return variesWithProgram(operand); });
     for (const ValueId result : op.results) variesWithProgram_[result] = varies;
   });
 }
 
-bool Kernel::mayOverlap(OpId first, OpId second) const {
+const AccessPattern& AnalyzedKernel::patternOf(OpId access) const {
+  if (!patterns_.contains(access)) patterns_[access] = AccessPattern::of(*this, access);
+  return patterns_[access];
+}
+
+bool AnalyzedKernel::mayOverlap(OpId first, OpId second) const {
   return analysis::mayOverlap(fn, structure, fn.op(first).operands[0], fn.op(second).operands[0]);
 }
 
-bool Kernel::isStable(OpId load, OpId scope) const {
+bool AnalyzedKernel::isStable(OpId load, OpId scope) const {
   if (fn.op(load).attributes.isVolatile) return false;
-  return std::none_of(accesses.begin(), accesses.end(), [&](OpId other) {
-    const Op& op = fn.op(other);
-    if (scope != kNoOp && !structure.isWithin(other, scope)) return false;
-    // After waiting for another program, we may see what that one wrote: another kernel's writes, too.
-    const bool waits = synchronizes(op) && !structure.uses(op.result()).empty();
-    return waits || (op.kind != OpKind::Load && mayOverlap(load, other));
-  });
+  const auto isInScope = [&](OpId op) { return scope == kNoOp || structure.isWithin(op, scope); };
+  // After waiting for another program, we may see what that one wrote: another kernel's writes, too.
+  return std::ranges::none_of(waits_, isInScope) &&
+         std::ranges::none_of(writes_, [&](OpId write) { return isInScope(write) && mayOverlap(load, write); });
 }
 
-bool Kernel::programsInteract() const {
-  bool found = false;
-  fn.walk(Function::body(), [&](OpId id) {
-    const Op& op = fn.op(id);
-    found |= synchronizes(op) && !op.results.empty() && !structure.uses(op.result()).empty();
-    found |= op.kind == OpKind::InlineAsm && op.attributes.isVolatile;
-  });
-  return found;
-}
+bool AnalyzedKernel::programsInteract() const { return !waits_.empty(); }
 
-bool Kernel::isPlainBranch(OpId op) const {
+bool AnalyzedKernel::isPlainBranch(OpId op) const {
   bool isPlain = fn.op(op).kind == OpKind::If && !fn.hasEffects(op);
   for (const BlockId region : fn.op(op).regions) {
     fn.walk(region, [&](OpId inner) {
@@ -65,7 +69,7 @@ bool Kernel::isPlainBranch(OpId op) const {
   return isPlain;
 }
 
-Values Kernel::inputsOf(OpId op) const {
+Values AnalyzedKernel::inputsOf(OpId op) const {
   Values inputs = fn.op(op).operands;
   for (const BlockId region : fn.op(op).regions) {
     fn.walk(region, [&](OpId inner) {
@@ -75,7 +79,7 @@ Values Kernel::inputsOf(OpId op) const {
   return inputs;
 }
 
-std::vector<OpId> Kernel::operationsBehind(ValueId value) const {
+std::vector<OpId> AnalyzedKernel::operationsBehind(ValueId value) const {
   std::set<OpId> seen;
   std::vector<OpId> found;
   // An entry comes up twice: to push its operands, and once they are done.
@@ -90,28 +94,37 @@ std::vector<OpId> Kernel::operationsBehind(ValueId value) const {
   return found;
 }
 
-OpId Kernel::dotBehind(ValueId value) const {
+OpId AnalyzedKernel::dotBehind(ValueId value) const {
   const Op* op = fn.definer(value);
   for (; op && isElementwise(op->kind); op = fn.definer(value))
     value = op->operands[op->kind == OpKind::Select ? 1 : 0];
   return op && op->kind == OpKind::Dot ? fn.definerId(value) : kNoOp;
 }
 
-OpId Kernel::ancestorIn(BlockId block, OpId op) const {
+OpId AnalyzedKernel::ancestorIn(BlockId block, OpId op) const {
   while (op != kNoOp && structure.blockOf(op) != block) op = structure.parentOf(op);
   return op;
 }
 
-bool Kernel::repeatsInProgram(OpId op) const {
+bool AnalyzedKernel::hasDotWithin(OpId op) const {
+  return std::ranges::any_of(dots, [&](OpId dot) { return structure.isWithin(dot, op); });
+}
+
+bool AnalyzedKernel::repeatsInProgram(OpId op) const {
   for (OpId outer = structure.parentOf(op); outer != kNoOp; outer = structure.parentOf(outer)) {
     if (isLoop(fn.op(outer).kind) && !fn.op(outer).attributes.overPrograms) return true;
   }
   return false;
 }
 
-OpId Kernel::loopOf(OpId op) const {
+OpId AnalyzedKernel::loopOf(OpId op) const {
   const OpId parent = structure.parentOf(op);
   return parent != kNoOp && fn.op(parent).kind == OpKind::For ? parent : kNoOp;
+}
+
+bool isAlias(const Function& fn, const Op& op) {
+  return (op.kind == OpKind::View || op.kind == OpKind::Reshape) &&
+         fn.type(op.result()).elementCount() == fn.type(op.operands[0]).elementCount();
 }
 
 }  // namespace despina::gpu

@@ -4,8 +4,9 @@
 #include <optional>
 #include <variant>
 
+#include "gpu/analysis/access_pattern.h"
+#include "gpu/analysis/kernel.h"
 #include "gpu/gpu.h"
-#include "gpu/plan/access_pattern.h"
 
 namespace despina::gpu {
 
@@ -19,7 +20,7 @@ namespace despina::gpu {
 ///
 /// That clips one side of an axis. An axis bounded on both sides needs the distance between them to be known at launch;
 /// the map then has that extent.
-struct BulkBox {
+struct TmaBox {
   struct Axis {
     int axis = 0;  ///< -1 for the outer axis of a single row
     int64_t size = 1;
@@ -39,8 +40,8 @@ struct BulkBox {
   int elementBytes = 0;
 
   /// A store's lower bounds are left out, since the engine stores from no negative coordinate; lowering tests for them.
-  static std::variant<BulkBox, Obstacle> attempt(const Kernel& kernel, ir::OpId access, const AccessPattern& pattern);
-  static std::optional<BulkBox> of(const Kernel& kernel, ir::OpId access, const AccessPattern& pattern);
+  static std::variant<TmaBox, Obstacle> attempt(const AnalyzedKernel& kernel, ir::OpId access);
+  static std::optional<TmaBox> of(const AnalyzedKernel& kernel, ir::OpId access);
 
   /// The map for copies of `rows` by `columns` elements to or from swizzled shared memory.
   TensorMap tensorMap(int columns, int rows) const;

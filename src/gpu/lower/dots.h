@@ -5,7 +5,7 @@
 namespace despina::gpu {
 
 /// Computes a dot by `mma.sync` or by plain multiply-adds.
-Tile multiply(Role& role, const Buffers& buffers, ir::OpId dot);
+Tile lowerDot(Role& role, const Buffers& buffers, ir::OpId dot);
 
 /// Starts a dot's `wgmma`s as one group, and gives the registers that will hold the result. If `into` is not null,
 /// those are its registers.

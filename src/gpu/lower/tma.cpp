@@ -1,15 +1,17 @@
-#include "gpu/lower/bulk.h"
+#include "gpu/lower/tma.h"
 
 #include <algorithm>
 #include <array>
 #include <functional>
 #include <numeric>
 
+#include "gpu/analysis/dependence.h"
 #include "gpu/lower/addresses.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
-#include "gpu/plan/pairs.h"
+#include "gpu/plan/multicast.h"
 #include "gpu/ptx/cast.h"
+#include "ir/control.h"
 
 namespace despina::gpu {
 
@@ -31,19 +33,19 @@ Operands termsOf(Role& role, ValueId pointer) {
     for (const ValueId factor : term.factors) {
       const DType type = role.fn.dtype(factor);
       const Operands value{role.steadyScalar(factor)};
-      factors.push_back(
-          bitWidth(type) == 64 ? value[0] : cast(role.code, role.plan.wishes.architecture, type, DType::I64, value)[0]);
+      factors.push_back(bitWidth(type) == 64 ? value[0]
+                                             : cast(role.code, role.threads.module.target, type, DType::I64, value)[0]);
     }
     terms.push_back(fold(role.code, &Code::mul, factors));
   }
   return terms;
 }
 
-/// The tensor-map coordinates of a box's first element; see BulkBox.
+/// The tensor-map coordinates of a box's first element; see TmaBox.
 class Coordinates {
  public:
   /// `terms` add up to the access's pointer.
-  Coordinates(Role& role, OpId id, const BulkBox& box, Operands terms) : code_(role.code) {
+  Coordinates(Role& role, OpId id, const TmaBox& box, Operands terms) : code_(role.code) {
     const Access access = Access::of(role.fn.op(id));
     const Shape& shape = role.fn.shape(access.value);
     Operand isLive = role.scalar(access.mask);
@@ -53,7 +55,7 @@ class Coordinates {
                                                clampedBound(role, access.box[axis].end, 1)));
     }
     for (const int i : {0, 1}) {
-      const BulkBox::Axis& axis = box.axes[i];
+      const TmaBox::Axis& axis = box.axes[i];
       if (axis.axis < 0) continue;
       const Access::Axis& bounds = access.box[axis.axis];
       const Operand end = clampedBound(role, bounds.end, axis.size);
@@ -68,12 +70,12 @@ class Coordinates {
     }
     terms.push_back(role.threads.invariant([&] { return code_.mul(role.threads.module.anchor(), imm64(-1)); }));
     const Operand address = fold(code_, &Code::add, terms);
-    constexpr int kFineCount = 1 << (BulkBox::kCoarseShift - BulkBox::kFineShift);
+    constexpr int kFineCount = 1 << (TmaBox::kCoarseShift - TmaBox::kFineShift);
     // A dead box lies wholly out of bounds, at an address that means nothing.
-    fine_ = code_.select(isLive,
-                         code_.bitAnd(code_.narrow(code_.shift(address, -BulkBox::kFineShift)), imm(kFineCount - 1)),
-                         imm(kFineCount));
-    coarse_ = code_.narrow(code_.shift(address, -BulkBox::kCoarseShift));
+    fine_ =
+        code_.select(isLive, code_.bitAnd(code_.narrow(code_.shift(address, -TmaBox::kFineShift)), imm(kFineCount - 1)),
+                     imm(kFineCount));
+    coarse_ = code_.narrow(code_.shift(address, -TmaBox::kCoarseShift));
   }
 
   std::string at(Operand column, Operand row) const {
@@ -97,22 +99,31 @@ Operand partnerAgrees(Role& role, OpId load) {
   return agrees;
 }
 
+/// Whether one program may store to the same place twice by this one operation.
+bool mayFollowItself(const AnalyzedKernel& kernel, OpId store) {
+  for (OpId outer = kernel.structure.parentOf(store); outer != kNoOp; outer = kernel.structure.parentOf(outer)) {
+    const Op& op = kernel.fn.op(outer);
+    if (isLoop(op.kind) && !op.attributes.overPrograms && mayIntersectAcross(kernel, outer, store, store)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-void startBulkLoad(Role& role, const Buffer& buffer, Operand target, Operand barrier) {
+void startTmaLoad(Role& role, const Buffer& buffer, Operand target, Operand barrier) {
   Code& code = role.code;
   const Panels& panels = buffer.panels;
-  const BulkBox& box = buffer.box.value();
+  const TmaBox& box = buffer.box.value();
   const int columns = panels.rowBytes() / panels.elementBytes;
   const int panelCount = static_cast<int>(box.axes[0].size) / columns;
-  const bool isPaired = role.plan.rings[buffer.ring].isPaired;
-  const int rows = std::min(panels.rowCount() / (isPaired && panelCount == 1 ? 2 : 1), BulkBox::kMostRows);
+  const bool isMulticast = role.plan.rings[buffer.ring].isMulticast;
+  const int rows = std::min(panels.rowCount() / (isMulticast && panelCount == 1 ? 2 : 1), TmaBox::kMostRows);
   // The assembler leaves these in the loop, where they hold the copies up.
   std::optional<Coordinates> coordinates;
   Operand isShared = truth(false);
   code.floatOut([&] {
     coordinates.emplace(role, buffer.load, box, termsOf(role, role.fn.op(buffer.load).operands[0]));
-    if (isPaired) isShared = partnerAgrees(role, buffer.load);
+    if (isMulticast) isShared = partnerAgrees(role, buffer.load);
   });
   const Operand map =
       role.threads.invariant([&] { return role.threads.module.tensorMap(box.tensorMap(columns, rows)); });
@@ -138,7 +149,7 @@ void startBulkLoad(Role& role, const Buffer& buffer, Operand target, Operand bar
   });
 }
 
-BulkStores::BulkStores(Role& role, int bytes) : role_(role) {
+TmaStores::TmaStores(Role& role, int bytes) : role_(role) {
   if (!role.plan.hasProducer() || role.kernel.programsInteract()) return;
   for (const OpId id : role.kernel.accesses) {
     const std::optional<Store> store = analyze(id);
@@ -150,8 +161,8 @@ BulkStores::BulkStores(Role& role, int bytes) : role_(role) {
   if (!stores_.empty()) offset_ = role.threads.allocate(bytesPerWarp_ * role.threads.warps, Panels::kAlignment);
 }
 
-std::optional<BulkStores::Store> BulkStores::analyze(OpId id) const {
-  const Kernel& kernel = role_.kernel;
+std::optional<TmaStores::Store> TmaStores::analyze(OpId id) const {
+  const AnalyzedKernel& kernel = role_.kernel;
   const Op& op = role_.fn.op(id);
   if (op.kind != OpKind::Store) return {};
   // The copies are in no order with anything else.
@@ -159,11 +170,11 @@ std::optional<BulkStores::Store> BulkStores::analyze(OpId id) const {
     const OpKind kind = role_.fn.op(other).kind;
     if (other != id && (kernel.mayOverlap(id, other) || (kind != OpKind::Load && kind != OpKind::Store))) return {};
   }
-  const std::optional<BulkBox> box = BulkBox::of(kernel, id, role_.patternOf(id));
+  const std::optional<TmaBox> box = TmaBox::of(kernel, id);
   const Layout& layout = role_.layouts.of(op.operands[2]);
   if (!box || box->axes[1].axis < 0 || layout.hasCopies()) return {};
 
-  const auto withinWarp = [&](const BulkBox::Axis& axis, int most) {
+  const auto withinWarp = [&](const TmaBox::Axis& axis, int most) {
     Bits bits = axisBits(role_.fn.shape(op.operands[2]), axis.axis);
     bits.erase(std::find_if(bits.begin(), bits.end(), [&](uint32_t bit) { return position(layout.warps, bit) >= 0; }),
                bits.end());
@@ -178,19 +189,20 @@ std::optional<BulkStores::Store> BulkStores::analyze(OpId id) const {
   return holdsLanes && store.piece.rowBytes() >= 32 && rows.size() >= 3 ? std::optional(store) : std::nullopt;
 }
 
-bool BulkStores::store(OpId id) {
+bool TmaStores::store(OpId id) {
   const auto found = stores_.find(id);
   if (found == stores_.end()) return false;
-  role_.threads.module.record().bulkStores.push_back(id);
+  role_.threads.module.record().tmaStores.push_back(id);
   Code& code = role_.code;
   const Access access = Access::of(role_.fn.op(id));
   const Tile tile = role_.get(access.value, role_.layouts.of(access.value));
-  // The staging area must be free. And in a loop, this store may follow itself to the same place from another warp.
-  code.emit("{}cp.async.bulk.wait_group 0", code.guard(role_.threads.elect()));
-  role_.kernel.repeatsInProgram(id) ? role_.threads.barrier() : role_.threads.warpBarrier();
+  // The staging area must be free. And if this store may follow itself, from another warp, the last must have landed.
+  const bool mustBeOrdered = mayFollowItself(role_.kernel, id);
+  code.emit("{}cp.async.bulk.wait_group{} 0", code.guard(role_.threads.elect()), mustBeOrdered ? "" : ".read");
+  mustBeOrdered ? role_.threads.barrier() : role_.threads.warpBarrier();
 
   Operand isClipped = truth(false);
-  for (const BulkBox::Axis& axis : found->second.box.axes) {
+  for (const TmaBox::Axis& axis : found->second.box.axes) {
     isClipped = code.bitOr(isClipped, code.less(imm64(0), role_.scalar(access.box[axis.axis].begin)));
   }
   const Threads::Hazards before = role_.threads.hazards;
@@ -200,7 +212,7 @@ bool BulkStores::store(OpId id) {
   return true;
 }
 
-void BulkStores::copyOut(OpId id, const Store& store, const Tile& tile) {
+void TmaStores::copyOut(OpId id, const Store& store, const Tile& tile) {
   Code& code = role_.code;
   Threads& threads = role_.threads;
   const Shape& shape = role_.fn.shape(role_.fn.op(id).operands[2]);
@@ -235,7 +247,7 @@ void BulkStores::copyOut(OpId id, const Store& store, const Tile& tile) {
   }
 }
 
-void BulkStores::finish() {
+void TmaStores::finish() {
   // Only shared memory must outlast the copies. The launch as a whole waits for their writes.
   if (!stores_.empty()) role_.code.emit("{}cp.async.bulk.wait_group.read 0", role_.code.guard(role_.threads.elect()));
 }

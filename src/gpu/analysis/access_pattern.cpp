@@ -1,9 +1,11 @@
-#include "gpu/plan/access_pattern.h"
+#include "gpu/analysis/access_pattern.h"
 
 #include <algorithm>
 
 #include "analysis/runs.h"
+#include "gpu/analysis/kernel.h"
 #include "ir/access.h"
+#include "support/round_up.h"
 
 namespace despina::gpu {
 
@@ -11,12 +13,9 @@ using namespace ir;
 
 namespace {
 
-constexpr int kSectorBytes = 32;
-constexpr int kCacheLineBytes = 128;
-
 class PatternFinder {
  public:
-  PatternFinder(const Kernel& kernel, const Op& op)
+  PatternFinder(const AnalyzedKernel& kernel, const Op& op)
       : kernel_(kernel), access_(Access::of(op)), bytes_(byteSize(kernel.fn.dtype(access_.value))) {}
 
   /// If groups of `length` along the axis are contiguous: a power of two that divides each group's address.
@@ -39,23 +38,39 @@ class PatternFinder {
     return mask && mask->step == 0 && alignment(axis, length) >= length * bytes_;
   }
 
+  /// Whether the elements of each group of `length` along the axis have one address, mask and fill.
+  bool isUniform(int axis, int length) const {
+    if (!access_.box.empty()) {
+      const auto& [stride, begin, end] = access_.box[axis];
+      const int64_t bounds = std::min(kernel_.integers.divisor(begin), kernel_.integers.divisor(end));
+      if (kernel_.fn.constantInteger(stride) != 0 || bounds < length) return false;
+    }
+    return std::ranges::all_of(Values{access_.pointer, access_.mask, access_.value}, [&](ValueId operand) {
+      const std::optional<analysis::Run> run = runs(length).along(operand, axis);
+      return run && run->step == 0;
+    });
+  }
+
  private:
   analysis::Runs runs(int length) const { return {kernel_.fn, kernel_.integers, length}; }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   Access access_;
   int bytes_;
 };
 
 }  // namespace
 
-AccessPattern AccessPattern::of(const Kernel& kernel, OpId access) {
+AccessPattern AccessPattern::of(const AnalyzedKernel& kernel, OpId access) {
   const Op& op = kernel.fn.op(access);
   const Type& type = kernel.fn.type(op.operands[2]);
   const PatternFinder finder(kernel, op);
+  const bool isPlainLoad = op.kind == OpKind::Load && !op.attributes.isVolatile;
   AccessPattern pattern{.elementBytes = byteSize(type.dtype)};
   for (int axis = type.rank() - 1; axis >= 0; --axis) {
     const Bits bits = axisBits(type.shape, axis);
+    for (size_t i = 0; i < bits.size() && isPlainLoad && finder.isUniform(axis, 2 << i); ++i)
+      pattern.uniformBits |= bits[i];
     if (pattern.innerAxis >= 0 || bits.empty() || !finder.alignment(axis, 2)) {
       pattern.order = pattern.order + bits;
       continue;
@@ -71,7 +86,7 @@ AccessPattern AccessPattern::of(const Kernel& kernel, OpId access) {
 
 Layout AccessPattern::coalesced(int warps) const {
   const int perThread = std::max((1 << order.size()) / (warps * kWarpSize), 1);
-  return Layout::dealt(order, std::min(vector, perThread), warps);
+  return Layout::blocked(order, std::min(vector, perThread), warps);
 }
 
 Layout AccessPattern::coalescedNear(const Layout& other) const {
@@ -99,6 +114,14 @@ int AccessPattern::vectorIn(const Layout& layout) const {
   int length = 1;
   while (length < vector && position(layout.registers, order[log2(length)]) >= 0) length *= 2;
   return length;
+}
+
+int AccessPattern::instructionsIn(const Layout& layout) const {
+  return layout.without(uniformBits).registerCount() / vectorIn(layout);
+}
+
+int AccessPattern::registersIn(const Layout& layout) const {
+  return instructionsIn(layout) * roundUp(vectorIn(layout) * elementBytes, 4) / 4;
 }
 
 bool AccessPattern::suits(const Layout& layout) const {

@@ -1,4 +1,4 @@
-#include "gpu/plan/bulk_box.h"
+#include "gpu/analysis/tma_box.h"
 
 #include <algorithm>
 
@@ -18,7 +18,7 @@ LaunchExpression fixed(int64_t value) { return {Form::Constant, value}; }
 /// no use.
 class LaunchReader {
  public:
-  explicit LaunchReader(const Kernel& kernel) : kernel_(kernel), fn_(kernel.fn) {}
+  explicit LaunchReader(const AnalyzedKernel& kernel) : kernel_(kernel), fn_(kernel.fn) {}
 
   std::optional<LaunchExpression> read(const analysis::Polynomial& polynomial) const {
     LaunchExpression sum{Form::Sum};
@@ -59,26 +59,27 @@ class LaunchReader {
     return {};
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   const Function& fn_;
 };
 
 }  // namespace
 
-std::variant<BulkBox, BulkBox::Obstacle> BulkBox::attempt(const Kernel& kernel, OpId access,
-                                                          const AccessPattern& pattern) {
+std::variant<TmaBox, TmaBox::Obstacle> TmaBox::attempt(const AnalyzedKernel& kernel, OpId access) {
   const Function& fn = kernel.fn;
   analysis::Integers& integers = kernel.integers;
+  const AccessPattern& pattern = kernel.patternOf(access);
   const Access operands = Access::of(fn.op(access));
   const Shape& shape = fn.shape(operands.value);
   const bool isLoad = fn.op(access).kind == OpKind::Load;
   if (operands.box.empty() || !fn.type(operands.pointer).isScalar()) return Obstacle::NoBox;
   if (!fn.type(operands.mask).isScalar()) return Obstacle::Mask;
   if (pattern.vector * pattern.elementBytes != kVectorBytes) return Obstacle::Alignment;
+  if (shape[pattern.innerAxis] * pattern.elementBytes < kSectorBytes) return Obstacle::Alignment;  // for any swizzle
   if (isLoad && fn.constantBits(operands.value) != 0) return Obstacle::Fill;
 
   const LaunchReader launch(kernel);
-  BulkBox box{.axes = {Axis{pattern.innerAxis}, Axis{-1}}, .elementBytes = pattern.elementBytes};
+  TmaBox box{.axes = {Axis{pattern.innerAxis}, Axis{-1}}, .elementBytes = pattern.elementBytes};
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1 || axis == pattern.innerAxis) continue;
     if (box.axes[1].axis >= 0) return Obstacle::Rank;
@@ -108,13 +109,13 @@ std::variant<BulkBox, BulkBox::Obstacle> BulkBox::attempt(const Kernel& kernel, 
   return box;
 }
 
-std::optional<BulkBox> BulkBox::of(const Kernel& kernel, OpId access, const AccessPattern& pattern) {
-  const auto outcome = attempt(kernel, access, pattern);
-  const BulkBox* box = std::get_if<BulkBox>(&outcome);
+std::optional<TmaBox> TmaBox::of(const AnalyzedKernel& kernel, OpId access) {
+  const auto outcome = attempt(kernel, access);
+  const TmaBox* box = std::get_if<TmaBox>(&outcome);
   return box == nullptr ? std::nullopt : std::optional(*box);
 }
 
-TensorMap BulkBox::tensorMap(int columns, int rows) const {
+TensorMap TmaBox::tensorMap(int columns, int rows) const {
   constexpr int kAddressBits = 64;
   return {.elementBytes = elementBytes,
           .swizzleBytes = columns * elementBytes,

@@ -10,9 +10,9 @@ namespace despina::gpu {
 /// out its partner's inputs to each load. If they agree, each fetches half and has it written to both. What must be
 /// proved is that both make equally many copies, so no branch or loop of the producer may depend on which program it
 /// runs.
-void pairRings(const Kernel& kernel, Plan& plan);
+void chooseMulticast(const AnalyzedKernel& kernel, Plan& plan);
 
 /// The values from outside its loop through which a load depends on the program.
-ir::Values programInputsOf(const Kernel& kernel, ir::OpId load);
+ir::Values programInputsOf(const AnalyzedKernel& kernel, ir::OpId load);
 
 }  // namespace despina::gpu

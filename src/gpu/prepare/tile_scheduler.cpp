@@ -1,4 +1,4 @@
-#include "gpu/prepare/programs.h"
+#include "gpu/prepare/tile_scheduler.h"
 
 #include <algorithm>
 #include <array>
@@ -22,7 +22,7 @@ Trend opposite(Trend trend) { return trend == kRising ? kFalling : trend == kFal
 /// A guess, which only ever affects speed.
 class Trends {
  public:
-  Trends(const Kernel& kernel, int axis) : kernel_(kernel), axis_(axis) {}
+  Trends(const AnalyzedKernel& kernel, int axis) : kernel_(kernel), axis_(axis) {}
 
   Trend of(ValueId value) {
     Trend& known = trends_[value];
@@ -61,13 +61,13 @@ class Trends {
     }
   }
 
-  const Kernel& kernel_;
+  const AnalyzedKernel& kernel_;
   int axis_;
   IdMap<ValueId, Trend> trends_{kUnknown};
 };
 
 /// How the number of iterations and branches around the dots follows each axis.
-std::array<Trend, 3> workTrends(const Kernel& kernel, const std::vector<OpId>& ignored = {}) {
+std::array<Trend, 3> workTrends(const AnalyzedKernel& kernel, const std::vector<OpId>& ignored = {}) {
   std::array<Trend, 3> work{};
   for (int axis = 0; axis < 3; ++axis) {
     Trends trends(kernel, axis);
@@ -107,56 +107,60 @@ class ProgramLoop {
     blocks_ = out_.cast(out_.emit(OpKind::NumPrograms, {}, {DType::I32}), DType::U32);
   }
 
-  void dealAll() {
-    loop(shareOf(product(sizes_), block_), {}, [&](ValueId turn, const Values&) {
-      run(split(unitAt(block_, turn), sizes_));
+  void scheduleAll() {
+    loop(shareOf(product(sizes_), block_), {}, [&](ValueId wave, const Values&) {
+      run(split(unitAt(block_, wave), sizes_));
       return Values();
     });
     out_.yield();
   }
 
   /// Takes the programs in pairs from both ends of an axis, which evens out work that grows or shrinks steadily.
-  void dealFolded(int axis) {
+  void scheduleFolded(int axis) {
     Values counts = sizes_;
     counts[axis] = roundedUp(sizes_[axis], number(2));
-    loop(binary(OpKind::Mul, shareOf(product(counts), block_), number(2)), {}, [&](ValueId turn, const Values&) {
-      Values ids = split(unitAt(block_, binary(OpKind::Div, turn, number(2))), counts);
-      const ValueId isFirst = binary(OpKind::Eq, binary(OpKind::Rem, turn, number(2)), number(0));
+    loop(binary(OpKind::Mul, shareOf(product(counts), block_), number(2)), {}, [&](ValueId wave, const Values&) {
+      Values ids = split(unitAt(block_, binary(OpKind::Div, wave, number(2))), counts);
+      const ValueId isFirst = binary(OpKind::Eq, binary(OpKind::Rem, wave, number(2)), number(0));
       const ValueId mirror = binary(OpKind::Sub, binary(OpKind::Sub, sizes_[axis], number(1)), ids[axis]);
       // The middle program of an odd number has no partner.
       const ValueId isNew = binary(OpKind::Or, isFirst, binary(OpKind::Ne, mirror, ids[axis]));
       ids[axis] = out_.select(isFirst, mirror, ids[axis]);
-      out_.create(OpKind::If, {isNew}, {}, {},
-                  {out_.region([&] { return run(ids), Values(); }), out_.region([] { return Values(); })});
+      const BlockId program = out_.region([&] {
+        run(ids);
+        return Values();
+      });
+      out_.create(OpKind::If, {isNew}, {}, {}, {program, out_.region([] { return Values(); })});
       return Values();
     });
     out_.yield();
   }
 
-  /// Deals only the programs before the cutoff, group by group, each round going on where the last one stopped.
+  /// Runs only the programs before the cutoff, group by group. Blocks take them round robin, and a group begins with
+  /// the block after the one that took the last program of the group before.
   /// `original` describes the function as it was. Neighbouring blocks differ along `freeAxis`, which no guard looks at.
-  void dealLive(const Kernel& original, const Cutoff& cutoff, int freeAxis) {
+  void scheduleLive(const AnalyzedKernel& original, const Cutoff& cutoff, int freeAxis) {
     for (const OpId guard : cutoff.guards) fn_.op(guard).attributes.isInStep = true;
     Values counts = sizes_;
     const ValueId groups = cutoff.groupAxis < 0 ? number(1) : std::exchange(counts[cutoff.groupAxis], number(1));
     // A block that has a program to itself need look at no other group.
     const ValueId isAlone = binary(OpKind::Eq, blocks_, product(sizes_));
     const ValueId firstGroup = out_.select(isAlone, binary(OpKind::Div, block_, product(counts)), number(0));
-    const ValueId seat = binary(OpKind::Sub, block_, binary(OpKind::Mul, firstGroup, product(counts)));
-    // What is carried is the seat whose turn is next, which unlike a block's own next unit is the same in all blocks.
-    loop(out_.select(isAlone, number(1), groups), {number(0)}, [&](ValueId step, const Values& nextSeat) {
+    const ValueId rank = binary(OpKind::Sub, block_, binary(OpKind::Mul, firstGroup, product(counts)));
+    // The loop carries the rank of the block that begins the next group. All blocks agree on that, so it stays uniform.
+    loop(out_.select(isAlone, number(1), groups), {number(0)}, [&](ValueId step, const Values& nextRank) {
       const ValueId group = binary(OpKind::Add, firstGroup, step);
       counts[cutoff.axis] = cutoff.emitReach(original, out_, asId(group), sizes_[cutoff.axis]);
-      const ValueId ahead = binary(OpKind::Sub, seat, nextSeat[0]);
+      const ValueId ahead = binary(OpKind::Sub, rank, nextRank[0]);
       const ValueId first =
-          out_.select(binary(OpKind::Lt, seat, nextSeat[0]), binary(OpKind::Add, ahead, blocks_), ahead);
-      loop(shareOf(product(counts), first), {}, [&](ValueId turn, const Values&) {
-        Values ids = split(unitAt(first, turn), counts, freeAxis);
+          out_.select(binary(OpKind::Lt, rank, nextRank[0]), binary(OpKind::Add, ahead, blocks_), ahead);
+      loop(shareOf(product(counts), first), {}, [&](ValueId wave, const Values&) {
+        Values ids = split(unitAt(first, wave), counts, freeAxis);
         if (cutoff.groupAxis >= 0) ids[cutoff.groupAxis] = group;
         run(ids);
         return Values();
       });
-      return Values{binary(OpKind::Rem, binary(OpKind::Add, nextSeat[0], product(counts)), blocks_)};
+      return Values{binary(OpKind::Rem, binary(OpKind::Add, nextRank[0], product(counts)), blocks_)};
     });
     out_.yield();
   }
@@ -175,11 +179,11 @@ class ProgramLoop {
   /// The mask keeps in sight that an id is never negative.
   ValueId asId(ValueId value) { return out_.cast(binary(OpKind::And, value, number(INT32_MAX)), DType::I32); }
 
-  /// How many of the units a block takes that starts at `first`, and which it takes in a given turn.
+  /// How many of the units a block takes that starts at `first`, and which it takes in a given wave.
   ValueId shareOf(ValueId units, ValueId first) {
     return roundedUp(binary(OpKind::Sub, binary(OpKind::Max, units, first), first), blocks_);
   }
-  ValueId unitAt(ValueId first, ValueId turn) { return binary(OpKind::Add, first, binary(OpKind::Mul, turn, blocks_)); }
+  ValueId unitAt(ValueId first, ValueId wave) { return binary(OpKind::Add, first, binary(OpKind::Mul, wave, blocks_)); }
 
   Values split(ValueId unit, const Values& counts, int fastest = 0) {
     const int middle = fastest == 0 ? 1 : 0;
@@ -234,23 +238,23 @@ bool isLevel(const std::array<Trend, 3>& work) { return std::ranges::count(work,
 
 }  // namespace
 
-Dealing schedulePrograms(Function& fn) {
+TileScheduler schedulePrograms(Function& fn) {
   const Function original = fn;
-  const Kernel kernel(original);
+  const AnalyzedKernel kernel(original);
   const std::array<Trend, 3> work = workTrends(kernel);
   if (isLevel(work)) {
-    ProgramLoop(fn).dealAll();
+    ProgramLoop(fn).scheduleAll();
     return {.isPersistent = true};
   }
   if (const std::optional<Cutoff> cutoff = Cutoff::of(kernel); cutoff && isLevel(workTrends(kernel, cutoff->guards))) {
     int freeAxis = 0;
     while (freeAxis == cutoff->axis || freeAxis == cutoff->groupAxis) ++freeAxis;
-    ProgramLoop(fn).dealLive(kernel, *cutoff, freeAxis);
-    return {.isPersistent = true, .groupAxis = cutoff->groupAxis, .pairAxis = freeAxis};
+    ProgramLoop(fn).scheduleLive(kernel, *cutoff, freeAxis);
+    return {.isPersistent = true, .groupAxis = cutoff->groupAxis, .clusterAxis = freeAxis};
   }
   const auto uneven = std::ranges::find_if(work, [](Trend trend) { return trend != kLevel; });
   if (std::ranges::count(work, kLevel) == 2 && *uneven != kErratic) {
-    ProgramLoop(fn).dealFolded(static_cast<int>(uneven - work.begin()));
+    ProgramLoop(fn).scheduleFolded(static_cast<int>(uneven - work.begin()));
     return {.isPersistent = true};
   }
   for (int axis = 0; axis < 3; ++axis) {

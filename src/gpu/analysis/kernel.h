@@ -1,19 +1,21 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "analysis/integers.h"
 #include "analysis/structure.h"
+#include "gpu/analysis/access_pattern.h"
 #include "ir/function.h"
 
 namespace despina::gpu {
 
 /// A function that no longer changes, with the analyses that planning and lowering share.
-class Kernel {
+class AnalyzedKernel {
  public:
-  explicit Kernel(const ir::Function& fn);
-  Kernel(const Kernel&) = delete;
-  Kernel& operator=(const Kernel&) = delete;
+  explicit AnalyzedKernel(const ir::Function& fn);
+  AnalyzedKernel(const AnalyzedKernel&) = delete;
+  AnalyzedKernel& operator=(const AnalyzedKernel&) = delete;
 
   const ir::Function& fn;
   const analysis::Structure structure;
@@ -23,11 +25,19 @@ class Kernel {
   std::vector<ir::OpId> accesses;
   std::vector<ir::OpId> dots;
 
+  const AccessPattern& patternOf(ir::OpId access) const;
   bool mayOverlap(ir::OpId first, ir::OpId second) const;
   /// Whether the load gives the same values whenever it runs, within `scope` or, by default, the whole kernel.
   bool isStable(ir::OpId load, ir::OpId scope = ir::kNoOp) const;
   /// Whether programs may depend on each other's progress, or on the order in which they run.
   bool programsInteract() const;
+  /// Whether inline PTX could tell which threads and blocks run the kernel, and when: it is impure, or reads a special
+  /// register. Such a kernel gets just those that it asked for.
+  bool observesSchedule() const { return observesSchedule_; }
+  /// The most iterations that a `for` loop can have.
+  int64_t mostIterations(ir::OpId loop) const { return integers.range(fn.op(loop).operands[0]).high; }
+  /// The first argument of a `for` loop's body.
+  ir::ValueId iterationOf(ir::OpId loop) const { return fn.block(fn.op(loop).regions[0]).arguments[0]; }
 
   /// Whether it is an `if` that only computes in registers, with no products.
   bool isPlainBranch(ir::OpId op) const;
@@ -43,6 +53,7 @@ class Kernel {
 
   /// The operation of `block` that is `op` or contains it.
   ir::OpId ancestorIn(ir::BlockId block, ir::OpId op) const;
+  bool hasDotWithin(ir::OpId op) const;
   /// Whether one program may run the operation more than once.
   bool repeatsInProgram(ir::OpId op) const;
   /// The `for` loop whose body lists `op`, or kNoOp.
@@ -50,6 +61,14 @@ class Kernel {
 
  private:
   IdMap<ir::ValueId, bool> variesWithProgram_;
+  mutable std::map<ir::OpId, AccessPattern> patterns_;
+  /// The accesses that are not loads, and whatever may wait for another program.
+  std::vector<ir::OpId> writes_;
+  std::vector<ir::OpId> waits_;
+  bool observesSchedule_ = false;
 };
+
+/// Whether the operation only gives its operand's elements another order or shape.
+bool isAlias(const ir::Function& fn, const ir::Op& op);
 
 }  // namespace despina::gpu

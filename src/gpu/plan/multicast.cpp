@@ -1,4 +1,4 @@
-#include "gpu/plan/pairs.h"
+#include "gpu/plan/multicast.h"
 
 #include <algorithm>
 
@@ -9,9 +9,9 @@ using namespace ir;
 namespace {
 
 /// A smaller tile is not worth a second look.
-constexpr int kLeastPairedBytes = 4096;
+constexpr int kLeastMulticastBytes = 4096;
 
-bool runsInStep(const Kernel& kernel, const Plan& plan) {
+bool runsInStep(const AnalyzedKernel& kernel, const Plan& plan) {
   // A producer can work out its partner's values, but not what that has carried. Loops over programs carry the same.
   const auto isOwn = [&](ValueId value) {
     const OpId owner = kernel.fn.definer(value) ? kernel.fn.definerId(value)
@@ -32,15 +32,15 @@ bool runsInStep(const Kernel& kernel, const Plan& plan) {
 
 }  // namespace
 
-void pairRings(const Kernel& kernel, Plan& plan) {
+void chooseMulticast(const AnalyzedKernel& kernel, Plan& plan) {
   // A producer that copies by hand has no time to spare, and a chain of products is not short of bandwidth.
   if (plan.producerCopiesItself() || kernel.dots.size() > 1 || !runsInStep(kernel, plan)) return;
   for (Ring& ring : plan.rings) {
-    ring.isPaired = ring.feed == Feed::Bulk && ring.slots > 1 && ring.slotBytes >= kLeastPairedBytes;
+    ring.isMulticast = ring.feed == Feed::Tma && ring.slots > 1 && ring.slotBytes >= kLeastMulticastBytes;
   }
 }
 
-Values programInputsOf(const Kernel& kernel, OpId load) {
+Values programInputsOf(const AnalyzedKernel& kernel, OpId load) {
   const Function& fn = kernel.fn;
   const int depth = kernel.structure.loopDepth(fn.op(load).result());
   std::set<ValueId> seen;

@@ -1,0 +1,192 @@
+"""Compiles every kernel of the yardstick and the field for an H100, with no GPU, and tabulates what came out.
+
+    python bench/compare_code.py record OUT [--compiler triton] [--build build/dev] [--only REGEX]
+    python bench/compare_code.py show OUT [OTHER ...] [--changed]
+
+`record` runs each job's host code on the CPU at its full size, and compiles each launch instead of running it. OUT gets
+the PTX of every configuration, and Despina's IR. `show` sets records side by side: Triton's, or another build's. Only
+kernels whose PTX changed need timing again.
+"""
+
+import argparse
+import functools
+import json
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import torch
+
+BENCH = Path(__file__).parent
+sys.path.append(str(BENCH / "field"))
+
+import fixtures  # noqa: E402
+import machine_code  # noqa: E402
+import measure  # noqa: E402
+from run import YARDSTICK  # noqa: E402
+from workloads import Workload  # noqa: E402
+from yardstick import suite as yardstick  # noqa: E402
+
+SIMULATED_H100 = 1
+LARGE = 1 << 22
+
+
+class OnHost(torch.overrides.TorchFunctionMode):
+    """Makes a GPU's tensors on the CPU. Large random ones are left unfilled, since no kernel reads them."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = {name: value for name, value in (kwargs or {}).items() if name != "device"}
+        if function in (torch.rand, torch.randn) and (unfilled := torch.empty(*args, **kwargs)).numel() > LARGE:
+            return unfilled
+        return function(*args, **kwargs)
+
+
+def use_despina(build: Path) -> None:
+    sys.path.insert(0, str(build / "python"))
+    os.environ["DESPINA_CUDA_DRIVER"] = str(build / "libdespina_simulator.so")
+    import despina
+    from despina import _native
+
+    despina.install()
+    _native.redirect(False, 0, SIMULATED_H100, lambda address, size: None)
+
+
+def use_triton() -> None:
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    properties = {"max_shared_mem": 232448, "multiprocessor_count": 132}
+    driver = SimpleNamespace(
+        get_current_target=lambda: GPUTarget("cuda", 90, 32),
+        get_current_device=lambda: 0,
+        get_current_stream=lambda device: 0,
+        get_active_torch_device=lambda: torch.device("cpu"),
+        get_benchmarker=lambda: None,
+        utils=SimpleNamespace(get_device_properties=lambda device: properties),
+    )
+    triton.runtime.driver.set_active(driver)
+
+
+def compile_instead_of_launching(folder: Path, wanted: str) -> None:
+    import triton
+
+    launch = triton.JITFunction.run
+
+    def record(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tiles = [f"{name}={value}" for name, value in kwargs.items() if re.fullmatch(r"B[A-Z]|BLOCK\w*|num_\w+s", name)]
+        label = ",".join(tiles).replace("BLOCK_", "").replace("SIZE_", "").replace("num_", "").replace("ctas=1,", "")
+        if not re.search(wanted, f"{kernel.__name__}:{label}"):
+            return None
+        try:
+            compiled = launch(kernel, *args, **kwargs | {"warmup": True})
+        except triton.runtime.errors.OutOfResources:
+            return None
+        path = folder / f"{kernel.__name__}:{label}.ptx"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(compiled.asm["ptx"])
+        path.with_suffix(".ir").write_text(compiled.asm.get("optimized") or compiled.asm["ttgir"])
+        options = {"warps": kwargs.get("num_warps", 4), "stages": kwargs.get("num_stages", 3)}
+        path.with_suffix(".json").write_text(json.dumps(options | {"shared": compiled.metadata.shared}))
+        return compiled
+
+    def each_config(tuner: Any, /, *args: Any, **kwargs: Any) -> None:
+        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        for config in measure.thin_out(list(tuner.prune_configs(kwargs))):
+            tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+
+    def with_heuristics(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+        for name, heuristic in wrapper.values.items():
+            kwargs[name] = heuristic(dict(zip(wrapper.arg_names, args, strict=False)) | kwargs)
+        return wrapper.fn.run(*args, **kwargs)
+
+    def bind_grid(kernel: Any, grid: Any) -> Callable[..., Any]:
+        return functools.partial(kernel.run, grid=grid, warmup=False)
+
+    triton.JITFunction.run, triton.runtime.Autotuner.run = record, each_config
+    triton.runtime.Heuristics.run, triton.runtime.KernelInterface.__getitem__ = with_heuristics, bind_grid
+
+
+def yardstick_jobs() -> dict[str, Callable[[], Any]]:
+    def job_of(workload: Workload) -> Callable[[], Any]:
+        def launch_all() -> None:
+            kernels = fixtures.load(YARDSTICK)
+            for config in workload.configs:
+                workload.launch(kernels, config)
+
+        return lambda: launch_all
+
+    h100 = SimpleNamespace(multi_processor_count=132)
+    with mock.patch("torch.cuda.get_device_properties", return_value=h100), OnHost():
+        return {f"yardstick_{workload.name}": job_of(workload) for workload in yardstick.on_gpu()}
+
+
+def record_job(name: str, job: Callable[[], Any], options: argparse.Namespace) -> None:
+    use_despina(options.build.resolve()) if options.compiler == "despina" else use_triton()
+    compile_instead_of_launching(options.out / name, options.kernels)
+    import triton
+
+    triton.runtime.driver.active.get_current_target = lambda: triton.backends.compiler.GPUTarget("cuda", 90, 32)
+    with fixtures.on("cpu", full_size=True), OnHost():
+        job()()
+
+
+def record(options: argparse.Namespace) -> int:
+    fixtures.load(BENCH / "field/suite.py")
+    jobs = {job.__name__: job for job in fixtures.JOBS if not job.__name__.startswith("compiled_")}
+    failures = 0
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.update(TRITON_CACHE_DIR=cache, DESPINA_CACHE_DIR=cache)
+        for name, job in (yardstick_jobs() | jobs).items():
+            if re.search(options.only, name):
+                # A process each, since the libraries patch and cache what they import.
+                process = multiprocessing.get_context("fork").Process(target=record_job, args=(name, job, options))
+                process.start()
+                process.join()
+                failures += process.exitcode != 0
+    return int(failures > 0)
+
+
+def show(options: argparse.Namespace) -> int:
+    print(
+        "Each cell: threads, registers, spilled bytes, shared KB, resident blocks, instructions, those in the hot loop"
+    )
+    for path in sorted(options.records[0].glob("*/*.ptx")):
+        name = path.relative_to(options.records[0])
+        versions = [folder / name for folder in options.records]
+        if not re.search(options.only, str(name)):
+            continue
+        if options.changed and len({machine_code.essence(each) for each in versions if each.exists()}) == 1:
+            continue
+        cells = [str(machine_code.Profile.of(each)) if each.exists() else "-" for each in versions]
+        print(" | ".join(f"{cell:36}" for cell in cells), name.with_suffix(""), flush=True)
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    recording, showing = commands.add_parser("record"), commands.add_parser("show")
+    recording.set_defaults(run=record)
+    recording.add_argument("out", type=Path)
+    recording.add_argument("--compiler", choices=["despina", "triton"], default="despina")
+    recording.add_argument("--build", type=Path, default=BENCH.parent / "build/dev")
+    recording.add_argument("--kernels", default="", help="a pattern for the kernels and their configurations")
+    showing.set_defaults(run=show)
+    showing.add_argument("records", type=Path, nargs="+")
+    showing.add_argument("--changed", action="store_true", help="only kernels whose PTX differs among the records")
+    for command in (recording, showing):
+        command.add_argument("--only", default="", help="a pattern for the names")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    return int(options.run(options))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

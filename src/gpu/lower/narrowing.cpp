@@ -1,0 +1,63 @@
+#include "gpu/lower/narrowing.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "gpu/ptx/arithmetic.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+/// The low bits of the result depend only on the low bits of the operands.
+bool isModular(OpKind kind) {
+  return kind == OpKind::Add || kind == OpKind::Sub || kind == OpKind::Mul || kind == OpKind::Neg ||
+         kind == OpKind::And || kind == OpKind::Or || kind == OpKind::Xor;
+}
+
+bool divides(OpKind kind) { return kind == OpKind::Div || kind == OpKind::Rem; }
+
+/// The type to compute in.
+DType cheapestType(const AnalyzedKernel& kernel, const Op& op) {
+  const DType type = kernel.fn.dtype(op.operands[0]);
+  const auto allOperands = [&](auto holds) {
+    return std::ranges::all_of(op.operands, [&](ValueId operand) { return holds(kernel.integers.range(operand)); });
+  };
+  // Without its lowest number, no quotient of 32-bit integers overflows.
+  const auto isNarrow = [](analysis::Range range) { return range.low > INT32_MIN && range.fits(DType::I32); };
+  if (isModular(op.kind)) return kernel.integers.range(op.result()).fits(DType::I32) ? DType::I32 : type;
+  const bool orders = op.kind == OpKind::Min || op.kind == OpKind::Max || info(op.kind).family == Family::Comparison;
+  if (orders) return allOperands([](analysis::Range range) { return range.fits(DType::I32); }) ? DType::I32 : type;
+  if (!divides(op.kind)) return type;
+
+  const analysis::Range dividend = kernel.integers.range(op.operands[0]);
+  const bool areNarrow = isNarrow(dividend) && kernel.integers.range(op.operands[1]).fits(DType::I32);
+  const bool areNonNegative = allOperands([](analysis::Range range) { return range.isNonNegative(); });
+  if (areNarrow) return areNonNegative ? DType::U32 : DType::I32;
+  const std::optional<int64_t> divisor = kernel.fn.constantInteger(op.operands[1]);
+  return type == DType::I64 && areNonNegative && divisor && std::has_single_bit<uint64_t>(*divisor) ? DType::U64 : type;
+}
+
+}  // namespace
+
+std::optional<Operands> applyNarrowly(Module& module, const AnalyzedKernel& kernel, const Op& op,
+                                      const std::vector<Operands>& inputs) {
+  const DType type = kernel.fn.dtype(op.operands[0]);
+  if (type != DType::I32 && type != DType::I64) return std::nullopt;
+  const DType cheapest = cheapestType(kernel, op);
+  if (cheapest == type) return std::nullopt;
+
+  Code& code = module.code;
+  Operands results;
+  for (size_t i = 0; i < inputs[0].size(); ++i) {
+    Operands in;
+    for (const Operands& input : inputs) in.push_back(bitWidth(cheapest) == 32 ? code.narrow(input[i]) : input[i]);
+    const Operand result = applyArithmetic(module, op.kind, cheapest, in);
+    results.push_back(result.kind == Kind::B32 && type == DType::I64 ? code.widen(result) : result);
+  }
+  return results;
+}
+
+}  // namespace despina::gpu

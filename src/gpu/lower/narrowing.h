@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "gpu/analysis/kernel.h"
+#include "gpu/ptx/module.h"
+
+namespace despina::gpu {
+
+/// Applies integer arithmetic more cheaply than its type asks, if ranges allow: in 32 bits, or without a sign.
+std::optional<Operands> applyNarrowly(Module& module, const AnalyzedKernel& kernel, const ir::Op& op,
+                                      const std::vector<Operands>& inputs);
+
+}  // namespace despina::gpu

@@ -1,0 +1,105 @@
+#include "gpu/plan/prefetch.h"
+
+#include <algorithm>
+
+#include "gpu/analysis/slices.h"
+#include "ir/access.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+/// A smaller tile is not worth the instructions.
+constexpr int kLeastCachedBytes = 1024;
+/// A block that loads this much in an iteration keeps memory busy as it is, and would only evict what it needs.
+constexpr int64_t kSaturatingBytes = 32 * 1024;
+/// These stay live for long, so only a few are spent.
+constexpr int kMostHoistedRegisters = 8;
+
+bool suitsCachePrefetch(const AnalyzedKernel& kernel, OpId load) {
+  const Function& fn = kernel.fn;
+  const Access access = Access::of(fn.op(load));
+  const AccessPattern& pattern = kernel.patternOf(load);
+  return fn.type(access.pointer).isScalar() && fn.type(access.mask).isScalar() && pattern.innerAxis >= 0 &&
+         (pattern.elementBytes << pattern.innerBits) >= kSectorBytes &&
+         (pattern.elementBytes << pattern.order.size()) >= kLeastCachedBytes;
+}
+
+/// The assembler moves no load above these.
+bool holdsLoadsBack(const Op& op) {
+  return info(op.kind).family == Family::Control || op.kind == OpKind::Dot || op.kind == OpKind::Barrier;
+}
+
+class Chooser {
+ public:
+  Chooser(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, int spareRegisters)
+      : kernel_(kernel), fn_(kernel.fn), plan_(plan), layouts_(layouts), spareRegisters_(spareRegisters) {}
+
+  Prefetches run() {
+    chooseIn(Function::body());
+    fn_.walk(Function::body(), [&](OpId id) {
+      const Op& op = fn_.op(id);
+      if (op.kind == OpKind::For && !op.attributes.overPrograms) return chooseInLoop(id);
+      for (const BlockId region : op.regions) chooseIn(region);
+    });
+    return std::move(chosen_);
+  }
+
+ private:
+  bool isCandidate(OpId id) const {
+    const Op& op = fn_.op(id);
+    return op.kind == OpKind::Load && !op.attributes.isVolatile && plan_.bufferOf(id) < 0;
+  }
+
+  int registersOf(OpId load) const { return kernel_.patternOf(load).registersIn(layouts_.accesses.at(load)); }
+
+  void chooseIn(BlockId block) {
+    // A producer's consumers have few registers to spare, and other work to hide latency behind.
+    int spare = plan_.hasProducer() ? 0 : std::min(spareRegisters_, kMostHoistedRegisters);
+    bool isBehindWait = false;
+    for (const OpId id : fn_.block(block).ops) {
+      isBehindWait |= holdsLoadsBack(fn_.op(id));
+      if (!isBehindWait || !isCandidate(id) || 2 * registersOf(id) > spare) continue;
+      if (!kernel_.isStable(id) || !isAddressableAtTop(kernel_, id)) continue;
+      chosen_.hoisted.insert(id);
+      spare -= registersOf(id);
+    }
+  }
+
+  void chooseInLoop(OpId loop) {
+    if (kernel_.mostIterations(loop) < 2 || fn_.op(loop).attributes.stages == 1) return;
+    std::vector<OpId> loads = fn_.block(fn_.op(loop).regions[0]).ops;
+    std::erase_if(loads, [&](OpId id) { return !isCandidate(id) || !isAddressableAhead(kernel_, id); });
+    std::ranges::sort(loads, {}, [&](OpId load) { return std::pair(registersOf(load), load); });
+    int64_t bytes = 0;
+    for (const OpId load : loads)
+      bytes += int64_t{kernel_.patternOf(load).elementBytes} << kernel_.patternOf(load).order.size();
+    int spare = spareRegisters_;
+    for (const OpId load : loads) {
+      if (registersOf(load) <= spare && kernel_.isStable(load, loop)) {
+        chosen_.toRegisters.insert(load);
+        spare -= registersOf(load);
+      } else if (bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop) && suitsCachePrefetch(kernel_, load)) {
+        chosen_.nextToCache.insert(load);
+      }
+    }
+  }
+
+  const AnalyzedKernel& kernel_;
+  const Function& fn_;
+  const Plan& plan_;
+  const Layouts& layouts_;
+  int spareRegisters_;
+  Prefetches chosen_;
+};
+
+}  // namespace
+
+Prefetches choosePrefetches(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts,
+                            int spareRegisters) {
+  return Chooser(kernel, plan, layouts, spareRegisters).run();
+}
+
+}  // namespace despina::gpu

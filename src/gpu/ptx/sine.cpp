@@ -1,0 +1,131 @@
+#include "gpu/ptx/sine.h"
+
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "gpu/ptx/cast.h"
+
+namespace despina::gpu {
+namespace {
+
+/// Pi as the sum of three floats, which is exact enough for angles up to `kLargestPlainAngle`.
+constexpr std::array kPi = {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49};
+constexpr double kLargestPlainAngle = 0x1p16;
+/// The binary digits of 1 / pi, 32 at a time, after a word for the digits before the point.
+constexpr std::array<uint32_t, 8> kInversePi = {0,          0x517CC1B7, 0x27220A94, 0xFE13ABE8,
+                                                0xFA9A6EE0, 0x6DB14ACC, 0x9E21C820, 0xFF28B1D5};
+/// The sine of r is r + r^3 * P(r^2), from -pi/2 to pi/2.
+constexpr std::array kPolynomial = {-0.1666666, 0.008333069, -0.00019809778, 2.6061032e-06};
+
+/// An angle as a whole number of half turns and the rest. The cosine is the sine a quarter of a turn further on.
+struct Reduced {
+  /// Only the lowest bit counts.
+  Operand halfTurns;
+  Operand rest;
+};
+
+class Sine {
+ public:
+  Sine(Code& code, bool isCosine) : code_(code), isCosine_(isCosine) {}
+
+  Operands run(const Operands& angles) {
+    std::vector<Reduced> reduced;
+    Operand largest = number(0);
+    for (const Operand angle : angles) {
+      const Reduced plain = reducePlainly(angle);
+      reduced.push_back({code_.variable(plain.halfTurns), code_.variable(plain.rest)});
+      largest = compute("max", {largest, compute("abs", {angle})});
+    }
+    const auto reduceHugeAngles = [&] {
+      for (size_t i = 0; i < angles.size(); ++i) {
+        const Operand isNeeded = isHuge(compute("abs", {angles[i]}));
+        const Reduced exact = reduceExactly(angles[i]);
+        code_.assign(reduced[i].halfTurns, exact.halfTurns, isNeeded);
+        code_.assign(reduced[i].rest, exact.rest, isNeeded);
+      }
+    };
+    code_.when(isHuge(largest), reduceHugeAngles, false);
+    Operands results;
+    for (const Reduced& angle : reduced) results.push_back(evaluate(angle));
+    return results;
+  }
+
+ private:
+  Operand number(double value) { return floatConstant(code_, DType::F32, value); }
+
+  Operand compute(std::string_view name, std::initializer_list<Operand> operands) {
+    return code_.compute(Kind::B32, format("{}.f32", name), operands);
+  }
+
+  Operand isHuge(Operand size) { return code_.compute(Kind::Pred, "setp.gt.f32", {size, number(kLargestPlainAngle)}); }
+
+  /// Cody and Waite's reduction. Adding 1.5 * 2^23 rounds to a whole number, and leaves it in the lowest bits.
+  Reduced reducePlainly(Operand angle) {
+    constexpr double kRounder = 0x1.8p23;
+    const Operand perRadian = number(std::numbers::inv_pi);
+    const Operand rounded =
+        isCosine_ ? compute("add.rn", {compute("fma.rn", {angle, perRadian, number(0.5)}), number(kRounder)})
+                  : compute("fma.rn", {angle, perRadian, number(kRounder)});
+    Operand multiple = compute("add.rn", {rounded, number(-kRounder)});
+    if (isCosine_) multiple = compute("add.rn", {multiple, number(-0.5)});
+    Operand rest = angle;
+    for (const double part : kPi) rest = compute("fma.rn", {multiple, number(-part), rest});
+    return {rounded, rest};
+  }
+
+  /// Payne and Hanek's. The angle is an integer of 24 bits times a power of two, which says what digits of 1 / pi
+  /// matter: earlier ones add whole turns, and later ones too little.
+  Reduced reduceExactly(Operand angle) {
+    const Operand significand = code_.bitOr(code_.bitAnd(angle, imm(0x7FFFFF)), imm(0x800000));
+    const Operand firstDigit = code_.sub(code_.bitAnd(code_.shift(angle, -23), imm(0xFF)), imm(127 + 23 + 1 - 32));
+    const auto word = [&](int offset) {
+      Operand chosen = imm(kInversePi[offset]);
+      for (int i = 1; i + offset < kInversePi.size() && i <= 4; ++i)
+        chosen = code_.select(code_.less(firstDigit, imm(32 * i)), chosen, imm(kInversePi[i + offset]));
+      return code_.inRegister(chosen);
+    };
+    const auto product = [&](int offset) {
+      const Operand digits = code_.compute(Kind::B32, "shf.l.wrap.b32", {word(offset + 1), word(offset), firstDigit});
+      return code_.compute(Kind::B64, "mul.wide.u32", {significand, digits});
+    };
+    // In units of 2^-63 half turns, modulo a whole turn.
+    Operand turns = code_.add(code_.add(code_.shift(product(0), 32), product(1)), code_.shift(product(2), -32));
+    turns = code_.select(code_.less(angle, imm(0)), code_.sub(imm64(0), turns), turns);
+    constexpr int64_t kQuarterTurn = int64_t{1} << 62;
+    if (isCosine_) turns = code_.add(turns, imm64(kQuarterTurn));
+    const Operand fraction = code_.compute(Kind::B64, "cvt.rn.f64.s64", {code_.shift(turns, 1)});
+    const Operand radians = code_.compute(Kind::B64, "mul.rn.f64",
+                                          {fraction, floatConstant(code_, DType::F64, std::numbers::pi * 0x1p-64)});
+    // An infinite angle times zero is NaN.
+    return {code_.narrow(code_.shift(code_.add(turns, imm64(kQuarterTurn)), -63)),
+            compute("fma.rn", {angle, number(0), code_.compute(Kind::B32, "cvt.rn.f32.f64", {radians})})};
+  }
+
+  Operand evaluate(const Reduced& angle) {
+    const Operand square = compute("mul.rn", {angle.rest, angle.rest});
+    Operand sum = number(kPolynomial.back());
+    for (size_t i = kPolynomial.size() - 1; i-- > 0;) sum = compute("fma.rn", {sum, square, number(kPolynomial[i])});
+    const Operand sine = compute("fma.rn", {compute("mul.rn", {angle.rest, square}), sum, angle.rest});
+    return code_.bitXor(sine, code_.shift(angle.halfTurns, 31));
+  }
+
+  Code& code_;
+  bool isCosine_;
+};
+
+}  // namespace
+
+Operands sines(Code& code, const Operands& angles) {
+  Operands results = Sine(code, false).run(angles);
+  // The reduction loses the sign of a zero.
+  for (size_t i = 0; i < angles.size(); ++i) {
+    const Operand isZero = code.compute(Kind::Pred, "setp.eq.f32", {angles[i], floatConstant(code, DType::F32, 0)});
+    results[i] = code.select(isZero, angles[i], results[i]);
+  }
+  return results;
+}
+
+Operands cosines(Code& code, const Operands& angles) { return Sine(code, true).run(angles); }
+
+}  // namespace despina::gpu

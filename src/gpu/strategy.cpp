@@ -1,0 +1,120 @@
+#include "gpu/strategy.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "gpu/analysis/slices.h"
+#include "gpu/analysis/staged_loads.h"
+#include "gpu/analysis/tensor_cores.h"
+#include "gpu/analysis/tma_box.h"
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kMostWarps = 32;
+/// With more, a thread has too few registers for `wgmma`.
+constexpr int kMostWgmmaWarps = 16;
+
+bool isLoaded(const Function& fn, ValueId value) {
+  const Op* op = fn.definer(value);
+  return op && (op->kind == OpKind::Load || (isAlias(fn, *op) && isLoaded(fn, op->operands[0])));
+}
+
+/// A dot with few rows fits `wgmma` only transposed. That pays if the threads then need touch neither operand, or for
+/// fp8, which `mma.sync` does not take. If they compute an operand, `mma.sync` has it from them with no barrier.
+bool gainsFromWgmma(const Function& fn, const Op& dot) {
+  if (fitsWgmma(fn, dot, 0)) return true;
+  const DType type = fn.dtype(dot.operands[0]);
+  const bool isFp8 = isFloat(type) && bitWidth(type) == 8;
+  return fitsWgmma(fn, dot, 1) && (isFp8 || (isLoaded(fn, dot.operands[0]) && isLoaded(fn, dot.operands[1])));
+}
+
+/// Whether the dots of one loop hold too many sums between them, and could each give more warps whole rows.
+bool areCrowded(const AnalyzedKernel& kernel, BlockId block, int warps) {
+  constexpr int kMostSums = 160;  // per thread
+  int64_t sums = 0;
+  for (const OpId dot : kernel.dots) {
+    if (kernel.structure.blockOf(dot) != block) continue;
+    const Shape& shape = kernel.fn.shape(kernel.fn.op(dot).result());
+    if (shape[0] < 2 * warps * kMmaRows) return false;
+    sums += elementCount(shape);
+  }
+  return sums > int64_t{kMostSums} * kWarpSize * warps;
+}
+
+/// Enough for `wgmma`, and for the sums not to spill.
+int chooseWarps(const AnalyzedKernel& kernel, int warps) {
+  constexpr int kMostAccumulators = 128;  // per thread
+  for (const OpId dot : kernel.dots) {
+    const int64_t accumulators = kernel.fn.type(kernel.fn.op(dot).result()).elementCount();
+    while (warps < 8 && (accumulators > int64_t{kMostAccumulators} * kWarpSize * warps ||
+                         (kernel.loopOf(dot) != kNoOp && areCrowded(kernel, kernel.structure.blockOf(dot), warps)))) {
+      warps *= 2;
+    }
+  }
+  return warps;
+}
+
+int chooseStages(const AnalyzedKernel& kernel, const Options& options) {
+  int stages = options.stages;
+  for (const OpId dot : kernel.dots) {
+    if (const OpId loop = kernel.loopOf(dot); loop != kNoOp)
+      stages = std::max(stages, kernel.fn.op(loop).attributes.stages);
+  }
+  return std::clamp(stages, 1, kMostStages);
+}
+
+/// A producer takes 128 threads' registers, and the room for rings that last as long as the kernel. It earns that where
+/// the consumers would else spend their time on addresses: TMA then does most of the copying, or rows must be shifted.
+void weighProducer(const AnalyzedKernel& kernel, bool isExact, Strategy& strategy) {
+  constexpr int kShortLoop = 4;
+  int64_t bytes = 0;
+  int64_t relievedBytes = 0;
+  int64_t iterations = 0;
+  for (const OpId load : stagingCandidates(kernel)) {
+    if (!isBesideDot(kernel, load) || kernel.fn.op(kernel.loopOf(load)).attributes.stages == 1) continue;
+    if (!isExact && !ProducerSlice(kernel).add(load)) continue;
+    const int tileBytes = panelsOf(kernel, load).bytes();
+    bytes += tileBytes;
+    relievedBytes += TmaBox::of(kernel, load) || needsShifting(kernel, load) ? tileBytes : 0;
+    iterations = std::max(iterations, kernel.mostIterations(kernel.loopOf(load)));
+  }
+  if (bytes == 0) return;
+  if (isExact) {
+    strategy.whyNoProducer = "the kernel could tell: it has impure inline PTX or a cooperative launch";
+  } else if (2 * relievedBytes < bytes) {
+    strategy.whyNoProducer = "TMA could copy less than half of its tiles";
+  } else if (iterations <= kShortLoop) {
+    strategy.whyNoProducer = "its loops are short, and other blocks hide their latency";
+    strategy.needsOtherBlocks = true;
+  } else {
+    strategy.hasProducer = true;
+  }
+}
+
+}  // namespace
+
+bool Strategy::usesWgmma(const Function& fn, const Op& dot) const { return allowsWgmma && gainsFromWgmma(fn, dot); }
+
+Strategy chooseStrategy(const AnalyzedKernel& kernel, const TargetInfo& target, const Options& options) {
+  const bool isExact = kernel.observesSchedule() || options.cooperative;
+  Strategy strategy{.warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, kMostWarps))),
+                    .stages = chooseStages(kernel, options)};
+  const bool wantsWgmma = target.hasWgmma && std::ranges::any_of(kernel.dots, [&](OpId dot) {
+                            return gainsFromWgmma(kernel.fn, kernel.fn.op(dot));
+                          });
+  if (!isExact) {
+    if (wantsWgmma) strategy.warps = std::clamp(strategy.warps, kWarpsPerGroup, kMostWgmmaWarps);
+    strategy.warps = chooseWarps(kernel, strategy.warps);
+  }
+  strategy.allowsWgmma = wantsWgmma && strategy.warps >= kWarpsPerGroup && strategy.warps <= kMostWgmmaWarps;
+  // A cooperative grid is sized for what Triton keeps resident, and its `mma.sync` loops have one buffer fewer.
+  if (options.cooperative && !strategy.allowsWgmma) strategy.stages = std::max(strategy.stages - 1, 1);
+  if (strategy.allowsWgmma && strategy.stages >= 2) weighProducer(kernel, isExact, strategy);
+  return strategy;
+}
+
+}  // namespace despina::gpu

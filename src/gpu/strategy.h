@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+
+#include "gpu/analysis/kernel.h"
+#include "gpu/gpu.h"
+
+namespace despina::gpu {
+
+inline constexpr int kMostStages = 8;
+
+/// The choices about a kernel as a whole, which come before it is rewritten or planned.
+struct Strategy {
+  /// The warps that compute. A producer warpgroup comes on top.
+  int warps = 0;
+  /// The slots of a ring buffer in a pipelined loop; below 2, nothing is loaded ahead into shared memory.
+  int stages = 0;
+  bool allowsWgmma = false;
+  /// Whether the kernel is warp-specialised: a producer warpgroup fetches tiles, and the other warps consume them.
+  bool hasProducer = false;
+  /// Why not, if a chip with `wgmma` has loads that a producer could have fetched.
+  std::string_view whyNoProducer;
+  /// Whether a producer is better after all, unless a multiprocessor has the shared memory for several blocks.
+  bool needsOtherBlocks = false;
+
+  bool usesWgmma(const ir::Function& fn, const ir::Op& dot) const;
+};
+
+/// Weighs the tuning hints against what the kernel needs and can observe.
+Strategy chooseStrategy(const AnalyzedKernel& kernel, const TargetInfo& target, const Options& options);
+
+}  // namespace despina::gpu
