@@ -130,6 +130,7 @@ Call::Call(std::string_view kernelName, const std::vector<Parameter>& parameters
   for (size_t i = 0; i < parameters.size(); ++i) bind(arguments_[i], parameters[i]);
   chooseDevice();
   groupOverlaps();
+  wordsOfArguments_ = words_.size();
   finishKey(options.compile);
 }
 
@@ -315,6 +316,12 @@ void Call::finishKey(const CompileOptions& options) {
   const uint32_t flags = (debug ? 1 : 0) | (contraction ? 2 : 0) | (interprets ? 4 : 0) | (device_.isCuda() ? 8 : 0) |
                          (checks ? 16 : 0) | (cooperative ? 32 : 0) | static_cast<uint32_t>(precision) << 6;
   words_.insert(words_.end(), {pair(warps, stages), pair(registers, architecture), pair(device_.index, flags)});
+}
+
+void Call::forgetSpans(const CompileOptions& options) {
+  for (ir::Facts& facts : facts_) facts.spanUnit = 0;
+  words_.resize(wordsOfArguments_);
+  finishKey(options);
 }
 
 uint64_t Call::hash() const { return hashWords(words_); }

@@ -37,6 +37,9 @@ class Call {
   /// Gives the kernel another pointer in place of `pointers()[index]`. The same facts must hold of it.
   void redirect(size_t index, const Pointer& pointer);
 
+  /// Makes the launch a large one, whose indices are 64-bit. This changes the key.
+  void forgetSpans(const CompileOptions& options);
+
   uint64_t hash() const;
   bool matches(const Key& key) const;
   Key key() const;
@@ -62,6 +65,7 @@ class Call {
   std::string_view kernelName_;
   const std::vector<Parameter>& parameters_;
   Device device_;
+  size_t wordsOfArguments_ = 0;  ///< in the key, before those of the facts and the options
 
   std::byte storage_[1 << 14];
   std::pmr::monotonic_buffer_resource arena_{storage_, sizeof storage_};

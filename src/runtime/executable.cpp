@@ -1,5 +1,6 @@
 #include "runtime/executable.h"
 
+#include "analysis/spans.h"
 #include "cpu/cpu.h"
 #include "despina/cache.h"
 #include "runtime/digest.h"
@@ -36,6 +37,7 @@ class CpuExecutable final : public Executable {
 Executable::Executable(Job job, Device device)
     : job_(std::move(job)),
       device_(device),
+      safeGrid_(analysis::largestSafeGrid(job_.function)),
       needsAllProgramsAtOnce_(job_.options.cooperative && programsMayWait(job_.function)) {}
 
 const MemoryEffects& Executable::memoryEffects() const {

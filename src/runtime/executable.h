@@ -24,6 +24,8 @@ class Executable : public CompiledKernel {
   std::map<std::string, std::string> forms() const final;
   const Job& job() const { return job_; }
   const MemoryEffects& memoryEffects() const;
+  /// Whether an index that this code keeps in 32 bits would overflow in so large a grid.
+  bool overflowsIn(Grid grid) const { return grid.x > safeGrid_.x || grid.y > safeGrid_.y || grid.z > safeGrid_.z; }
 
  protected:
   virtual void showForms(const Observer& observe) const = 0;
@@ -33,6 +35,7 @@ class Executable : public CompiledKernel {
  private:
   Job job_;
   Device device_;
+  Grid safeGrid_;
   bool needsAllProgramsAtOnce_;
   mutable std::once_flag hasEffects_;
   mutable MemoryEffects effects_;

@@ -135,6 +135,10 @@ const CompiledKernel& Kernel::launch(Grid grid, std::span<const Argument> argume
   const runtime::Executable* executable = variant.find();
   block(options.caller, [&] {
     if (executable == nullptr) executable = &state_->compile(variant, call, options);
+    if (executable->overflowsIn(grid)) {
+      call.forgetSpans(options.compile);
+      executable = &state_->compile(state_->variantFor(call), call, options);
+    }
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
     followingOtherStreams(call.device(), options, [&] {
       if (options.trials != nullptr) return options.trials->state_->launch(*executable, call, grid, options);
