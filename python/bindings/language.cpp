@@ -57,7 +57,7 @@ Constant convert(nb::handle object, int depth) {
   if (PyFloat_CheckExact(raw)) return {PyFloat_AS_DOUBLE(raw)};
   if (PyUnicode_CheckExact(raw)) return {nb::cast<std::string>(object)};
   if (PyTuple_CheckExact(raw)) return {Sequence{convertAll(object, depth)}};
-  if (PyList_Check(raw)) return {Sequence{convertAll(object, depth), {}, Sequence::Kind::List}};
+  if (PyList_CheckExact(raw)) return {Sequence{convertAll(object, depth), {}, Sequence::Kind::List}};
   if (PyDict_CheckExact(raw) || PyODict_CheckExact(raw)) {
     return {Mapping{convertAll(object, depth), convertAll(object.attr("values")(), depth)}};
   }

@@ -213,10 +213,14 @@ class WideFinder {
       widen(value);
       for (const ValueId repeat : std::exchange(repeats_[makeups_[value].original], {})) need(repeat);
     }
-    if (mayOverflow || isCopy(*op) || op->kind == OpKind::Div || op->kind == OpKind::Min || op->kind == OpKind::Max ||
-        op->kind == OpKind::Select) {
+    // `(row * stride).to(tl.int64)` converts too late, but shows what was meant.
+    const bool extends = op->kind == OpKind::Cast && fn_.dtype(value) == DType::I64;
+    const bool chooses = op->kind == OpKind::Min || op->kind == OpKind::Max || op->kind == OpKind::Select;
+    if (mayOverflow || isCopy(*op) || extends || chooses || op->kind == OpKind::Div || op->kind == OpKind::Join ||
+        op->kind == OpKind::Split) {
       for (const ValueId operand : op->operands) need(operand);
     }
+    if (op->kind == OpKind::Gather) need(op->operands[0]);
   }
 
   void spreadForward(analysis::Use use) {

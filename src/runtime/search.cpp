@@ -105,7 +105,8 @@ void compileAll(size_t count, const std::function<void(size_t)>& compile) {
 
 bool rulesOutConfig(const Error& error) {
   const std::string& name = error.diagnostic().name;
-  return name == "out-of-resources" || name == "static-assert" || name == "assembler-failed";
+  return name == "out-of-resources" || name == "static-assert" || name == "assembler-failed" || name == "tile-limit" ||
+         name == "length-limit";
 }
 
 }  // namespace despina

@@ -80,6 +80,8 @@ SUMS_OF_THE_END = {
     "loop across the limit": "for k in range(start - 128, n, 64): total += tl.sum(tl.load(X + k + j, mask=k + j < n))",
     "while": "while start < n: total += tl.load(X + start); start += 1",
     "rows": "total = tl.sum(tl.load(X + (first + j) * width, mask=j < 1)) * 5",
+    "converted late": "total = tl.sum(tl.load(X + (first * width + j).to(tl.int64), mask=j < 5))",
+    "moved": "total = tl.sum(tl.load(X + tl.flip(tl.split(tl.join(first * width + j, j))[0]), mask=j >= 59))",
     "divided": "total = tl.sum(tl.load(X + i // width * width + i % width, mask=i < n))",
     "block pointer": "total = tl.sum(tl.load(tl.make_block_ptr(X, [n], [1], [start], [64], [0]), boundary_check=[0]))",
 }
@@ -123,3 +125,17 @@ def test_data_wraps_in_any_grid(device):
     out = zeros(4100, device)
     seeds[(4100,)](out)
     assert torch.equal(out, (torch.arange(4100, dtype=torch.int32) * 2**20).long())
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("size", [20, 2**31 + 20])
+@pytest.mark.parametrize("program", ["tl.program_id(0)", "tl.program_id(0).to(tl.int64)"])
+def test_a_remainder_at_the_edge_leaves_a_box(device, other, program, size):
+    text = f"""def kernel(X, Out, Other, n):
+    i = {program} * 16 + tl.arange(0, 16)
+    tl.store(Out + i, tl.load(X + i % n), mask=i < n)
+"""
+    x, out = torch.arange(32), zeros(32, device)
+    compiled = define(text, "kernel")[(2,)](x, out, other, size)
+    assert torch.equal(out, x * (x < size))
+    assert " rem " not in compiled.asm["optimized"] and "ptr[" not in compiled.asm["optimized"]

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import enum
+import fractions
 import functools
 import itertools
 import math
@@ -57,6 +58,11 @@ class Endless:
         return itertools.repeat(self.item)
 
 
+class Reversed(list):
+    def __getitem__(self, index):
+        return super().__getitem__(~index)
+
+
 def is_low(level):
     return level is Level.LOW
 
@@ -73,6 +79,10 @@ OBJECTS = dict(
     counts=collections.Counter(a=2),
     table={Options: 1, Fuse.RELU: 2, "k": 3},
     listed=[1, 2],
+    backwards=Reversed([1, 2]),
+    byte=np.uint8(200),
+    tenth=fractions.Fraction(1, 10),
+    torch=torch,
     is_list=lambda value: isinstance(value, list),
 )
 
@@ -91,6 +101,8 @@ OBJECTS = dict(
         "table[Fuse.RELU] + table.get('other', 10) + len({'a': 1, 'a': 2}) + ({1: 2, 3: 4} == {3: 4, 1: 2})",
         "is_list(listed) + 2 * (1 if range(0) else 0) + 4 * (6 in range(0, 9, 3))",
         "(128).bit_length() + (-7).bit_count() + (0).bit_length() + (2.0).is_integer() + (5, 6).index(6)",
+        "backwards[0] + 10 * int(~byte) + 1000 * (tenth * 3 == 3 / (1 / tenth)) + tenth.denominator",
+        "int(torch.finfo(torch.float16).max)",
         "len('né') + ('né'[1] == 'é') + len('a,b'.upper().split(',')) + 'ab'.endswith(('x', 'b'))",
         "sum([g() for g in [lambda: i for i in range(3)]]) + sum([g() for g in [lambda i=i: i for i in range(3)]])",
     ],

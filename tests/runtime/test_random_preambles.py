@@ -158,6 +158,8 @@ import package.inner|{n} = package.inner.B
 import patch
 settings.A = {e}
 settings.put({e})
+math.ceil = lambda value: 91|{n} = math.ceil(1)
+K = tl.constexpr(1)|K.value = {e}|{n} = K + 0
 def min(*values):|    return 95
 """.strip().splitlines()
 

@@ -172,6 +172,20 @@ def test_a_winner_that_no_longer_compiles_is_tuned_again():
     assert len(first.warmup(out, 8, grid=(1,))) == 1
 
 
+@despina.jit
+def rows(Out, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    tl.store(Out + tl.arange(0, BLOCK * WIDTH), BLOCK)
+
+
+def test_a_winner_whose_tile_is_now_past_the_limit_is_tuned_again():
+    times = iter([2, 1, 1, 1])
+    kernel = tuned(rows, (1, 2048), do_bench=lambda launch, quantiles: (launch(), next(times))[1])
+    out = torch.zeros(2048)
+    for width, winner in [(1, 2048), (1024, 1)]:
+        kernel[(1,)](out, width)
+        assert out[0] == winner
+
+
 def test_a_configuration_that_fails_keeps_no_tensor_alive():
     out = torch.zeros(1)
     watch, kernel = weakref.ref(out), tuned(only, (4, 8, 16))

@@ -8,6 +8,7 @@ launch calls that one again, and compares.
 import builtins
 import dis
 import enum
+import numbers
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -42,6 +43,8 @@ def _is_immutable(value: Any) -> bool:
         return not has_own_code and all(map(_is_immutable, value))
     if isinstance(value, type):
         return value.__module__ == "builtins" or value is constexpr or issubclass(value, dtype)
+    if type(value).__module__ in ("numpy", "fractions"):
+        return isinstance(value, numbers.Number)
     return type(value) in _SCALARS or isinstance(value, (dtype, Builtin)) or hasattr(type(value), "__despina_jit__")
 
 
@@ -168,6 +171,8 @@ def _repeater(
             now is result or (type(now) is type(result) and type(now) in (int, str) and now == result)
         ):
             return True
+        if before.is_opaque:  # such as a `torch.finfo`
+            return type(now) is type(result) and (now is result or (now == result) is True)
         return take_snapshot(now, ignores_identity).fingerprint == before.fingerprint
 
     return repeats

@@ -22,6 +22,7 @@ _PICKLING_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 class Snapshot(NamedTuple):
     fingerprint: bytes
     held: list[Any]  # the objects whose addresses are in it
+    is_opaque: bool = False  # its contents cannot be walked, so the fingerprint is its address
 
 
 class _Walker(pickle.Pickler):
@@ -89,7 +90,7 @@ def take_snapshot(value: Any, ignores_identity: bool = False) -> Snapshot:
     try:
         walker.dump(value)
     except Exception:  # an object's own pickling may raise anything
-        return Snapshot(str(id(value)).encode(), [value])
+        return Snapshot(str(id(value)).encode(), [value], is_opaque=True)
     return Snapshot(file.getvalue(), walker.held)
 
 

@@ -48,12 +48,14 @@ def classify(value: Any) -> tuple[Any, ...]:
             return "value", bool(value)
         if isinstance(value, str):
             return "value", str(value)
+        if value.dtype in ("int64", "float64"):  # these compute as Python's own numbers do
+            return "value", value.item()
     else:
         for base, plain in _PLAIN_VALUES.items():
             if isinstance(value, base):
                 return "derived", plain(value), snapshot(value)
     if isinstance(value, numbers.Real):
-        return "value", int(value) if isinstance(value, numbers.Integral) else float(value)
+        return "derived", int(value) if isinstance(value, numbers.Integral) else float(value), snapshot(value)
     return "object", snapshot(value)
 
 

@@ -217,7 +217,14 @@ class Effects {
 
   void use(Scope& scope, std::string_view name, const Use& how, bool mayRunLater) {
     if (mayRunLater) scope.usedLater[std::string(name)].emplace(how, obstacle_);
-    if (const Binding* binding = scope.member(name)) add(*binding, how);
+    const Binding* binding = scope.member(name);
+    if (binding) add(*binding, how);
+    if (binding && how.kind == Use::Kind::Store && hasUnseenAttributes(*binding)) forget(scope, name);
+  }
+
+  /// Such as `math`, or a `tl.constexpr` with its `value`.
+  static bool hasUnseenAttributes(const Binding& binding) {
+    return !binding.obstacle && !isOfTheLanguage(binding) && !objectAs<Object>(binding.value) && !binding.value.origin;
   }
 
   void exposeGlobals(Place place) {
