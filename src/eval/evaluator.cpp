@@ -89,6 +89,7 @@ void Evaluator::runOp(OpId id) {
     case Family::Memory: return runAccess(op);
     case Family::Control: return runControl(op);
     case Family::Statement: return runStatement(id);
+    case Family::Schedule: internalError("the evaluator does not run the tile IR");
   }
 }
 

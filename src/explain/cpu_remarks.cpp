@@ -18,7 +18,7 @@ namespace {
 Remark remarkOnAccess(const Function& fn, const analysis::Structure& structure, const Op& op,
                       const cpu::Target& target) {
   const std::string access = describeAccess(fn, structure, op);
-  const Type& type = fn.type(op.operands[2]);
+  const Type& type = fn.type(op.value());
   if (type.elementCount() == 1) return {op.location, access};
   if (op.kind != OpKind::Load && op.kind != OpKind::Store) {
     return {op.location, access + ": one element at a time",
@@ -35,15 +35,15 @@ Remark remarkOnAccess(const Function& fn, const analysis::Structure& structure, 
 Remark remarkOnDot(const Function& fn, const Op& op, const cpu::Target& target) {
   const auto kernel = cpu::MicroKernel::choose(target, fn, op);
   std::string how;
-  if (kernel.operands != fn.dtype(op.operands[0])) how = format(", multiplying as {}", toString(kernel.operands));
+  if (kernel.operands != fn.dtype(op.lhs())) how = format(", multiplying as {}", toString(kernel.operands));
   if (kernel.usesTiles) {
     how += ", on the matrix unit";
   } else if (kernel.group() > 1) {
     how += format(", {} products to a lane", kernel.group());
   }
-  return {op.location, format("dot, {} by {}: a micro-kernel that keeps {} x {} sums in registers{}",
-                              toString(fn.type(op.operands[0])), toString(fn.type(op.operands[1])), kernel.rows,
-                              kernel.width(), how)};
+  return {op.location,
+          format("dot, {} by {}: a micro-kernel that keeps {} x {} sums in registers{}", toString(fn.type(op.lhs())),
+                 toString(fn.type(op.rhs())), kernel.rows, kernel.width(), how)};
 }
 
 }  // namespace

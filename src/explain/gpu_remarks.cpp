@@ -22,10 +22,9 @@ class GpuRemarker {
  public:
   GpuRemarker(const gpu::Decisions& decisions, const gpu::Options& options, Remarks& remarks)
       : decisions_(decisions),
-        kernel_(decisions.kernel),
+        kernel_(decisions.tile.kernel),
         fn_(kernel_.fn),
-        plan_(decisions.plan),
-        record_(decisions.program.record),
+        plan_(decisions.tile.plan),
         options_(options),
         remarks_(remarks) {}
 
@@ -34,10 +33,12 @@ class GpuRemarker {
       if (info(fn_.op(id).kind).family == Family::Memory) remarkOnAccess(id);
       if (fn_.op(id).kind == OpKind::Dot) remarkOnDot(id);
     });
-    for (const gpu::Record::Conversion& conversion : record_.conversions) {
+    const Function& consumer = decisions_.tile.consumer.fn;
+    for (const auto& [id, conversion] : decisions_.tile.conversions) {
+      const Type& type = fn_.type(consumer.op(id).source());
       remarks_.push_back(
-          {conversion.where, format("{} {} values change layout, {}", conversion.elements, toString(conversion.dtype),
-                                    conversion.usesSharedMemory ? "through shared memory" : "within each warp")});
+          {consumer.op(id).location, format("{} {} values change layout, {}", type.elementCount(), toString(type.dtype),
+                                            conversion.shuffles ? "within each warp" : "through shared memory")});
     }
     remarkOnResources();
   }
@@ -52,15 +53,15 @@ class GpuRemarker {
   void remarkOnAccess(OpId id) {
     const Op& op = fn_.op(id);
     const std::string access = describeAccess(fn_, kernel_.structure, op);
-    if (fn_.type(op.operands[2]).elementCount() == 1) return add(id, access);
+    if (fn_.type(op.value()).elementCount() == 1) return add(id, access);
     const AccessPattern pattern = kernel_.patternOf(id);
-    if (std::ranges::count(record_.tmaStores, id) > 0) return add(id, access + ": a bulk tensor copy (TMA)");
+    if (decisions_.tile.tmaStores.stores.contains(id)) return add(id, access + ": a bulk tensor copy (TMA)");
     if (const int buffer = plan_.bufferOf(id); buffer >= 0)
       return remarkOnStaged(plan_.buffers[buffer], pattern, access);
 
-    const auto found = decisions_.layouts.accesses.find(id);
+    const auto found = decisions_.tile.layouts.accesses.find(id);
     const gpu::Layout layout =
-        found != decisions_.layouts.accesses.end() ? found->second : pattern.coalesced(plan_.strategy.warps);
+        found != decisions_.tile.layouts.accesses.end() ? found->second : pattern.coalesced(plan_.strategy.warps);
     const bool isAtomic = op.kind != OpKind::Load && op.kind != OpKind::Store;
     const std::string width =
         isAtomic ? "" : format("{} bytes a thread, ", pattern.vectorIn(layout) * pattern.elementBytes);
@@ -175,18 +176,11 @@ class GpuRemarker {
 
   /// A load that feeds a `dot` in its own loop ought to run ahead of it.
   void remarkOnUnstaged(OpId id) {
-    const OpId loop = enclosingLoop(id);
-    const auto isBeside = [&](OpId dot) { return enclosingLoop(dot) == loop; };
+    const OpId loop = kernel_.innermostLoop(id);
+    const auto isBeside = [&](OpId dot) { return kernel_.innermostLoop(dot) == loop; };
     if (loop == kNoOp || fn_.type(fn_.op(id).result()).rank() < 2) return;
     if (std::none_of(kernel_.dots.begin(), kernel_.dots.end(), isBeside)) return;
     add(id, "it is not fetched ahead, so the product waits for memory", adviseOnPipelining(id, loop));
-  }
-
-  OpId enclosingLoop(OpId id) const {
-    do {
-      id = kernel_.structure.parentOf(id);
-    } while (id != kNoOp && (!isLoop(fn_.op(id).kind) || fn_.op(id).attributes.overPrograms));
-    return id;
   }
 
   std::string adviseOnPipelining(OpId load, OpId loop) const {
@@ -197,7 +191,7 @@ class GpuRemarker {
       if (op.kind == OpKind::Load || !kernel_.structure.isWithin(other, loop) || !kernel_.mayOverlap(load, other))
         continue;
       return format("line {} may write the same memory, through {}. Write to a tensor of its own",
-                    fn_.diagnose(op.location, "", "").where.line, nameTensors(fn_, kernel_.structure, op.operands[0]));
+                    fn_.diagnose(op.location, "", "").where.line, nameTensors(fn_, kernel_.structure, op.pointer()));
     }
     if (!kernel_.isStable(load, loop)) return "the loop waits on an atomic or a volatile load. Move that out of it";
     if (kernel_.loopOf(load) != loop) return "it is under an `if`. Use a mask instead";
@@ -210,8 +204,7 @@ class GpuRemarker {
   void remarkOnDot(OpId id) {
     const Op& op = fn_.op(id);
     const gpu::DotPlan& dot = plan_.dots.at(id);
-    const std::string product =
-        format("dot, {} by {}", toString(fn_.type(op.operands[0])), toString(fn_.type(op.operands[1])));
+    const std::string product = format("dot, {} by {}", toString(fn_.type(op.lhs())), toString(fn_.type(op.rhs())));
     if (dot.unit == gpu::Unit::Fma)
       return add(id, product + ": plain multiply-adds, no tensor cores", adviseOnUnit(op));
     const auto place = [&](int operand) {
@@ -223,13 +216,12 @@ class GpuRemarker {
     const bool missesWgmma = dot.unit == gpu::Unit::Mma && options_.architecture == 90;
     add(id,
         format("{}: tensor cores, {}; the left from {}, the right from {}", product,
-               std::ranges::find(record_.instructions, id, &std::pair<OpId, std::string>::first)->second, place(0),
-               place(1)),
+               decisions_.program.dotInstructions.at(id), place(0), place(1)),
         missesWgmma ? "the faster `wgmma` needs a result of two axes that is at least 64 by 16. Use larger tiles" : "");
   }
 
   std::string adviseOnUnit(const Op& dot) const {
-    const Type& a = fn_.type(dot.operands[0]);
+    const Type& a = fn_.type(dot.lhs());
     if (a.dtype == DType::F32 && dot.attributes.precision != Precision::Tf32) {
       return "tensor cores take float32 only as TF32. If ten bits of mantissa will do, leave `input_precision` at "
              "\"tf32\"; \"tf32x3\" is nearly as exact as \"ieee\"";
@@ -265,7 +257,6 @@ class GpuRemarker {
   const gpu::AnalyzedKernel& kernel_;
   const Function& fn_;
   const gpu::Plan& plan_;
-  const gpu::Record& record_;
   const gpu::Options& options_;
   Remarks& remarks_;
 };
@@ -274,7 +265,7 @@ void remarkOnPadding(const Function& fn, Remarks& remarks) {
   fn.walk(Function::body(), [&](OpId id) {
     const Op& op = fn.op(id);
     if (info(op.kind).family != Family::Memory) return;
-    const Shape& shape = fn.shape(op.operands[2]);
+    const Shape& shape = fn.shape(op.value());
     Shape padded = shape;
     for (int64_t& size : padded) size = static_cast<int64_t>(std::bit_ceil<uint64_t>(size));
     if (padded == shape) return;

@@ -1,15 +1,13 @@
 #pragma once
 
 #include "gpu/gpu.h"
-#include "gpu/plan/layouts.h"
+#include "gpu/tile/tile_kernel.h"
 
 namespace despina::gpu {
 
-/// All that was decided about a kernel, for whoever explains it. Operations are those of `kernel.fn`.
+/// All that was decided about a kernel, for whoever explains it.
 struct Decisions {
-  const AnalyzedKernel& kernel;
-  const Plan& plan;
-  const Layouts& layouts;
+  const TileKernel& tile;
   const Program& program;
 };
 

@@ -4,9 +4,10 @@
 #include <bit>
 
 #include "gpu/decisions.h"
-#include "gpu/lower/buffers.h"
 #include "gpu/lower/lower.h"
 #include "gpu/plan/layout_search.h"
+#include "gpu/tile/passes.h"
+#include "gpu/tile/verifier.h"
 #include "support/format.h"
 
 namespace despina::gpu {
@@ -32,11 +33,16 @@ struct Candidate {
         neededRegisters(estimateRegisters(kernel, plan, layouts)) {}
 };
 
-/// A candidate that has been lowered, and fits in shared memory.
+/// A candidate whose tile IR fits in shared memory.
 struct Version {
-  const Candidate* candidate;
-  Schedule schedule;
-  Allowance allowance;
+  TileKernel tile;
+  Prefetches prefetches;
+  Registers registers;
+};
+
+/// One that has been lowered too.
+struct Lowered {
+  Version version;
   Program program;
 };
 
@@ -45,10 +51,13 @@ class Fitter {
   Fitter(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy, const Options& options)
       : kernel_(kernel), target_(target), strategy_(strategy), options_(options) {}
 
-  Version run() {
-    if (std::optional<Version> version = shareMultiprocessor()) return *std::move(version);
+  Lowered run() {
+    if (std::optional<Lowered> lowered = shareMultiprocessor()) return *std::move(lowered);
     for (int stages = strategy_.stages;; --stages) {
-      if (std::optional<Version> version = attemptDeeply(stages, 1)) return climbOccupancyStep(*std::move(version));
+      if (std::optional<Version> version = attemptDeeply(stages, 1)) {
+        Program program = climbOccupancyStep(*version);
+        return {*std::move(version), std::move(program)};
+      }
       if (candidate(stages).plan.rings.empty()) break;
     }
     throw Error(describeShortage());
@@ -56,7 +65,7 @@ class Fitter {
 
   bool fitsTwice() {
     const std::optional<Version> version = attempt(strategy_.stages, 1);
-    return version && version->program.sharedBytes <= target_.sharedBytesPerBlock(2);
+    return version && version->tile.shared.bytes <= target_.sharedBytesPerBlock(2);
   }
 
  private:
@@ -66,65 +75,59 @@ class Fitter {
     return candidates_.try_emplace(stages, kernel_, strategy).first->second;
   }
 
-  const std::optional<Assembly>& assemble(Version& version) const {
+  Program lowerAndAssemble(const TileKernel& tile, const Registers& registers) const {
     constexpr size_t kLongestTrial = 1 << 20;  // bytes of PTX, which take the assembler some seconds
-    Program& program = version.program;
+    verify(tile);
+    Program program = lower(tile, registers, target_);
     if (options_.assemble && program.ptx.size() <= kLongestTrial) program.assembly = options_.assemble(program);
-    return program.assembly;
+    return program;
   }
 
   /// A warp-specialised block must say in advance how many registers it takes. It leaves room for other blocks if it
   /// can, so that one's dots run while another computes on its results.
-  std::optional<Version> shareMultiprocessor() {
+  std::optional<Lowered> shareMultiprocessor() {
     if (!candidate(strategy_.stages).plan.hasProducer()) return std::nullopt;
-    const auto isRoomy = [&](std::optional<Version>& version) {
-      // The producer's own spills are counted too, and cost the consumers nothing.
-      constexpr int kMostSpilledByAll = 256;
-      const Assembly assembly = version ? assemble(*version).value_or(Assembly()) : Assembly();
-      return version && !assembly.serializesWgmma && assembly.spilledBytes <= kMostSpilledByAll;
-    };
     for (int blocks = kMostBlocks; blocks > 1; --blocks) {
-      if (std::optional<Version> version = attemptDeeply(strategy_.stages, blocks); isRoomy(version)) return version;
+      if (std::optional<Lowered> lowered = lowerIfRoomy(attemptDeeply(strategy_.stages, blocks))) return lowered;
     }
     // A lone warpgroup leaves the tensor cores idle whenever it does anything else, so a second is worth a stage.
     const int leastStages = kernel_.dots.size() > 1 ? 2 : 3;
     if (strategy_.warps > kWarpsPerGroup || strategy_.stages <= leastStages) return std::nullopt;
-    std::optional<Version> version = attempt(strategy_.stages - 1, 2);
-    return isRoomy(version) ? version : std::nullopt;
+    return lowerIfRoomy(attempt(strategy_.stages - 1, 2));
+  }
+
+  std::optional<Lowered> lowerIfRoomy(std::optional<Version> version) const {
+    // The producer's own spills are counted too, and cost the consumers nothing.
+    constexpr int kMostSpilledByAll = 256;
+    if (!version) return std::nullopt;
+    Program program = lowerAndAssemble(version->tile, version->registers);
+    const std::optional<Assembly>& assembly = program.assembly;
+    if (assembly && (assembly->serializesWgmma || assembly->spilledBytes > kMostSpilledByAll)) return std::nullopt;
+    return Lowered{*std::move(version), std::move(program)};
   }
 
   /// Occupancy is a staircase in the number of registers. A kernel that is just over a step is assembled again under
   /// it.
-  Version climbOccupancyStep(Version version) const {
+  Program climbOccupancyStep(const Version& version) const {
     constexpr int kEnoughWarps = 36;
     constexpr double kLeastShareKept = 0.75;
     constexpr double kLeastGain = 1.2;
-    if (version.candidate->plan.hasProducer()) return version;
-    const std::optional<Assembly>& assembly = assemble(version);
-    if (!assembly || assembly->spilledBytes > 0) return version;
+    Program program = lowerAndAssemble(version.tile, version.registers);
+    if (version.tile.producer || !program.assembly || program.assembly->spilledBytes > 0) return program;
+    const int used = program.assembly->registers;
     const auto blocksWith = [&](int registers) {
-      return target_.residentBlocks(strategy_.warps, registers, version.program.sharedBytes);
+      return target_.residentBlocks(strategy_.warps, registers, program.sharedBytes);
     };
-    const int blocks = blocksWith(assembly->registers);
+    const int blocks = blocksWith(used);
     const int fewer = target_.registersPerThread(strategy_.warps, blocks + 1);
-    const bool isWorthTrying = blocks * strategy_.warps < kEnoughWarps &&
-                               fewer >= kLeastShareKept * assembly->registers &&
-                               blocksWith(fewer) >= kLeastGain * blocks;
-    if (!isWorthTrying) return version;
-    Version tighter = version;
-    tighter.allowance.registers.atLaunch = fewer;
-    tighter.allowance.limitsRegisters = true;
-    lowerAgain(tighter);
-    const std::optional<Assembly>& retried = assemble(tighter);
+    if (blocks * strategy_.warps >= kEnoughWarps || fewer < kLeastShareKept * used ||
+        blocksWith(fewer) < kLeastGain * blocks)
+      return program;
+    Program tighter = lowerAndAssemble(version.tile, {.atLaunch = fewer, .areLimited = true});
     // Spills go through to the L2 cache, so even a few words are worth only one of the first steps.
     const int mostSpilledBytes = blocks <= 2 ? 32 : 0;
-    return retried && !retried->serializesWgmma && retried->spilledBytes <= mostSpilledBytes ? tighter : version;
-  }
-
-  void lowerAgain(Version& version) const {
-    const Candidate& candidate = *version.candidate;
-    version.program = lower(kernel_, candidate.plan, candidate.layouts, version.schedule, version.allowance, target_);
-    version.program.usesMulticast = candidate.plan.usesMulticast();
+    const std::optional<Assembly>& retried = tighter.assembly;
+    return retried && !retried->serializesWgmma && retried->spilledBytes <= mostSpilledBytes ? tighter : program;
   }
 
   /// Points at the largest tile that is kept there or, failing that, of all.
@@ -161,30 +164,27 @@ class Fitter {
 
   /// Depth in the rings is worth more than room for results, so those get what is left.
   std::optional<Version> attempt(int stages, int blocks) {
-    Version version{&candidate(stages)};
-    const auto& [plan, layouts, neededRegisters] = *version.candidate;
+    const auto& [plan, layouts, neededRegisters] = candidate(stages);
     const int limit = target_.sharedBytesPerBlock(blocks);
-    const int room = limit - RingMap(plan).bytes;
-    const int mostRegisters = options_.maxRegisters > 0
-                                  ? std::min(options_.maxRegisters, target_.mostRegistersPerThread)
-                                  : target_.mostRegistersPerThread;
-    Allowance& allowance = version.allowance;
-    allowance.registers = Registers::share(target_, plan, blocks, neededRegisters, mostRegisters);
-    allowance.limitsRegisters = options_.maxRegisters > 0;
-    const int spareRegisters = std::max(allowance.registers.atLaunch, allowance.registers.consumer) - neededRegisters;
+    const int room = limit - SharedMemoryMap(plan).bytes;
+    const bool isLimited = options_.maxRegisters > 0;
+    const int mostRegisters = std::min(isLimited ? options_.maxRegisters : INT32_MAX, target_.mostRegistersPerThread);
+    Registers registers = Registers::share(target_, plan, blocks, neededRegisters, mostRegisters);
+    registers.areLimited = isLimited;
+    const int spareRegisters = std::max(registers.atLaunch, registers.consumer) - neededRegisters;
     if (room < 0 || (blocks > 1 && spareRegisters < 0)) return std::nullopt;
 
     // The estimate allows for a few scalars.
-    const int forPrefetching = std::min(std::max(spareRegisters, 4), kMostPrefetchRegisters);
-    version.schedule = makeSchedule(kernel_, plan, layouts, choosePrefetches(kernel_, plan, layouts, forPrefetching));
+    const Prefetches prefetches =
+        choosePrefetches(kernel_, plan, layouts, std::clamp(spareRegisters, 4, kMostPrefetchRegisters));
     const int leastStoreBytes = plan.strategy.warps * kLeastStoreBytesPerWarp;
-    allowance.storeBytes =
-        std::clamp(static_cast<int>(std::bit_floor<unsigned>(room)), leastStoreBytes, kMostStoreBytes);
-    for (;; allowance.storeBytes /= 2) {
-      lowerAgain(version);
-      neededBytes_ = version.program.sharedBytes;
-      if (neededBytes_ <= limit) return version;
-      if (!plan.hasProducer() || neededBytes_ - limit > allowance.storeBytes - leastStoreBytes) return std::nullopt;
+    int storeBytes = std::clamp(static_cast<int>(std::bit_floor<unsigned>(room)), leastStoreBytes, kMostStoreBytes);
+    for (;; storeBytes /= 2) {
+      TileKernel tile(kernel_, plan, layouts, TmaStores::choose(kernel_, plan, layouts, storeBytes));
+      runTilePasses(tile, prefetches, target_);
+      neededBytes_ = tile.shared.bytes;
+      if (neededBytes_ <= limit) return Version{std::move(tile), prefetches, registers};
+      if (!plan.hasProducer() || neededBytes_ - limit > storeBytes - leastStoreBytes) return std::nullopt;
     }
   }
 
@@ -193,7 +193,7 @@ class Fitter {
   const Strategy& strategy_;
   const Options& options_;
   std::map<int, Candidate> candidates_;
-  /// By the last attempt that got as far as lowering.
+  /// By the last attempt that got as far as allocation.
   int neededBytes_ = 0;
 };
 
@@ -202,11 +202,15 @@ class Fitter {
 Program fitAndLower(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy,
                     const Options& options, const Observer& observe) {
   Fitter fitter(kernel, target, strategy, options);
-  Version version = fitter.run();
-  const Candidate& chosen = *version.candidate;
-  if (observe) observe("schedule", describe(kernel, chosen.plan, version.schedule));
-  if (options.inspect) options.inspect({kernel, chosen.plan, chosen.layouts, version.program});
-  return std::move(version.program);
+  auto [version, program] = fitter.run();
+  const TileKernel& tile = version.tile;
+  if (observe) {
+    // Only the version that was chosen is shown, so its passes run again.
+    TileKernel shown(kernel, tile.plan, tile.layouts, tile.tmaStores);
+    runTilePasses(shown, version.prefetches, target, observe);
+  }
+  if (options.inspect) options.inspect({tile, program});
+  return std::move(program);
 }
 
 bool leavesRoomForOtherBlocks(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy,

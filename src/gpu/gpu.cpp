@@ -50,7 +50,7 @@ bool prints(const Function& fn) {
 }
 
 /// For a kernel with a producer, whose consumers would else leave the tensor cores idle.
-TileScheduler overlapWork(Function& fn, const PassRunner& run, const Strategy& strategy) {
+TileScheduler overlapWork(Function& fn, const PassRunner<Function>& run, const Strategy& strategy) {
   const bool mayReorderPrograms = !AnalyzedKernel(fn).programsInteract() && !prints(fn);
   TileScheduler scheduler;
   run("idle-masks", skipIdleMasks);
@@ -59,18 +59,14 @@ TileScheduler overlapWork(Function& fn, const PassRunner& run, const Strategy& s
   return scheduler;
 }
 
-PassRunner runnerFor(Function& fn, const Observer& observe) {
-  const auto dump = [&observe](std::string_view pass, const Function& after) {
-    observe(pass, print(after));
-    verify(after);
-  };
-  return {fn, observe ? PassObserver(dump) : PassObserver()};
-}
-
 }  // namespace
 
 Program compile(Function fn, const Options& options, const Observer& observe) {
-  const PassRunner run = runnerFor(fn, observe);
+  const PassRunner<Function> run(fn, [&](std::string_view pass, const Function& after) {
+    if (!observe) return;
+    observe(pass, print(after));
+    verify(after);
+  });
   const TargetInfo target = TargetInfo::of(options.architecture, options.sharedMemoryLimit);
 
   checkTileSizes(fn, std::max(options.warps, 1));

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -91,21 +92,6 @@ struct ExternalFunction {
   std::vector<DType> operands;
 };
 
-/// What is decided only as the code is written, kept for explaining it.
-struct Record {
-  struct Conversion {
-    ir::LocationId where;
-    DType dtype;
-    int elements;
-    bool usesSharedMemory;
-  };
-
-  std::vector<Conversion> conversions;
-  std::vector<ir::OpId> tmaStores;
-  /// The tensor-core instruction of each `dot` that has one.
-  std::vector<std::pair<ir::OpId, std::string>> instructions;
-};
-
 /// How the programs of a grid are shared among blocks.
 struct TileScheduler {
   /// If set, each block loops over programs. Launch it on a one-dimensional grid of as many blocks as are resident at
@@ -132,7 +118,8 @@ struct Program {
   bool usesMulticast = false;
   std::vector<TensorMap> tensorMaps;
   std::vector<ExternalFunction> externals;
-  Record record;
+  /// The tensor-core instruction of each `dot` that has one.
+  std::map<ir::OpId, std::string> dotInstructions;
   /// If it was assembled while it was being fitted.
   std::optional<Assembly> assembly;
 };

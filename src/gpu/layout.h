@@ -26,6 +26,8 @@ inline constexpr int kVectorBytes = 16;
 /// Global memory is moved in sectors, and cached in lines.
 inline constexpr int kSectorBytes = 32;
 inline constexpr int kCacheLineBytes = 128;
+/// Shared memory serves one word from each of its 32 banks in a cycle.
+inline constexpr int kBankRowBytes = 128;
 /// The narrowest that `cp.async` can copy.
 inline constexpr int kLeastCopyBytes = 4;
 
@@ -70,8 +72,8 @@ struct Layout {
 
   /// Every thread holds the one element.
   static Layout scalar(int warpCount) { return {{}, Bits(log2(kWarpSize)), Bits(log2(warpCount))}; }
-  /// Deals `order`, the index bits from fastest to slowest, to a vector of registers, the lanes, the warps, and then
-  /// further registers.
+  /// Hands out `order`, the index bits from fastest to slowest, to a vector of registers, the lanes, the warps, and
+  /// then further registers.
   static Layout blocked(const Bits& order, int vector, int warpCount);
 
   int registerCount() const { return 1 << registers.size(); }

@@ -20,16 +20,16 @@ constexpr int kMostWgmmaWarps = 16;
 
 bool isLoaded(const Function& fn, ValueId value) {
   const Op* op = fn.definer(value);
-  return op && (op->kind == OpKind::Load || (isAlias(fn, *op) && isLoaded(fn, op->operands[0])));
+  return op && (op->kind == OpKind::Load || (isAlias(fn, *op) && isLoaded(fn, op->source())));
 }
 
 /// A dot with few rows fits `wgmma` only transposed. That pays if the threads then need touch neither operand, or for
 /// fp8, which `mma.sync` does not take. If they compute an operand, `mma.sync` has it from them with no barrier.
 bool gainsFromWgmma(const Function& fn, const Op& dot) {
   if (fitsWgmma(fn, dot, 0)) return true;
-  const DType type = fn.dtype(dot.operands[0]);
+  const DType type = fn.dtype(dot.lhs());
   const bool isFp8 = isFloat(type) && bitWidth(type) == 8;
-  return fitsWgmma(fn, dot, 1) && (isFp8 || (isLoaded(fn, dot.operands[0]) && isLoaded(fn, dot.operands[1])));
+  return fitsWgmma(fn, dot, 1) && (isFp8 || (isLoaded(fn, dot.lhs()) && isLoaded(fn, dot.rhs())));
 }
 
 /// Whether the dots of one loop hold too many sums between them, and could each give more warps whole rows.

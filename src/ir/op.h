@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,18 @@ enum class OpKind : uint8_t {
 #include "ir/ops.def"
 };
 
-enum class Family : uint8_t { Source, Arithmetic, Comparison, Elementwise, Shape, Tile, Memory, Control, Statement };
+enum class Family : uint8_t {
+  Source,
+  Arithmetic,
+  Comparison,
+  Elementwise,
+  Shape,
+  Tile,
+  Memory,
+  Control,
+  Statement,
+  Schedule
+};
 
 /// What an operation itself does besides giving results; its regions may do more.
 enum class Effect : uint8_t { None, Reads, Writes, Observable };
@@ -68,6 +80,27 @@ struct Op {
   LocationId location = kNowhere;
 
   ValueId result() const { return results.front(); }
+
+  // Operands by name. ops.def says which an operation has.
+
+  /// Of a cast, a shape operation or a reduction; and the indices of a `gather`.
+  ValueId source() const { return operands[0]; }
+  ValueId indices() const { return operands[1]; }
+  /// Of a binary operation or a `dot`.
+  ValueId lhs() const { return operands[0]; }
+  ValueId rhs() const { return operands[1]; }
+  ValueId accumulator() const { return operands[2]; }
+  /// Of a `select`, an `if` or an `assert`.
+  ValueId condition() const { return operands[0]; }
+  ValueId ifTrue() const { return operands[1]; }
+  ValueId ifFalse() const { return operands[2]; }
+  /// Of a memory operation; `Access` has its box too.
+  ValueId pointer() const { return operands[0]; }
+  ValueId mask() const { return operands[1]; }
+  ValueId value() const { return operands[2]; }
+  ValueId expected() const { return operands[3]; }
+  /// Of a `for` loop.
+  ValueId tripCount() const { return operands[0]; }
 };
 
 }  // namespace despina::ir

@@ -44,6 +44,8 @@ std::string showAttribute(std::string_view spelling, const T& value) {
     return format(" {}={}", spelling, quote(value));
   } else if constexpr (std::is_same_v<T, std::vector<int>>) {
     return format(" {}=[{}]", spelling, join(value, ", "));
+  } else if constexpr (std::is_same_v<T, std::optional<int>>) {
+    return format(" {}={}", spelling, value.value_or(0));
   } else {
     return format(" {}={}", spelling, value);
   }
@@ -127,7 +129,9 @@ class Printer {
     const Op& op = fn_.op(id);
     const std::string indent(2 * static_cast<size_t>(depth), ' ');
     const std::string head = showHead(op);
-    text_ += indent + head + (op.regions.empty() ? "" : openRegion(op.regions[0])) + showLocation(op.location) + "\n";
+    text_ += indent + head + (op.regions.empty() ? "" : openRegion(op.regions[0])) + showLocation(op.location);
+    const std::string comment = options_.comment ? options_.comment(id) : "";
+    text_ += comment.empty() ? "\n" : format("  # {}\n", comment);
     if (id == options_.marked) text_ += format("{}# ^^^ {}\n", indent, options_.remark);
     for (size_t i = 0; i < op.regions.size(); ++i) {
       printOps(op.regions[i], depth + 1);

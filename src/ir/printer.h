@@ -12,6 +12,8 @@ struct PrintOptions {
   /// An operation to underline, with `remark` beside it.
   OpId marked = kNoOp;
   std::string remark;
+  /// Gives a comment for an operation's line, or nothing.
+  std::function<std::string(OpId)> comment;
 };
 
 /// The text form, which `read` takes back. Values are numbered in order, and attributes at their defaults are left out.

@@ -253,6 +253,8 @@ class Reader {
       } else if constexpr (std::is_same_v<T, std::vector<int>>) {
         in_.expect('[');
         readList(']', [&] { value.push_back(readNumber<int>()); });
+      } else if constexpr (std::is_same_v<T, std::optional<int>>) {
+        value = readNumber<int>();
       } else {
         value = readNumber<T>();
       }

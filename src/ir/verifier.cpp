@@ -154,7 +154,8 @@ class Verifier {
       case Family::Tile: return checkTile(op);
       case Family::Memory: return checkMemory(op);
       case Family::Control: return checkControl(op);
-      case Family::Statement: return checkStatement(op);
+      case Family::Statement:
+      case Family::Schedule: return checkStatement(op);
     }
   }
 

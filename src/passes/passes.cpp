@@ -1,5 +1,6 @@
 #include "passes/passes.h"
 
+#include "ir/pass_runner.h"
 #include "passes/accumulators.h"
 #include "passes/boxes.h"
 #include "passes/branches.h"
@@ -12,10 +13,7 @@
 namespace despina::passes {
 
 void optimize(ir::Function& fn, const Observer& observe) {
-  const auto run = [&](std::string_view name, void (*pass)(ir::Function&)) {
-    pass(fn);
-    if (observe) observe(name, fn);
-  };
+  const ir::PassRunner<ir::Function> run(fn, observe);
   const auto tidy = [&] {
     run("simplify", simplify);
     run("dead-code", removeDeadCode);

@@ -71,8 +71,8 @@ struct Archive : Stream {
   }
 
   void field(gpu::Program& program) {
-    auto& [entry, ptx, threads, sharedBytes, scheduler, usesMulticast, tensorMaps, externals, recordThatIsNotKept,
-           assemblyThatIsNotKept] = program;
+    auto& [entry, ptx, threads, sharedBytes, scheduler, usesMulticast, tensorMaps, externals,
+           dotInstructionsThatAreNotKept, assemblyThatIsNotKept] = program;
     fields(entry, ptx, threads, sharedBytes, scheduler, usesMulticast, tensorMaps, externals);
   }
 

@@ -63,7 +63,7 @@ class PatternFinder {
 
 AccessPattern AccessPattern::of(const AnalyzedKernel& kernel, OpId access) {
   const Op& op = kernel.fn.op(access);
-  const Type& type = kernel.fn.type(op.operands[2]);
+  const Type& type = kernel.fn.type(op.value());
   const PatternFinder finder(kernel, op);
   const bool isPlainLoad = op.kind == OpKind::Load && !op.attributes.isVolatile;
   AccessPattern pattern{.elementBytes = byteSize(type.dtype)};

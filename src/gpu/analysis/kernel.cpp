@@ -45,7 +45,7 @@ const AccessPattern& AnalyzedKernel::patternOf(OpId access) const {
 }
 
 bool AnalyzedKernel::mayOverlap(OpId first, OpId second) const {
-  return analysis::mayOverlap(fn, structure, fn.op(first).operands[0], fn.op(second).operands[0]);
+  return analysis::mayOverlap(fn, structure, fn.op(first).pointer(), fn.op(second).pointer());
 }
 
 bool AnalyzedKernel::isStable(OpId load, OpId scope) const {
@@ -97,7 +97,7 @@ std::vector<OpId> AnalyzedKernel::operationsBehind(ValueId value) const {
 OpId AnalyzedKernel::dotBehind(ValueId value) const {
   const Op* op = fn.definer(value);
   for (; op && isElementwise(op->kind); op = fn.definer(value))
-    value = op->operands[op->kind == OpKind::Select ? 1 : 0];
+    value = op->kind == OpKind::Select ? op->ifTrue() : op->lhs();
   return op && op->kind == OpKind::Dot ? fn.definerId(value) : kNoOp;
 }
 
@@ -110,11 +110,11 @@ bool AnalyzedKernel::hasDotWithin(OpId op) const {
   return std::ranges::any_of(dots, [&](OpId dot) { return structure.isWithin(dot, op); });
 }
 
-bool AnalyzedKernel::repeatsInProgram(OpId op) const {
+OpId AnalyzedKernel::innermostLoop(OpId op) const {
   for (OpId outer = structure.parentOf(op); outer != kNoOp; outer = structure.parentOf(outer)) {
-    if (isLoop(fn.op(outer).kind) && !fn.op(outer).attributes.overPrograms) return true;
+    if (isLoop(fn.op(outer).kind) && !fn.op(outer).attributes.overPrograms) return outer;
   }
-  return false;
+  return kNoOp;
 }
 
 OpId AnalyzedKernel::loopOf(OpId op) const {
@@ -124,7 +124,12 @@ OpId AnalyzedKernel::loopOf(OpId op) const {
 
 bool isAlias(const Function& fn, const Op& op) {
   return (op.kind == OpKind::View || op.kind == OpKind::Reshape) &&
-         fn.type(op.result()).elementCount() == fn.type(op.operands[0]).elementCount();
+         fn.type(op.result()).elementCount() == fn.type(op.source()).elementCount();
+}
+
+bool isAtomicAccess(const Function& fn, const Op& op) {
+  if (op.kind == OpKind::Load) return op.attributes.isVolatile && fn.type(op.result()).isScalar();
+  return op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap;
 }
 
 }  // namespace despina::gpu

@@ -35,7 +35,7 @@ class AnalyzedKernel {
   /// register. Such a kernel gets just those that it asked for.
   bool observesSchedule() const { return observesSchedule_; }
   /// The most iterations that a `for` loop can have.
-  int64_t mostIterations(ir::OpId loop) const { return integers.range(fn.op(loop).operands[0]).high; }
+  int64_t mostIterations(ir::OpId loop) const { return integers.range(fn.op(loop).tripCount()).high; }
   /// The first argument of a `for` loop's body.
   ir::ValueId iterationOf(ir::OpId loop) const { return fn.block(fn.op(loop).regions[0]).arguments[0]; }
 
@@ -54,8 +54,9 @@ class AnalyzedKernel {
   /// The operation of `block` that is `op` or contains it.
   ir::OpId ancestorIn(ir::BlockId block, ir::OpId op) const;
   bool hasDotWithin(ir::OpId op) const;
-  /// Whether one program may run the operation more than once.
-  bool repeatsInProgram(ir::OpId op) const;
+  /// The innermost loop that repeats the operation within one program, or kNoOp.
+  ir::OpId innermostLoop(ir::OpId op) const;
+  bool repeatsInProgram(ir::OpId op) const { return innermostLoop(op) != ir::kNoOp; }
   /// The `for` loop whose body lists `op`, or kNoOp.
   ir::OpId loopOf(ir::OpId op) const;
 
@@ -70,5 +71,9 @@ class AnalyzedKernel {
 
 /// Whether the operation only gives its operand's elements another order or shape.
 bool isAlias(const ir::Function& fn, const ir::Op& op);
+
+/// Whether one thread makes the access for all that hold the element, so that they agree on what was there: an atomic,
+/// or a volatile load of a scalar.
+bool isAtomicAccess(const ir::Function& fn, const ir::Op& op);
 
 }  // namespace despina::gpu

@@ -7,7 +7,7 @@ using namespace ir;
 namespace {
 
 bool suitsTensorCores(const Function& fn, const Op& dot) {
-  const Type& a = fn.type(dot.operands[0]);
+  const Type& a = fn.type(dot.lhs());
   const bool hasType = byteSize(a.dtype) == 1  ? a.dtype != DType::I1
                        : a.dtype == DType::F32 ? dot.attributes.precision == Precision::Tf32
                                                : a.dtype == DType::F16 || a.dtype == DType::BF16;

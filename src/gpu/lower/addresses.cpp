@@ -1,6 +1,5 @@
 #include "gpu/lower/addresses.h"
 #include "gpu/ptx/cast.h"
-#include "ir/control.h"
 
 #include <algorithm>
 #include <map>
@@ -10,14 +9,6 @@ namespace despina::gpu {
 using namespace ir;
 
 namespace {
-
-/// The innermost loop that repeats the operation within one program, if any.
-OpId innermostLoop(const AnalyzedKernel& kernel, OpId id) {
-  do {
-    id = kernel.structure.parentOf(id);
-  } while (id != kNoOp && !isLoop(kernel.fn.op(id).kind));
-  return id != kNoOp && kernel.fn.op(id).attributes.overPrograms ? kNoOp : id;
-}
 
 Operand productOf(Role& role, const Values& factors, int64_t coefficient) {
   Operand product = imm64(coefficient);
@@ -70,7 +61,7 @@ Operand clampedBound(Role& role, ValueId bound, int64_t size) {
 }
 
 Addresses::Addresses(Role& role, OpId access, const Layout& wanted, int mostBytes)
-    : dtype(role.fn.dtype(role.fn.op(access).operands[2])),
+    : dtype(role.fn.dtype(role.fn.op(access).value())),
       role_(role),
       code_(role.code),
       access_(Access::of(role.fn.op(access))),
@@ -84,13 +75,13 @@ Addresses::Addresses(Role& role, OpId access, const Layout& wanted, int mostByte
   toMask_ = IndexMap::ofBroadcast(shape_, role.fn.shape(access_.mask));
   masks_ = role.get(access_.mask, layout.through(toMask_));
 
-  const OpId loop = innermostLoop(role.kernel, access);
-  if (loop == kNoOp) {
+  const AddressTerms sum = AddressTerms::of(role.kernel, access);
+  if (sum.loop == kNoOp) {
     pointers_ = role.get(access_.pointer, layout.through(toPointer_));
     const Operand ownOffset = readBox();
     for (Operand& pointer : pointers_.elements) pointer = code_.add(pointer, ownOffset);
   } else {
-    findPointersIn(loop);
+    addUp(sum);
   }
 }
 
@@ -111,14 +102,14 @@ Operand Addresses::readBox() {
   return ownOffset;
 }
 
-void Addresses::findPointersIn(OpId loop) {
+void Addresses::addUp(const AddressTerms& sum) {
   const Function& fn = role_.fn;
   pointers_.layout = layout.through(toPointer_);
   const size_t count = pointers_.layout.registerCount();
   Operands steady(count, imm64(0));
   Operands varying(count, imm64(0));
   const auto addTile = [&](ValueId tile, int scale) {
-    const bool varies = role_.kernel.structure.isWithin(tile, loop);
+    const bool varies = role_.kernel.structure.isWithin(tile, sum.loop);
     const auto add = [&] {
       const Operands elements = role_.get(tile, pointers_.layout).elements;
       Operands& sums = varies ? varying : steady;
@@ -131,21 +122,8 @@ void Addresses::findPointersIn(OpId loop) {
     varies ? add() : code_.floatOut(add);
   };
 
-  ValueId root = access_.pointer;
-  for (const Op* op = fn.definer(root); op && !fn.type(root).isScalar(); op = fn.definer(root)) {
-    if (op->kind == OpKind::Offset && role_.kernel.structure.isWithin(root, loop)) {
-      addTile(op->operands[1], op->attributes.scale);
-    } else if (op->kind != OpKind::View || !fn.type(op->operands[0]).isScalar()) {
-      break;
-    }
-    root = op->operands[0];
-  }
-  SplitAddress scalar;
-  if (fn.type(root).isScalar()) {
-    scalar = SplitAddress::of(role_, root, loop);
-  } else {
-    addTile(root, 1);
-  }
+  for (const AddressTerms::Term& term : sum.terms) addTile(term.tile, term.scale);
+  const SplitAddress scalar = sum.base == kNoValue ? SplitAddress() : SplitAddress::of(role_, sum.base, sum.loop);
   code_.floatOut([&] {
     const Operand common = code_.add(scalar.steady, readBox());
     for (Operand& each : steady) each = code_.add(each, common);

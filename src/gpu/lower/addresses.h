@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gpu/analysis/address_terms.h"
 #include "gpu/lower/role.h"
 #include "ir/access.h"
 
@@ -59,7 +60,7 @@ class Addresses {
 
   /// Fills `axes_`, and gives this thread's share of the offset in bytes.
   Operand readBox();
-  void findPointersIn(ir::OpId loop);
+  void addUp(const AddressTerms& sum);
   Operand advance(Operand address, const Axis& axis, Operand steps);
   Operand passesOtherTests(int reg, int except);
 

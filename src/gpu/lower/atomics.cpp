@@ -8,6 +8,7 @@
 #include "gpu/ptx/arithmetic.h"
 #include "gpu/ptx/cast.h"
 #include "gpu/ptx/pack.h"
+#include "gpu/tile/shared_use.h"
 
 namespace despina::gpu {
 
@@ -35,13 +36,10 @@ class AtomicLowering {
 
  private:
   void runIn(Addresses addresses) {
-    const Tile values = role_.get(op_.operands[2], addresses.layout);
-    const Tile expected = op_.kind == OpKind::CompareSwap ? role_.get(op_.operands[3], addresses.layout) : values;
+    const Tile values = role_.get(op_.value(), addresses.layout);
+    const Tile expected = op_.kind == OpKind::CompareSwap ? role_.get(op_.expected(), addresses.layout) : values;
     const bool releases = ordering_ == Ordering::Release || ordering_ == Ordering::AcquireRelease;
     const bool acquires = ordering_ == Ordering::Acquire || ordering_ == Ordering::AcquireRelease;
-    // The whole program releases and acquires, not just the threads that take part.
-    if (releases && !role_.threads.hazards.global.empty()) role_.threads.barrier();
-    orderAccess(role_, id_, layout_);
     // Two fences round many atomics cost less than an ordering on each.
     const bool isFenced = values.elements.size() > addresses.vector || !hasInstruction();
     if (isFenced) ordering_ = Ordering::Relaxed;
@@ -58,8 +56,7 @@ class AtomicLowering {
     }
 
     if (isFenced && acquires) code_.emit("fence.acq_rel.{}", scope());
-    if (isUsed_) role_.bind(op_.result(), layout_.hasCopies() ? share(old) : old);
-    if (acquires && isUsed_ && !layout_.hasCopies()) role_.threads.barrier();
+    if (isUsed_) role_.bind(op_.result(), sharesResult(role_.tileKernel, id_) ? share(old) : old);
   }
 
   std::string_view scope() const {
@@ -201,13 +198,10 @@ class AtomicLowering {
     const Shape& shape = role_.fn.shape(op_.result());
     SharedTile shared{.offsets = IndexMap::ofBroadcast(shape, shape), .dtype = dtype_};
     for (uint32_t& offset : shared.offsets.bits) offset *= byteSize(dtype_);
-    const int offset = threads.allocate(static_cast<int>(elementCount(shape)) * byteSize(dtype_), kVectorBytes);
-    shared.base = threads.address(offset);
+    shared.base = role_.scratchOf(id_);
     writeShared(threads, shared, tile);
     threads.barrier();
-    Tile everywhere = readShared(threads, shared, tile.layout);
-    threads.release(offset);
-    return everywhere;
+    return readShared(threads, shared, tile.layout);
   }
 
   Role& role_;

@@ -12,36 +12,25 @@ using namespace ir;
 
 namespace {
 
-constexpr int kBarrierBytes = 8;
-
 /// How many lanes of each warp say that a slot is empty. One would do, but where threads fill the ring,
 /// compute-sanitizer would not credit it with the other lanes' reads, and would report races. All cost no more.
 int speakersInWarp(const Ring& ring) { return ring.feed == Feed::ProducerCopy ? kWarpSize : 1; }
 
 }  // namespace
 
-RingMap::RingMap(const Plan& plan) : places(plan.rings.size()) {
-  for (size_t i = 0; i < places.size(); ++i) {
-    places[i].slots = bytes;
-    if (plan.rings[i].feed != Feed::AsyncCopy) bytes += plan.rings[i].slots * plan.rings[i].slotBytes;
-  }
-  for (size_t i = 0; i < places.size(); ++i) {
-    places[i].barriers = bytes;
-    if (plan.rings[i].feed != Feed::AsyncCopy) bytes += plan.rings[i].slots * 2 * kBarrierBytes;
-  }
-}
-
-void RingMap::initialize(const Plan& plan, Module& module) const {
+void initializeRings(const TileKernel& tile, Module& module) {
+  const Plan& plan = tile.plan;
   Code& code = module.code;
   const Operand base = module.sharedBase();
-  for (size_t i = 0; i < places.size(); ++i) {
+  for (size_t i = 0; i < plan.rings.size(); ++i) {
     const Ring& ring = plan.rings[i];
     if (ring.feed == Feed::AsyncCopy) continue;
     const int fillers = ring.feed == Feed::Tma ? 1 : kWarpsPerGroup * kWarpSize;
     const Operand speakers = ring.isMulticast ? module.special("cluster_nctarank") : imm(speakersInWarp(ring));
     const Operand emptiers = code.mul(speakers, imm(plan.strategy.warps));
     for (int barrier = 0; barrier < 2 * ring.slots; ++barrier) {
-      code.emit("mbarrier.init.shared::cta.b64 [{}+{}], {}", base, places[i].barriers + barrier * kBarrierBytes,
+      code.emit("mbarrier.init.shared::cta.b64 [{}+{}], {}", base,
+                tile.shared.rings[i].barriers + barrier * SharedMemoryMap::kMbarrierBytes,
                 barrier < ring.slots ? imm(fillers) : emptiers);
     }
   }
@@ -49,13 +38,8 @@ void RingMap::initialize(const Plan& plan, Module& module) const {
   if (plan.usesMulticast()) code.emit("fence.mbarrier_init.release.cluster");
 }
 
-Buffers::Buffers(Role& role, const RingMap& rings)
-    : role_(role),
-      code_(role.code),
-      plan_(role.plan),
-      rings_(rings),
-      addresses_(plan_.buffers.size()),
-      offsets_(plan_.buffers.size()) {
+Buffers::Buffers(Role& role)
+    : role_(role), code_(role.code), plan_(role.plan), map_(role.tileKernel.shared), addresses_(plan_.buffers.size()) {
   for (size_t ring = 0; ring < plan_.rings.size(); ++ring) {
     heads_.push_back(newCursor(0));
     tails_.push_back(newCursor(0));
@@ -70,14 +54,17 @@ void Buffers::advance(const Cursor& cursor, int slots, Operand condition) {
   if (slots > 1) code_.assign(cursor.slot, code_.select(wraps, imm(0), code_.add(cursor.slot, imm(1))), condition);
 }
 
-Operand Buffers::slotAddress(int offset, int ring, Operand slot) {
+Operand Buffers::slotAddress(int buffer, Operand slot) {
+  const int ring = plan_.buffers[buffer].ring;
+  const int offset = plan_.buffers[buffer].isProduced() ? map_.rings[ring].slots : map_.buffers.at(buffer).begin;
   if (plan_.rings[ring].slots == 1) slot = imm(0);
   return code_.add(role_.threads.address(offset), code_.mul(slot, imm(plan_.rings[ring].slotBytes)));
 }
 
 Operand Buffers::barrierAddress(int ring, Operand slot, bool isFull) {
-  const int first = rings_.places[ring].barriers + (isFull ? 0 : plan_.rings[ring].slots * kBarrierBytes);
-  return code_.add(role_.threads.address(first), code_.mul(slot, imm(kBarrierBytes)));
+  const int first =
+      map_.rings[ring].barriers + (isFull ? 0 : plan_.rings[ring].slots * SharedMemoryMap::kMbarrierBytes);
+  return code_.add(role_.threads.address(first), code_.mul(slot, imm(SharedMemoryMap::kMbarrierBytes)));
 }
 
 void Buffers::wait(Operand barrier, Operand phase) {
@@ -127,7 +114,7 @@ bool Buffers::copyByThreads(int buffer) {
 void Buffers::fill(int buffer) {
   const Buffer& filled = plan_.buffers[buffer];
   const Cursor& head = heads_[filled.ring];
-  addresses_[buffer] = slotAddress(rings_.places[filled.ring].slots, filled.ring, head.slot);
+  addresses_[buffer] = slotAddress(buffer, head.slot);
   const Operand full = barrierAddress(filled.ring, head.slot, true);
   if (filled.feed == Feed::Tma) {
     code_.when(role_.threads.warps == 1 ? truth(true) : code_.equal(role_.threads.warp(), imm(0)), [&] {
@@ -151,7 +138,7 @@ void Buffers::acquire(int buffer) {
   if (acquired.feed == Feed::Registers) return stageFromRegisters(buffer);
   if (acquired.isProduced()) {
     const Cursor& head = heads_[acquired.ring];
-    addresses_[buffer] = slotAddress(rings_.places[acquired.ring].slots, acquired.ring, head.slot);
+    addresses_[buffer] = slotAddress(buffer, head.slot);
     wait(barrierAddress(acquired.ring, head.slot, true), head.phase);
     advance(head, plan_.rings[acquired.ring].slots);
   }
@@ -164,10 +151,9 @@ void Buffers::acquire(int buffer) {
 }
 
 void Buffers::stageFromRegisters(int buffer) {
-  const Buffer& stashed = plan_.buffers[buffer];
-  const Tile value = role_.get(stashed.value, role_.layouts.of(stashed.value));
-  offsets_[buffer] = role_.threads.allocate(stashed.panels.bytes(), Panels::kAlignment);
-  addresses_[buffer] = role_.threads.address(offsets_[buffer]);
+  const Buffer& staged = plan_.buffers[buffer];
+  const Tile value = role_.get(staged.value, role_.layouts.of(staged.value));
+  addresses_[buffer] = role_.threads.address(map_.buffers.at(buffer).begin);
   writeShared(role_.threads, tile(buffer), value);
   publishToTensorCores();
   role_.threads.barrier();
@@ -175,7 +161,6 @@ void Buffers::stageFromRegisters(int buffer) {
 
 void Buffers::release(int buffer, Operand condition) {
   const Buffer& released = plan_.buffers[buffer];
-  if (released.feed == Feed::Registers) role_.threads.release(offsets_[buffer]);
   if (!released.isProduced()) return;
   const Cursor& tail = tails_[released.ring];
   // Without a fence, the signal can overtake the threads' own reads, and the copy engine then overwrites what they
@@ -186,7 +171,7 @@ void Buffers::release(int buffer, Operand condition) {
   if (released.feed == Feed::Tma && isReadByThreads) code_.emit("fence.proxy.async.shared::cta");
   const Ring& ring = plan_.rings[released.ring];
   if (speakersInWarp(ring) < kWarpSize) role_.threads.warpBarrier();
-  // In a pair, one lane speaks for its warp to each block.
+  // In a cluster, one lane speaks for its warp to each block.
   const bool isMulticast = ring.isMulticast;
   const Operand lane = code_.bitAnd(role_.threads.id(), imm(kWarpSize - 1));
   const Operand speaks = code_.less(lane, isMulticast ? role_.threads.clusterSize() : imm(speakersInWarp(ring)));
@@ -203,7 +188,7 @@ void Buffers::copyAhead(OpId loop, Pipeline& pipeline, Operand iteration, int di
   role_.atIteration(loop, iteration, distance, [&] {
     pipeline.indices.take();
     for (const int buffer : pipeline.buffers) {
-      addresses_[buffer] = slotAddress(offsets_[buffer], plan_.buffers[buffer].ring, pipeline.writing.slot);
+      addresses_[buffer] = slotAddress(buffer, pipeline.writing.slot);
       copyByThreads(buffer);
     }
   });
@@ -214,24 +199,16 @@ void Buffers::copyAhead(OpId loop, Pipeline& pipeline, Operand iteration, int di
   pipeline.indices.issue(iteration, distance + 1);
 }
 
-void Buffers::prime(OpId loop) {
+void Buffers::startCopies(const LoadGroup& group) {
+  const OpId loop = group.loop;
   Pipeline& pipeline =
       pipelines_.try_emplace(loop, Pipeline{.reading = newCursor(0), .writing = newCursor(0), .indices = {role_, loop}})
           .first->second;
-  for (int buffer = 0; buffer < plan_.buffers.size(); ++buffer) {
-    const Buffer& each = plan_.buffers[buffer];
-    if (each.feed != Feed::AsyncCopy || role_.kernel.loopOf(each.load) != loop) continue;
-    const Ring& ring = plan_.rings[each.ring];
+  for (const OpId load : group.loads) {
+    const int buffer = plan_.bufferOf(load);
     pipeline.buffers.push_back(buffer);
-    pipeline.slots = ring.slots;
-    pipeline.indices.addIndicesOf(each);
-    offsets_[buffer] = role_.threads.allocate(ring.slots * ring.slotBytes, Panels::kAlignment);
-  }
-  // The prefetched loads, and those that find their addresses, must see earlier stores.
-  const std::vector<Threads::Hazards::Access>& earlier = role_.threads.hazards.global;
-  if (std::any_of(earlier.begin(), earlier.end(),
-                  [&](const auto& access) { return role_.fn.op(access.op).kind != OpKind::Load; })) {
-    role_.threads.barrier();
+    pipeline.slots = plan_.rings[plan_.buffers[buffer].ring].slots;
+    pipeline.indices.addIndicesOf(plan_.buffers[buffer]);
   }
   const Operand iteration = code_.variable(role_.firstIteration(loop));
   pipeline.indices.issue(role_.firstIteration(loop), 0);
@@ -242,7 +219,7 @@ void Buffers::prime(OpId loop) {
   });
 }
 
-void Buffers::refill(OpId loop) {
+void Buffers::copyNext(OpId loop) {
   Pipeline& pipeline = pipelines_.at(loop);
   copyAhead(loop, pipeline, role_.scalar(role_.kernel.iterationOf(loop)), pipeline.slots - 1);
 }
@@ -254,14 +231,9 @@ void Buffers::awaitCopies(OpId loop) {
   // Past this barrier this iteration's slots are full, and no thread reads the last one's any more.
   role_.threads.barrier();
   for (const int buffer : pipeline.buffers) {
-    addresses_[buffer] = slotAddress(offsets_[buffer], plan_.buffers[buffer].ring, pipeline.reading.slot);
+    addresses_[buffer] = slotAddress(buffer, pipeline.reading.slot);
   }
   advance(pipeline.reading, pipeline.slots);
-}
-
-void Buffers::drain(OpId loop) {
-  code_.emit("cp.async.wait_group 0");
-  for (const int buffer : pipelines_.at(loop).buffers) role_.threads.release(offsets_[buffer]);
 }
 
 }  // namespace despina::gpu

@@ -6,27 +6,15 @@
 
 namespace despina::gpu {
 
-/// Where the producer's rings lie in shared memory. They come first, since they live as long as the kernel.
+/// Sets up the `mbarrier`s of the producer's rings. To be run by one thread, before the roles part.
 ///
-/// Each slot has two `mbarrier`s. The producer waits on "empty" and signals "full"; the computing warps do the reverse.
-struct RingMap {
-  struct Place {
-    int slots = 0;
-    int barriers = 0;
-  };
+/// The producer waits on a slot's "empty" barrier and signals its "full" one; the consumers do the reverse.
+void initializeRings(const TileKernel& tile, Module& module);
 
-  std::vector<Place> places;
-  int bytes = 0;
-
-  explicit RingMap(const Plan& plan);
-  /// To be run by one thread, before the roles part.
-  void initialize(const Plan& plan, Module& module) const;
-};
-
-/// Carries out the steps that move tiles through shared memory, for one role.
+/// Writes the operations that move tiles through shared memory, for one role.
 class Buffers {
  public:
-  Buffers(Role& role, const RingMap& rings);
+  explicit Buffers(Role& role);
 
   void fill(int buffer);
   void acquire(int buffer);
@@ -35,10 +23,9 @@ class Buffers {
   /// The producer's last step. A block must outlast the other's signals to its barriers.
   void awaitPartner();
 
-  void prime(ir::OpId loop);
+  void startCopies(const LoadGroup& group);
   void awaitCopies(ir::OpId loop);
-  void refill(ir::OpId loop);
-  void drain(ir::OpId loop);
+  void copyNext(ir::OpId loop);
 
   /// A buffer that has been acquired.
   SharedTile tile(int buffer) const;
@@ -60,7 +47,7 @@ class Buffers {
 
   Cursor newCursor(int slot);
   void advance(const Cursor& cursor, int slots, Operand condition = truth(true));
-  Operand slotAddress(int offset, int ring, Operand slot);
+  Operand slotAddress(int buffer, Operand slot);
   Operand barrierAddress(int ring, Operand slot, bool isFull);
   void wait(Operand barrier, Operand phase);
   void waitUntilEmpty(int ring);
@@ -73,13 +60,12 @@ class Buffers {
   Role& role_;
   Code& code_;
   const Plan& plan_;
-  const RingMap& rings_;
+  const SharedMemoryMap& map_;
   /// By ring: the next slot to fill or to acquire, and the next to release.
   std::vector<Cursor> heads_;
   std::vector<Cursor> tails_;
-  /// By buffer: its current address, and the offset of what was allocated for it.
+  /// By buffer: its current address.
   Operands addresses_;
-  std::vector<int> offsets_;
   std::map<ir::OpId, Pipeline> pipelines_;
 };
 

@@ -7,6 +7,7 @@
 #include "gpu/lower/convert.h"
 #include "gpu/lower/shared.h"
 #include "gpu/ptx/pack.h"
+#include "support/check.h"
 
 namespace despina::gpu {
 namespace {
@@ -40,10 +41,16 @@ class Combiner {
     return tiles;
   }
 
-  Tuples converted(const Tuples& tuples, const Layout& layout) {
-    std::vector<Tile> tiles = unzip(tuples);
-    for (size_t i = 0; i < tiles.size(); ++i) tiles[i] = convert(threads_, tiles[i], collective_.dtypes[i], layout);
-    return zip(tiles);
+  /// Gives every warp the others' partial results.
+  Tuples exchanged(const Tuples& tuples, const Conversion& exchange) {
+    return zip(convert(threads_, exchange, unzip(tuples), collective_.scratch));
+  }
+
+  /// Each thread keeps a part of what it has.
+  Tuples narrowed(const Tuples& tuples, const Layout& layout) {
+    const Conversion selection = Conversion::of(tuples.layout, layout, collective_.dtypes);
+    DESPINA_CHECK(selection.scratchBytes() == 0);
+    return zip(convert(threads_, selection, unzip(tuples), {}));
   }
 
   Operands select(Operand condition, const Operands& ifTrue, Operands ifFalse) {
@@ -93,22 +100,12 @@ class Reducer : Combiner {
  public:
   using Combiner::Combiner;
 
-  std::vector<Tile> run(const Layout& wanted) {
-    const uint32_t axis = span(axisBits(collective_.shape, collective_.axis));
-    const IndexMap toResult = IndexMap::ofReduction(collective_.shape, collective_.axis);
+  std::vector<Tile> run() {
+    const CollectivePlan& plan = collective_.plan;
     Tuples tuples = zip(collective_.tiles);
-    if ((span(tuples.layout.warps) & axis) != 0) {
-      const Layout gathered = gatheredLayout(tuples.layout, axis);
-      const auto anyRegister = [](const Layout& layout, int) {
-        return layout.registers.empty() ? 0 : layout.registers.back();
-      };
-      tuples = converted(foldWithinWarp(tuples, axis, anyRegister), gathered);
-    }
-    tuples = foldWithinWarp(tuples, axis, [&](const Layout& layout, int lane) {
-      const int reg = position(toResult(layout.registers), wanted.lanes[lane]);
-      return reg < 0 ? 0 : layout.registers[reg];
-    });
-    tuples.layout = tuples.layout.through(toResult);
+    if (plan.exchange) tuples = exchanged(foldWithinWarp(tuples, plan.exchange->from), *plan.exchange);
+    tuples = foldWithinWarp(tuples, plan.folded);
+    tuples.layout = tuples.layout.through(IndexMap::ofReduction(collective_.shape, collective_.axis));
     return unzip(tuples);
   }
 
@@ -120,9 +117,8 @@ class Reducer : Combiner {
     return collective_.combine(left, foldTree(tuples, bits.first(bits.size() - 1), index ^ bits.back()));
   }
 
-  /// `scattered` names the register bit, if any, that a lane bit is to hold once it has been folded.
-  Tuples foldWithinWarp(const Tuples& tuples, uint32_t axis,
-                        const std::function<uint32_t(const Layout&, int)>& scattered) {
+  Tuples foldWithinWarp(const Tuples& tuples, const Layout& target) {
+    const uint32_t axis = span(axisBits(collective_.shape, collective_.axis));
     const Bits inRegisters = tuples.layout.without(~axis).registers;
     Tuples folded{tuples.layout.without(axis)};
     for (int reg = 0; reg < folded.layout.registerCount(); ++reg) {
@@ -130,7 +126,7 @@ class Reducer : Combiner {
     }
     for (int lane = 0; lane < tuples.layout.lanes.size(); ++lane) {
       if ((tuples.layout.lanes[lane] & axis) == 0) continue;
-      if (const uint32_t bit = scattered(folded.layout, lane)) {
+      if (const uint32_t bit = target.lanes[lane]) {
         folded = reduceScatter(folded, lane, bit);
       } else {
         foldLanes(folded, tuples.layout.lanes[lane]);
@@ -152,23 +148,6 @@ class Reducer : Combiner {
     }
     return halved;
   }
-
-  /// Gives every warp all the warps' partial results: a vector's worth to a thread, and more to lanes that are idle.
-  static Layout gatheredLayout(const Layout& operand, uint32_t axis) {
-    Layout target = operand.without(axis);
-    for (uint32_t& bit : target.lanes) bit &= ~axis;
-    for (uint32_t& bit : target.warps) {
-      if ((bit & axis) == 0) continue;
-      const int idle = position(target.lanes, 0);
-      if (target.registers.size() >= 3 && idle >= 0) {
-        target.lanes[idle] = bit;
-      } else {
-        target.registers.push_back(bit);
-      }
-      bit = 0;
-    }
-    return target;
-  }
 };
 
 class Scanner : Combiner {
@@ -187,7 +166,7 @@ class Scanner : Combiner {
     carries_ = totals_;
     hasCarry_.assign(carries_.entries.size(), truth(false));
     mine_ = totals_.layout;
-    for (; next != axis.end(); ++next) absorb(*next, span(axis));
+    for (; next != axis.end(); ++next) absorb(*next);
 
     for (int reg = 0; reg < values.entries.size(); ++reg) {
       const int own = carries_.layout.registerAt(values.layout.indexOf(reg));
@@ -220,14 +199,9 @@ class Scanner : Combiner {
   }
 
   /// Doubles the blocks that `totals_` covers. Runs in the second half of a block gain the first half's total.
-  void absorb(uint32_t bit, uint32_t axis) {
-    if (position(totals_.layout.warps, bit) >= 0) {
-      Layout everyWarp = totals_.layout;
-      for (uint32_t& warpBit : everyWarp.warps) {
-        if ((warpBit & axis) != 0) everyWarp.registers.push_back(std::exchange(warpBit, 0));
-      }
-      totals_ = converted(totals_, everyWarp);
-    }
+  void absorb(uint32_t bit) {
+    const std::optional<Conversion>& exchange = collective_.plan.exchange;
+    if (exchange && position(totals_.layout.warps, bit) >= 0) totals_ = exchanged(totals_, *exchange);
     const uint32_t first = reverse_ ? bit : 0;
     Tuples firstHalf = totals_;
     if (const int laneBit = position(totals_.layout.lanes, bit); laneBit >= 0) {
@@ -243,7 +217,7 @@ class Scanner : Combiner {
 
     mine_ = mine_.without(bit);
     for (Bits* threadBits : {&mine_.lanes, &mine_.warps}) std::replace(threadBits->begin(), threadBits->end(), bit, 0U);
-    firstHalf = converted(firstHalf, mine_);
+    firstHalf = narrowed(firstHalf, mine_);
     const bool isRegister = position(carries_.layout.registers, bit) >= 0;
     for (int reg = 0; reg < carries_.entries.size(); ++reg) {
       const uint32_t index = carries_.layout.indexOf(reg);
@@ -277,9 +251,7 @@ class Scanner : Combiner {
 
 }  // namespace
 
-std::vector<Tile> reduce(Threads& threads, const Collective& collective, const Layout& wanted) {
-  return Reducer(threads, collective).run(wanted);
-}
+std::vector<Tile> reduce(Threads& threads, const Collective& collective) { return Reducer(threads, collective).run(); }
 
 std::vector<Tile> scan(Threads& threads, const Collective& collective, bool reverse) {
   return Scanner(threads, collective, reverse).run();

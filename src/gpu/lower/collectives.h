@@ -5,11 +5,14 @@
 #include <vector>
 
 #include "gpu/lower/threads.h"
+#include "gpu/plan/collectives.h"
 
 namespace despina::gpu {
 
 /// Several tiles in one layout that are reduced or scanned together.
 struct Collective {
+  CollectivePlan plan;
+  Operand scratch;
   std::vector<Tile> tiles;
   std::vector<DType> dtypes;
   ir::Shape shape;
@@ -20,9 +23,8 @@ struct Collective {
   std::optional<Operand> identity;
 };
 
-/// Combines within each thread, then across lanes, then across warps. Every thread that held a part has the result,
-/// except where `wanted` shares it out among those lanes, which takes fewer shuffles.
-std::vector<Tile> reduce(Threads& threads, const Collective& collective, const Layout& wanted);
+/// Every thread that held a part has the result, except where the plan scatters it among them.
+std::vector<Tile> reduce(Threads& threads, const Collective& collective);
 
 /// Scans each thread's runs of neighbours, then works up through the axis's other bits, wherever they lie, to find what
 /// comes before each run.

@@ -1,52 +1,27 @@
 #include "gpu/lower/convert.h"
 
 #include <algorithm>
-#include <optional>
+#include <functional>
 
 #include "gpu/lower/shared.h"
 #include "gpu/ptx/pack.h"
+#include "support/check.h"
 
 namespace despina::gpu {
 namespace {
 
-/// Beyond this many shuffles, shared memory is faster.
-constexpr int kMostShuffles = 16;
-/// A larger tile goes through in several rounds, if it can be split.
-constexpr int kScratchBytes = 16 * 1024;
-constexpr int kBankRowBytes = 128;
-
-/// Converts without leaving the warp, if that can be done cheaply.
-std::optional<Tile> convertInWarp(Threads& threads, const Tile& tile, const Layout& target) {
-  const Layout& source = tile.layout;
-  for (size_t i = 0; i < source.warps.size(); ++i) {
-    if (source.warps[i] != 0 && source.warps[i] != target.warps[i]) return std::nullopt;
-  }
-  const auto laneOf = [&](uint32_t index) {
-    uint32_t lane = 0;
-    for (size_t i = 0; i < source.lanes.size(); ++i) lane |= (index & source.lanes[i]) != 0 ? 1U << i : 0;
-    return lane;
-  };
-  // What each of the reader's thread bits contributes to the lane that it reads from, and which pick a register there.
-  const Bits wanted = target.lanes + target.warps;
-  Bits fromLane;
-  std::vector<size_t> selectors;
-  bool staysInLane = laneOf(span(target.registers)) == 0;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    const uint32_t self = i < source.lanes.size() ? 1U << i : 0;
-    fromLane.push_back(laneOf(wanted[i]) ^ (self != 0 && source.lanes[i] == 0 ? self : 0));
-    staysInLane &= fromLane[i] == self;
-    if (position(source.registers, wanted[i]) >= 0) selectors.push_back(i);
-  }
-  if (!staysInLane && (target.registerCount() << selectors.size()) > kMostShuffles) return std::nullopt;
-
+Tile convertInWarp(Threads& threads, const Tile& tile, const Layout& target, const Conversion::Shuffles& shuffles) {
   Code& code = threads.code;
+  const Bits wanted = target.lanes + target.warps;
   const std::function<Operand(uint32_t, size_t)> fetch = [&](uint32_t index, size_t next) {
-    if (next < selectors.size()) {
-      const Operand isClear = code.equal(code.bitAnd(threads.id(), imm(1 << selectors[next])), imm(0));
-      return code.select(isClear, fetch(index, next + 1), fetch(index ^ wanted[selectors[next]], next + 1));
+    if (next < shuffles.selectors.size()) {
+      const size_t selector = shuffles.selectors[next];
+      const Operand isClear = code.equal(code.bitAnd(threads.id(), imm(1 << selector)), imm(0));
+      return code.select(isClear, fetch(index, next + 1), fetch(index ^ wanted[selector], next + 1));
     }
-    if (staysInLane) return tile.at(index);
-    return shuffle(code, tile.at(index), "idx", code.bitXor(threads.spread(fromLane, {}), imm(laneOf(index))));
+    if (shuffles.staysInLane) return tile.at(index);
+    const Operand lane = code.bitXor(threads.spread(shuffles.fromLane, {}), imm(laneOf(tile.layout, index)));
+    return shuffle(code, tile.at(index), "idx", lane);
   };
   Tile result{target};
   for (int reg = 0; reg < target.registerCount(); ++reg) result.elements.push_back(fetch(target.indexOf(reg), 0));
@@ -61,8 +36,6 @@ class ScratchLayout {
     bits_ = writer.lanes + writer.warps + writer.registers;
     std::erase(bits_, 0);
   }
-
-  int bytes() const { return bytes_ << bits_.size(); }
 
   IndexMap offsets() const {
     Bits common = writer_.without(~span(reader_.registers)).registers;
@@ -131,47 +104,41 @@ class ScratchLayout {
   Bits bits_;
 };
 
-/// Register bits of both layouts, whose values can take turns in a smaller buffer.
-Bits chooseRounds(const Layout& source, const Layout& target, int elementBytes) {
-  int64_t bytes = int64_t{elementBytes} << std::popcount(span(source.registers + source.lanes + source.warps));
-  Bits rounds;
-  for (size_t i = target.registers.size(); i-- > 0 && bytes > kScratchBytes;) {
-    if (position(source.registers, target.registers[i]) < 0) continue;
-    rounds.push_back(target.registers[i]);
-    bytes /= 2;
+std::vector<Tile> convertInShared(Threads& threads, const Conversion& conversion, const std::vector<Tile>& tiles,
+                                  Operand scratch) {
+  const Layout writer = conversion.from.without(span(conversion.rounds));
+  const Layout reader = conversion.to.without(span(conversion.rounds));
+  std::vector<SharedTile> places;
+  for (const DType dtype : conversion.dtypes) {
+    const ScratchLayout layout(writer, reader, byteSize(dtype), threads.module.target.hasStmatrix);
+    places.push_back({scratch, layout.offsets(), dtype});
+    scratch = threads.code.add(scratch, imm(conversion.scratchBytes(dtype)));
   }
-  return rounds;
-}
+  const auto wait = [&] { conversion.staysInWarps() ? threads.warpBarrier() : threads.barrier(); };
 
-Tile convertInShared(Threads& threads, const Tile& tile, DType dtype, const Layout& target) {
-  const Bits rounds = chooseRounds(tile.layout, target, byteSize(dtype));
-  const Layout writer = tile.layout.without(span(rounds));
-  const Layout reader = target.without(span(rounds));
-  const ScratchLayout scratch(writer, reader, byteSize(dtype), threads.module.target.hasStmatrix);
-  const int offset = threads.allocate(scratch.bytes(), kBankRowBytes);
-  const SharedTile shared{threads.address(offset), scratch.offsets(), dtype};
-  const bool staysInWarp = writer.warps == reader.warps && position(writer.warps, 0) < 0;
-  const auto wait = [&] { staysInWarp ? threads.warpBarrier() : threads.barrier(); };
-
-  Tile result{target.leading(reader.registers + rounds)};
-  for (uint32_t round = 0; round < 1U << rounds.size(); ++round) {
+  std::vector<Tile> results(tiles.size(), {conversion.to.leading(reader.registers + conversion.rounds)});
+  for (uint32_t round = 0; round < 1U << conversion.rounds.size(); ++round) {
     if (round > 0) wait();
-    writeShared(threads, shared, partOf(tile, writer, combine(rounds, round)));
+    for (size_t i = 0; i < tiles.size(); ++i)
+      writeShared(threads, places[i], partOf(tiles[i], writer, combine(conversion.rounds, round)));
     wait();
-    for (const Operand element : readShared(threads, shared, reader).elements) result.elements.push_back(element);
+    for (size_t i = 0; i < tiles.size(); ++i)
+      std::ranges::copy(readShared(threads, places[i], reader).elements, std::back_inserter(results[i].elements));
   }
-  threads.release(offset);
-  return partOf(result, target);
+  for (Tile& result : results) result = partOf(result, conversion.to);
+  return results;
 }
 
 }  // namespace
 
-Tile convert(Threads& threads, const Tile& tile, DType dtype, const Layout& target) {
-  if (tile.layout.hasSameThreads(target)) return partOf(tile, target);
-  std::optional<Tile> inWarp = convertInWarp(threads, tile, target);
-  const int elements = 1 << std::popcount(span(target.registers + target.lanes + target.warps));
-  threads.module.record().conversions.push_back({threads.module.location(), dtype, elements, !inWarp});
-  return inWarp ? *std::move(inWarp) : convertInShared(threads, tile, dtype, target);
+std::vector<Tile> convert(Threads& threads, const Conversion& conversion, const std::vector<Tile>& tiles,
+                          Operand scratch) {
+  DESPINA_CHECK(tiles.front().layout.hasSameThreads(conversion.from));
+  if (!conversion.shuffles) return convertInShared(threads, conversion, tiles, scratch);
+  std::vector<Tile> results;
+  results.reserve(tiles.size());
+  for (const Tile& tile : tiles) results.push_back(convertInWarp(threads, tile, conversion.to, *conversion.shuffles));
+  return results;
 }
 
 }  // namespace despina::gpu

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "gpu/lower/threads.h"
+#include "gpu/plan/conversion.h"
 
 namespace despina::gpu {
 
-/// The same tile in another layout, by the cheapest of renaming registers, selecting among them, shuffles, and a trip
-/// through shared memory.
-Tile convert(Threads& threads, const Tile& tile, DType dtype, const Layout& target);
+/// The tiles in the conversion's other layout. `scratch` is the address of its scratch memory, if it needs any.
+std::vector<Tile> convert(Threads& threads, const Conversion& conversion, const std::vector<Tile>& tiles,
+                          Operand scratch);
 
 }  // namespace despina::gpu

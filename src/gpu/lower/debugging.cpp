@@ -97,7 +97,7 @@ void lowerPrint(Role& role, const Op& op) {
 void lowerAssert(Role& role, const Op& op) {
   Code& code = role.code;
   Module& module = role.threads.module;
-  const Tile tile = role.get(op.operands[0], role.layouts.of(op.operands[0]));
+  const Tile tile = role.get(op.condition(), role.layouts.of(op.condition()));
   Operand holds = truth(true);
   for (const Operand element : tile.elements) holds = code.bitAnd(holds, element);
   const Operand fails = code.bitAnd(code.invert(holds), role.threads.isFirstCopy(tile.layout));

@@ -126,11 +126,10 @@ void addFmaStep(Module& module, DType sumType, const Factor& left, const Factor&
 Tile lowerDot(Role& role, const Buffers& buffers, OpId dot) {
   const DotPlan& plan = role.plan.dots.at(dot);
   const DType sumType = role.fn.dtype(role.fn.op(dot).result());
-  Tile sum = role.get(role.fn.op(dot).operands[2], plan.accumulator);
+  Tile sum = role.get(role.fn.op(dot).accumulator(), plan.accumulator);
   Factor left(role, buffers, dot, plan.left);
   Factor right(role, buffers, dot, plan.right);
-  if (plan.unit == Unit::Mma)
-    role.threads.module.record().instructions.emplace_back(dot, mmaOpcode(sumType, left, right));
+  if (plan.unit == Unit::Mma) role.threads.module.noteInstruction(dot, mmaOpcode(sumType, left, right));
   for (int depth = 0; depth < left.depth(); depth += plan.depthStep) {
     left.fetch(depth, plan.depthStep);
     right.fetch(depth, plan.depthStep);
@@ -143,18 +142,20 @@ Tile lowerDot(Role& role, const Buffers& buffers, OpId dot) {
   return sum;
 }
 
-Tile issueWgmma(Role& role, const Buffers& buffers, OpId dot, const Tile* into) {
+Tile issueWgmma(Role& role, const Buffers& buffers, OpId dot) {
   Code& code = role.code;
   const Op& op = role.fn.op(dot);
   const DotPlan& plan = role.plan.dots.at(dot);
   const Factor left(role, buffers, dot, plan.left);
   const Factor right(role, buffers, dot, plan.right);
 
-  const bool startsAtZero = role.fn.constantBits(op.operands[2]) == 0;
-  Tile sum = into ? partOf(*into, plan.accumulator)
-                  : Tile{plan.accumulator, freshWords(code, 4 * plan.accumulator.registerCount())};
+  const bool startsAtZero = role.fn.constantBits(op.accumulator()) == 0;
+  const auto inPlace = role.tileKernel.accumulators.find(dot);
+  Tile sum = inPlace != role.tileKernel.accumulators.end()
+                 ? role.get(inPlace->second, plan.accumulator)
+                 : Tile{plan.accumulator, freshWords(code, 4 * plan.accumulator.registerCount())};
   if (!startsAtZero) {
-    const Tile initial = role.get(op.operands[2], plan.accumulator);
+    const Tile initial = role.get(op.accumulator(), plan.accumulator);
     for (size_t i = 0; i < sum.elements.size(); ++i) code.assign(sum.elements[i], initial.elements[i]);
   }
 
@@ -164,7 +165,7 @@ Tile issueWgmma(Role& role, const Buffers& buffers, OpId dot, const Tile* into) 
   const std::string opcode =
       format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{}", columns, plan.depthStep,
              suffixOf(role.fn.dtype(op.result())), operandType(left.dtype), operandType(right.dtype));
-  role.threads.module.record().instructions.emplace_back(dot, opcode);
+  role.threads.module.noteInstruction(dot, opcode);
   std::string flags = isFloat(left.dtype) ? ", 1, 1" : "";
   if (byteSize(left.dtype) == 2) {
     flags += left.isInRegisters() ? "" : format(", {:d}", left.isTransposed());

@@ -7,8 +7,7 @@ namespace despina::gpu {
 /// Computes a dot by `mma.sync` or by plain multiply-adds.
 Tile lowerDot(Role& role, const Buffers& buffers, ir::OpId dot);
 
-/// Starts a dot's `wgmma`s as one group, and gives the registers that will hold the result. If `into` is not null,
-/// those are its registers.
-Tile issueWgmma(Role& role, const Buffers& buffers, ir::OpId dot, const Tile* into);
+/// Starts a dot's `wgmma`s as one group, and gives the registers that will hold the result.
+Tile issueWgmma(Role& role, const Buffers& buffers, ir::OpId dot);
 
 }  // namespace despina::gpu

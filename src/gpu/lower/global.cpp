@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "gpu/analysis/dependence.h"
 #include "gpu/lower/addresses.h"
 #include "gpu/ptx/pack.h"
 
@@ -36,7 +35,7 @@ class Loader {
         op_(role.fn.op(id)),
         opcode_(opcodeOf(role.kernel, id)),
         addresses_(addresses),
-        others_(role.get(op_.operands[2], addresses.layout)) {}
+        others_(role.get(op_.value(), addresses.layout)) {}
 
   /// Gives the words of one vector after another.
   Operands read(int first, int count) {
@@ -93,23 +92,6 @@ class Loader {
   Tile others_;
 };
 
-/// Whether two accesses reach each address from one and the same thread.
-bool haveSameOwners(Role& role, const Threads::Hazards::Access& earlier, OpId id, const Layout& layout) {
-  Access first = Access::of(role.fn.op(earlier.op));
-  const Access second = Access::of(role.fn.op(id));
-  const Type& type = role.fn.type(second.value);
-  if (role.fn.type(first.value) != type || first.pointer != second.pointer) return false;
-  const bool onlyFirstCopies = role.fn.op(earlier.op).kind != OpKind::Load && role.fn.op(id).kind != OpKind::Load;
-  if (!earlier.layout.hasSameThreads(layout) || (layout.hasCopies() && !onlyFirstCopies)) return false;
-  if (type.isScalar()) return true;
-  return type.rank() == 1 && role.fn.type(first.pointer).isScalar() && first.box[0].stride == second.box[0].stride &&
-         role.fn.constantInteger(first.box[0].stride).value_or(0) != 0;
-}
-
-bool bothRead(const Function& fn, OpId first, OpId second) {
-  return fn.op(first).kind == OpKind::Load && fn.op(second).kind == OpKind::Load;
-}
-
 }  // namespace
 
 Tile IssuedLoad::unpacked(Code& code, DType dtype, const Layout& wanted) const {
@@ -148,10 +130,9 @@ void prefetchToCache(Role& role, OpId id) {
 void store(Role& role, OpId id, const Layout& layout) {
   Code& code = role.code;
   const Op& op = role.fn.op(id);
-  const Tile unordered = role.get(op.operands[2], layout);
+  const Tile unordered = role.get(op.value(), layout);
   Addresses addresses(role, id, layout);
   const Tile values = partOf(unordered, addresses.layout);
-  orderAccess(role, id, layout);
   const auto write = [&](int reg, int count, Operand condition) {
     condition = code.bitAnd(code.bitAnd(condition, role.threads.isFirstCopy(layout)), addresses.isLive(reg, count));
     if (condition.is(0)) return;
@@ -174,7 +155,7 @@ bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
   const Layout& layout = addresses.layout;
   const int elementBytes = byteSize(shared.dtype);
   const int bytes = addresses.vector * elementBytes;
-  if (bytes < kLeastCopyBytes || role.fn.constantBits(role.fn.op(id).operands[2]) != 0 || addresses.hasRaggedBegin()) {
+  if (bytes < kLeastCopyBytes || role.fn.constantBits(role.fn.op(id).value()) != 0 || addresses.hasRaggedBegin()) {
     // Through registers, as many loads at a time as there is room for.
     constexpr int kBatchBits = 5;
     Layout batch = layout;
@@ -196,33 +177,6 @@ bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
               addresses.of(reg).text(), bytes, liveBytes.is(bytes) ? "" : format(", {}", liveBytes));
   }
   return true;
-}
-
-void orderAccess(Role& role, OpId id, const Layout& layout) {
-  std::vector<Threads::Hazards::Access>& pending = role.threads.hazards.global;
-  const auto conflicts = [&](const Threads::Hazards::Access& earlier) {
-    return !bothRead(role.fn, earlier.op, id) && mayIntersect(role.kernel, earlier.op, id) &&
-           !haveSameOwners(role, earlier, id, layout);
-  };
-  if (std::any_of(pending.begin(), pending.end(), conflicts)) role.threads.barrier();
-  pending.push_back({id, layout});
-}
-
-void orderIterations(Role& role, OpId loop) {
-  const AnalyzedKernel& kernel = role.kernel;
-  if (role.fn.op(loop).attributes.overPrograms) return;
-  for (const Threads::Hazards::Access& earlier : role.threads.hazards.global) {
-    if (!kernel.structure.isWithin(earlier.op, loop)) continue;
-    for (const OpId later : kernel.accesses) {
-      if (!kernel.structure.isWithin(later, loop)) continue;
-      const Op& op = role.fn.op(later);
-      const bool releases =
-          op.kind != OpKind::Load && op.kind != OpKind::Store && op.attributes.ordering != Ordering::Relaxed;
-      if (releases || (!bothRead(role.fn, earlier.op, later) && mayIntersectAcross(kernel, loop, earlier.op, later))) {
-        return role.threads.barrier();
-      }
-    }
-  }
 }
 
 }  // namespace despina::gpu

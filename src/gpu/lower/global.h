@@ -28,9 +28,4 @@ bool copyToShared(Role& role, ir::OpId id, const SharedTile& shared);
 /// Asks the L2 cache for a box's live part.
 void prefetchToCache(Role& role, ir::OpId id);
 
-/// Keeps program order: puts a barrier before the access if another thread's earlier one might conflict with it.
-void orderAccess(Role& role, ir::OpId id, const Layout& layout);
-/// Puts a barrier at the end of a loop's body if the next iteration's accesses might conflict with this one's.
-void orderIterations(Role& role, ir::OpId loop);
-
 }  // namespace despina::gpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "gpu/plan/copies.h"
+#include "gpu/plan/demands.h"
 #include "support/check.h"
 
 namespace despina::gpu {
@@ -21,28 +23,23 @@ void Lookahead::addIndicesOf(const Buffer& buffer) {
   constexpr int kMostRegisters = 16;
   const AnalyzedKernel& kernel = role_->kernel;
   const Function& fn = kernel.fn;
-  using Demand = std::pair<ValueId, Layout>;
-  std::vector<Demand> seen;
-  std::vector<Demand> pending;
-  const Layout copied = kernel.patternOf(buffer.load).coalesced(role_->threads.warps);
-  for (const ValueId operand : fn.op(buffer.load).operands)
-    pending.emplace_back(operand, copied.through(IndexMap::ofBroadcast(buffer.panels.shape, fn.shape(operand))));
+  Demands seen;
+  Demands pending;
+  for (const Layout& copied : copyLayouts(kernel, buffer, role_->threads.warps))
+    std::ranges::copy(demandsIn(kernel, buffer.load, copied), std::back_inserter(pending));
 
   while (!pending.empty()) {
-    const auto [value, layout] = pending.back();
+    const Demand demand = pending.back();
     pending.pop_back();
-    const Op* op = fn.definer(value);
-    if (!op || !kernel.structure.isWithin(value, loop_) || std::ranges::count(seen, Demand(value, layout)) > 0)
-      continue;
-    seen.emplace_back(value, layout);
-    if (op->kind == OpKind::View) {
-      const IndexMap map = IndexMap::ofView(fn.shape(value), fn.shape(op->operands[0]), op->attributes.axes);
-      pending.emplace_back(op->operands[0], layout.through(map));
-    } else if (op->kind != OpKind::Load) {
-      for (const ValueId operand : op->operands) pending.emplace_back(operand, layout);
-    } else if (const OpId load = fn.definerId(value); kernel.patternOf(load).registersIn(layout) <= kMostRegisters) {
-      const auto isSame = [&](const Entry& entry) { return entry.load == load && entry.layout.hasSameThreads(layout); };
-      if (std::ranges::none_of(entries_, isSame)) addEntry(load, layout, false);
+    const OpId id = fn.definerId(demand.value);
+    if (id == kNoOp || !kernel.structure.isWithin(id, loop_) || std::ranges::count(seen, demand) > 0) continue;
+    seen.push_back(demand);
+    const Layout& layout = demand.layout;
+    if (fn.op(id).kind != OpKind::Load) {
+      std::ranges::copy(demandsIn(kernel, id, layout), std::back_inserter(pending));
+    } else if (kernel.patternOf(id).registersIn(layout) <= kMostRegisters) {
+      const auto isSame = [&](const Entry& entry) { return entry.load == id && entry.layout.hasSameThreads(layout); };
+      if (std::ranges::none_of(entries_, isSame)) addEntry(id, layout, false);
     }
   }
 }

@@ -1,95 +1,88 @@
 #include "gpu/lower/lower.h"
 
-#include "gpu/lower/steps.h"
+#include "gpu/lower/blocks.h"
+#include "gpu/lower/tma.h"
 #include "gpu/ptx/pack.h"
 
 namespace despina::gpu {
 namespace {
 
+/// Named barriers. The first is for all threads of the block.
+constexpr int kBlockBarrier = 0;
+constexpr int kConsumerBarrier = 1;
+constexpr int kProducerBarrier = 2;
+
 class KernelLowering {
  public:
-  KernelLowering(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, const Schedule& schedule,
-                 const Allowance& allowance, const TargetInfo& target)
-      : kernel_(kernel),
-        plan_(plan),
-        layouts_(layouts),
-        schedule_(schedule),
-        allowance_(allowance),
-        module_(kernel.fn, target),
+  KernelLowering(const TileKernel& tile, const Registers& registers, const TargetInfo& target)
+      : tile_(tile),
+        registers_(registers),
+        module_(tile.kernel.fn, target),
         code_(module_.code),
-        rings_(plan),
         thread_(module_.special("tid.x")) {}
 
   Program run() {
-    const int consumers = plan_.strategy.warps * kWarpSize;
-    if (!plan_.hasProducer()) {
-      const int sharedBytes = writeConsumer(0);
-      return module_.finish(consumers, sharedBytes, allowance_.limitsRegisters ? allowance_.registers.atLaunch : 0);
+    const int consumers = tile_.consumer.warps * kWarpSize;
+    if (!tile_.producer) {
+      writeConsumer(kBlockBarrier);
+      return module_.finish(consumers, tile_.shared.bytes, registers_.areLimited ? registers_.atLaunch : 0);
     }
-    code_.when(code_.equal(thread_, imm(0)), [&] { rings_.initialize(plan_, module_); }, false);
-    if (plan_.usesMulticast()) {
+    code_.when(code_.equal(thread_, imm(0)), [&] { initializeRings(tile_, module_); }, false);
+    if (tile_.plan.usesMulticast()) {
       code_.emit("barrier.cluster.arrive.aligned");
       code_.emit("barrier.cluster.wait.aligned");
     } else {
-      code_.emit("bar.sync 0");
+      code_.emit("bar.sync {}", kBlockBarrier);
     }
 
-    const Registers& registers = allowance_.registers;
     const std::string producer = code_.label();
-    int sharedBytes = 0;
     code_.jump(producer, code_.less(imm(consumers - 1), shuffle(code_, thread_, "idx", imm(0))));
-    if (registers.areHandedOver()) code_.emit("setmaxnreg.inc.sync.aligned.u32 {}", registers.consumer);
-    code_.nest([&] { sharedBytes = writeConsumer(1); });
+    if (registers_.areHandedOver()) code_.emit("setmaxnreg.inc.sync.aligned.u32 {}", registers_.consumer);
+    code_.nest([&] { writeConsumer(kConsumerBarrier); });
     code_.emit("ret");
     code_.place(producer);
-    if (registers.areHandedOver()) code_.emit("setmaxnreg.dec.sync.aligned.u32 {}", registers.producer);
-    writeProducer(code_.sub(thread_, imm(consumers)));
-    return module_.finish(consumers + kWarpsPerGroup * kWarpSize, sharedBytes, registers.atLaunch);
+    if (registers_.areHandedOver()) code_.emit("setmaxnreg.dec.sync.aligned.u32 {}", registers_.producer);
+    writeProducer(*tile_.producer, code_.sub(thread_, imm(consumers)));
+    Program program = module_.finish(consumers + kWarpsPerGroup * kWarpSize, tile_.shared.bytes, registers_.atLaunch);
+    program.usesMulticast = tile_.plan.usesMulticast();
+    return program;
   }
 
  private:
-  /// Gives the shared memory that the kernel needs.
-  int writeConsumer(int barrier) {
-    Threads threads(module_, thread_, plan_.strategy.warps, barrier, rings_.bytes);
-    Role role(kernel_, plan_, layouts_, allowance_.registers, threads);
-    Buffers buffers(role, rings_);
-    TmaStores tmaStores(role, allowance_.storeBytes);
-    if (schedule_.usesPingPong) threads.startPingPong();
-    lowerSteps(role, buffers, &tmaStores, schedule_.consumer);
-    if (schedule_.usesPingPong) threads.endPingPong();
-    tmaStores.finish();
-    return threads.sharedBytes();
+  void writeConsumer(int barrier) {
+    Threads threads(module_, thread_, tile_.consumer.warps, barrier);
+    Role role(tile_, tile_.consumer, registers_, threads);
+    Buffers buffers(role);
+    if (tile_.usesPingPong) threads.startPingPong();
+    lowerBlocks(role, buffers);
+    if (tile_.usesPingPong) threads.endPingPong();
+    finishTmaStores(role);
   }
 
-  void writeProducer(Operand id) {
-    // One warp is enough to drive the copy engine.
-    const int warps = plan_.producerCopiesItself() ? kWarpsPerGroup : 1;
-    code_.when(warps == 1 ? code_.less(shuffle(code_, id, "idx", imm(0)), imm(kWarpSize)) : truth(true), [&] {
-      Threads threads(module_, id, warps, 2, 0);
-      Role role(kernel_, plan_, layouts_, allowance_.registers, threads);
-      Buffers buffers(role, rings_);
-      lowerSteps(role, buffers, nullptr, schedule_.producer);
-      if (warps > 1) code_.emit("cp.async.wait_all");
+  /// Registers are handed over by whole warpgroups, so a producer of one warp has three idle ones beside it.
+  void writeProducer(const RoleProgram& producer, Operand id) {
+    const bool isOneWarp = producer.warps == 1;
+    code_.when(isOneWarp ? code_.less(shuffle(code_, id, "idx", imm(0)), imm(kWarpSize)) : truth(true), [&] {
+      Threads threads(module_, id, producer.warps, kProducerBarrier);
+      Role role(tile_, producer, registers_, threads);
+      Buffers buffers(role);
+      lowerBlocks(role, buffers);
+      if (!isOneWarp) code_.emit("cp.async.wait_all");
       buffers.awaitPartner();
     });
   }
 
-  const AnalyzedKernel& kernel_;
-  const Plan& plan_;
-  const Layouts& layouts_;
-  const Schedule& schedule_;
-  const Allowance& allowance_;
+  const TileKernel& tile_;
+  const Registers& registers_;
   Module module_;
   Code& code_;
-  RingMap rings_;
   Operand thread_;
 };
 
 }  // namespace
 
-Program lower(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, const Schedule& schedule,
-              const Allowance& allowance, const TargetInfo& target) {
-  return KernelLowering(kernel, plan, layouts, schedule, allowance, target).run();
+Program lower(const TileKernel& tile, const Registers& registers, const TargetInfo& target) {
+  return KernelLowering(tile, registers, target).run();
 }
 
 }  // namespace despina::gpu

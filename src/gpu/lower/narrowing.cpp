@@ -32,11 +32,11 @@ DType cheapestType(const AnalyzedKernel& kernel, const Op& op) {
   if (orders) return allOperands([](analysis::Range range) { return range.fits(DType::I32); }) ? DType::I32 : type;
   if (!divides(op.kind)) return type;
 
-  const analysis::Range dividend = kernel.integers.range(op.operands[0]);
-  const bool areNarrow = isNarrow(dividend) && kernel.integers.range(op.operands[1]).fits(DType::I32);
+  const analysis::Range dividend = kernel.integers.range(op.lhs());
+  const bool areNarrow = isNarrow(dividend) && kernel.integers.range(op.rhs()).fits(DType::I32);
   const bool areNonNegative = allOperands([](analysis::Range range) { return range.isNonNegative(); });
   if (areNarrow) return areNonNegative ? DType::U32 : DType::I32;
-  const std::optional<int64_t> divisor = kernel.fn.constantInteger(op.operands[1]);
+  const std::optional<int64_t> divisor = kernel.fn.constantInteger(op.rhs());
   return type == DType::I64 && areNonNegative && divisor && std::has_single_bit<uint64_t>(*divisor) ? DType::U64 : type;
 }
 

@@ -2,10 +2,13 @@
 
 #include "gpu/lower/atomics.h"
 #include "gpu/lower/collectives.h"
+#include "gpu/lower/convert.h"
 #include "gpu/lower/debugging.h"
 #include "gpu/lower/dots.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/inline_asm.h"
+#include "gpu/lower/tma.h"
+#include "gpu/plan/demands.h"
 #include "gpu/ptx/arithmetic.h"
 #include "gpu/ptx/cast.h"
 #include "gpu/ptx/pack.h"
@@ -17,13 +20,14 @@ using namespace ir;
 
 namespace {
 
-void lowerCollective(Role& role, const Op& op) {
-  Collective collective{.shape = role.fn.shape(op.operands[0]), .axis = op.attributes.axis};
-  // Index arithmetic can be had in any layout, so the data chooses.
-  ValueId leader = op.operands[0];
-  for (const ValueId operand : op.operands) leader = role.layouts.isRematerialized[leader] ? operand : leader;
+void lowerCollective(Role& role, OpId id) {
+  const Op& op = role.fn.op(id);
+  Collective collective{.plan = CollectivePlan::of(role.fn, role.layouts, op),
+                        .scratch = role.scratchOf(id),
+                        .shape = role.fn.shape(op.source()),
+                        .axis = op.attributes.axis};
   for (const ValueId operand : op.operands) {
-    collective.tiles.push_back(role.get(operand, role.layouts.of(leader)));
+    collective.tiles.push_back(role.get(operand, collective.plan.operands));
     collective.dtypes.push_back(role.fn.dtype(operand));
   }
   collective.combine = [&](const Operands& left, const Operands& right) {
@@ -32,16 +36,15 @@ void lowerCollective(Role& role, const Op& op) {
   if (const std::optional<OpKind> simple = simpleCombiner(role.fn, op)) {
     collective.identity = constant(role.code, collective.dtypes[0], identityOf(*simple, collective.dtypes[0]));
   }
-  const std::vector<Tile> results = op.kind == OpKind::Reduce
-                                        ? reduce(role.threads, collective, role.layouts.of(op.result()))
-                                        : scan(role.threads, collective, op.attributes.reverse);
+  const std::vector<Tile> results = op.kind == OpKind::Reduce ? reduce(role.threads, collective)
+                                                              : scan(role.threads, collective, op.attributes.reverse);
   for (size_t i = 0; i < results.size(); ++i) role.bind(op.results[i], results[i]);
 }
 
 void lowerJoin(Role& role, const Op& op) {
-  const Layout half = halvedLayout(role.layouts.of(op.result())).value_or(role.layouts.of(op.operands[0]));
-  const Tile first = role.get(op.operands[0], half);
-  const Tile second = role.get(op.operands[1], half);
+  const Layout half = halvesOf(role.layouts, op);
+  const Tile first = role.get(op.lhs(), half);
+  const Tile second = role.get(op.rhs(), half);
   Tile joined{joinedLayout(half)};
   for (size_t i = 0; i < first.elements.size(); ++i)
     joined.elements.insert(joined.elements.end(), {first.elements[i], second.elements[i]});
@@ -49,8 +52,8 @@ void lowerJoin(Role& role, const Op& op) {
 }
 
 void lowerSplit(Role& role, const Op& op) {
-  const Layout half = halvedLayout(role.layouts.of(op.operands[0])).value_or(role.layouts.of(op.result()));
-  const Tile joined = role.get(op.operands[0], joinedLayout(half));
+  const Layout half = halvesOf(role.layouts, op);
+  const Tile joined = role.get(op.source(), joinedLayout(half));
   for (const size_t which : {0, 1}) {
     Tile part{half};
     for (size_t i = which; i < joined.elements.size(); i += 2) part.elements.push_back(joined.elements[i]);
@@ -58,20 +61,20 @@ void lowerSplit(Role& role, const Op& op) {
   }
 }
 
-void lowerGather(Role& role, const Op& op) {
+void lowerGather(Role& role, OpId id) {
+  const Op& op = role.fn.op(id);
   Code& code = role.code;
   Threads& threads = role.threads;
-  const Type& type = role.fn.type(op.operands[0]);
+  const Type& type = role.fn.type(op.source());
   const Shape& shape = role.fn.shape(op.result());
   const int axis = op.attributes.axis;
   const int bytes = byteSize(type.dtype);
   const Layout& layout = role.layouts.of(op.result());
-  const Tile source = role.get(op.operands[0], role.layouts.of(op.operands[0]));
-  const Operands indices = cast(code, threads.module.target, role.fn.dtype(op.operands[1]), DType::I32,
-                                role.get(op.operands[1], layout).elements);
+  const Tile source = role.get(op.source(), role.layouts.of(op.source()));
+  const Operands indices = cast(code, threads.module.target, role.fn.dtype(op.indices()), DType::I32,
+                                role.get(op.indices(), layout).elements);
 
-  const int offset = threads.allocate(static_cast<int>(type.elementCount()) * bytes, kVectorBytes);
-  SharedTile shared{threads.address(offset), IndexMap::ofBroadcast(type.shape, type.shape), type.dtype};
+  SharedTile shared{role.scratchOf(id), IndexMap::ofBroadcast(type.shape, type.shape), type.dtype};
   for (uint32_t& each : shared.offsets.bits) each *= bytes;
   writeShared(threads, shared, source);
   threads.barrier();
@@ -92,39 +95,34 @@ void lowerGather(Role& role, const Op& op) {
                               rowOffsets(layout.indexOf(reg))));
     result.elements.push_back(unpack(code, type.dtype, words, 1)[0]);
   }
-  threads.release(offset);
   role.bind(op.result(), result);
 }
 
-void lowerLoad(Role& role, OpId id) {
-  const Op& op = role.fn.op(id);
-  const Layout& layout = role.layouts.accesses.at(id);
-  if (op.attributes.isVolatile && role.fn.type(op.result()).isScalar()) return lowerAtomic(role, id);
-  // Converting an operand may take a barrier, which must not count as coming after this load.
-  for (const ValueId operand : op.operands) {
-    role.get(operand, layout.through(IndexMap::ofBroadcast(role.fn.shape(op.result()), role.fn.shape(operand))));
-  }
-  orderAccess(role, id, layout);
-  role.bind(op.result(), load(role, id, layout));
+void lowerConvert(Role& role, OpId id) {
+  const ValueId value = role.fn.op(id).source();
+  const Conversion& conversion = role.tileKernel.conversions.at(id);
+  role.supply(value, convert(role.threads, conversion, {role.get(value, conversion.from)}, role.scratchOf(id)).front());
 }
 
 }  // namespace
 
-void lowerOperation(Role& role, const Buffers& buffers, TmaStores* tmaStores, OpId id) {
+void lowerOperation(Role& role, const Buffers& buffers, OpId id) {
   const Op& op = role.fn.op(id);
+  if (isAtomicAccess(role.fn, op)) return lowerAtomic(role, id);
   switch (op.kind) {
-    case OpKind::Load: return lowerLoad(role, id);
+    case OpKind::Load: return role.bind(op.result(), load(role, id, role.layouts.accesses.at(id)));
     case OpKind::Store:
-      if (!tmaStores->store(id)) store(role, id, role.layouts.accesses.at(id));
-      return;
-    case OpKind::Atomic:
-    case OpKind::CompareSwap: return lowerAtomic(role, id);
-    case OpKind::Dot: return role.bind(op.result(), lowerDot(role, buffers, id));
+      return role.tileKernel.tmaStores.stores.contains(id) ? storeByTma(role, id)
+                                                           : store(role, id, role.layouts.accesses.at(id));
+    case OpKind::Convert: return lowerConvert(role, id);
+    case OpKind::Dot:
+      return role.bind(op.result(),
+                       role.tileKernel.isWgmma(id) ? issueWgmma(role, buffers, id) : lowerDot(role, buffers, id));
     case OpKind::Reduce:
-    case OpKind::Scan: return lowerCollective(role, op);
+    case OpKind::Scan: return lowerCollective(role, id);
     case OpKind::Join: return lowerJoin(role, op);
     case OpKind::Split: return lowerSplit(role, op);
-    case OpKind::Gather: return lowerGather(role, op);
+    case OpKind::Gather: return lowerGather(role, id);
     case OpKind::InlineAsm: return lowerInlineAsm(role, id);
     case OpKind::Print: return lowerPrint(role, op);
     case OpKind::Assert: return lowerAssert(role, op);

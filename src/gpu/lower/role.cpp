@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "analysis/runs.h"
-#include "gpu/lower/convert.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/narrowing.h"
 #include "gpu/lower/shared.h"
@@ -43,12 +42,13 @@ uint32_t evenBits(const AnalyzedKernel& kernel, const Op& op) {
 
 }  // namespace
 
-Role::Role(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, Registers registers,
-           Threads& threads)
-    : kernel(kernel),
-      fn(kernel.fn),
-      plan(plan),
-      layouts(layouts),
+Role::Role(const TileKernel& tileKernel, const RoleProgram& program, Registers registers, Threads& threads)
+    : tileKernel(tileKernel),
+      program(program),
+      kernel(tileKernel.kernel),
+      fn(program.fn),
+      plan(tileKernel.plan),
+      layouts(tileKernel.layouts),
       registers(registers),
       threads(threads),
       code(threads.code) {
@@ -76,7 +76,7 @@ void Role::remember(ValueId value, const Tile& tile, bool isBound) {
   entries_[value].push_back({code.scope(), tile, isBound, wantsPartners(value)});
 }
 
-void Role::bind(ValueId value, Tile tile) {
+void Role::bind(ValueId value, const Tile& tile) {
   for (const Operand element : tile.elements) code.markSteady(element);
   remember(value, tile, true);
 }
@@ -85,8 +85,7 @@ void Role::atIteration(OpId loop, Operand iteration, int distance, const Code::B
   DESPINA_CHECK(otherIterationsLoop_ == kNoOp);
   const BlockId block = fn.op(loop).regions[0];
   const Operand ahead = immediate(iteration.kind, distance);
-  const Operand count = scalar(fn.op(loop).operands[0]);
-  const Threads::Hazards before = threads.hazards;
+  const Operand count = scalar(fn.op(loop).tripCount());
   code.when(code.less(ahead, code.sub(count, iteration)), [&] {
     const int blockDepth = std::exchange(depths_[block], code.depth());
     otherIterationsLoop_ = loop;
@@ -97,7 +96,6 @@ void Role::atIteration(OpId loop, Operand iteration, int distance, const Code::B
     otherIterationsDepth_ = 0;
     depths_[block] = blockDepth;
   });
-  threads.hazards.merge(before);
 }
 
 Tile Role::get(ValueId value, const Layout& layout) {
@@ -106,7 +104,7 @@ Tile Role::get(ValueId value, const Layout& layout) {
     if (!code.isOpen(entry->scope) || entry->isPartners != wantsPartners(value)) continue;
     if (entry->scope.depth < otherIterationsDepth_ && kernel.structure.isWithin(value, otherIterationsLoop_)) continue;
     if (entry->tile.layout.hasSameThreads(layout)) return partOf(entry->tile, layout);
-    if (entry->isBound) return convertBound(value, Entry(*entry), layout);
+    if (entry->isBound) internalError("a tile is needed in a layout to which it was not converted");
   }
   const Op* op = fn.definer(value);
   DESPINA_CHECK(op);
@@ -118,25 +116,9 @@ Tile Role::get(ValueId value, const Layout& layout) {
   return tile;
 }
 
-Tile Role::convertBound(ValueId value, const Entry& entry, const Layout& layout) {
-  Tile tile;
-  const auto run = [&] {
-    tile = convert(threads, entry.tile, fn.dtype(value), layout);
-    remember(value, tile, false);
-  };
-  if (!code.isInLoopWithin(entry.scope.depth)) {
-    run();
-    return tile;
-  }
-  // Before the loop, shared memory was in another state than it is now, so barriers fence the conversion off.
-  code.hoist(entry.scope.depth, [&] {
-    const Threads::Hazards current = std::exchange(threads.hazards, {.shared = {{0, INT32_MAX / 2}}});
-    const int allocations = threads.allocationCount();
-    run();
-    if (threads.allocationCount() != allocations) threads.barrier();
-    threads.hazards = current;
-  });
-  return tile;
+Operand Role::scratchOf(OpId id) {
+  const auto found = tileKernel.shared.scratch.find(id);
+  return found == tileKernel.shared.scratch.end() ? imm(0) : threads.address(found->second.begin);
 }
 
 Tile Role::compute(OpId id, const Layout& layout) {
@@ -161,14 +143,14 @@ Tile Role::compute(OpId id, const Layout& layout) {
       return tile;
     }
     case OpKind::View: {
-      const IndexMap map = IndexMap::ofView(type.shape, fn.shape(op.operands[0]), op.attributes.axes);
-      const Tile source = get(op.operands[0], layout.through(map));
+      const IndexMap map = IndexMap::ofView(type.shape, fn.shape(op.source()), op.attributes.axes);
+      const Tile source = get(op.source(), layout.through(map));
       Tile tile{layout};
       for (int reg = 0; reg < layout.registerCount(); ++reg)
         tile.elements.push_back(source.at(map(layout.indexOf(reg))));
       return tile;
     }
-    case OpKind::Reshape: return get(op.operands[0], layout);
+    case OpKind::Reshape: return get(op.source(), layout);
     case OpKind::Load: return load(*this, id, layout);
     default: break;
   }

@@ -5,19 +5,20 @@
 
 #include "gpu/lower/threads.h"
 #include "gpu/plan/registers.h"
-#include "gpu/plan/schedule.h"
+#include "gpu/tile/tile_kernel.h"
 
 namespace despina::gpu {
 
 /// One role's view of the kernel's values while its code is being written.
 ///
-/// A value that a step has computed is *bound*, and is converted when another layout asks for it. Any other value is
-/// rematerialised, from its operands, in the layout that asks. That is why index arithmetic never has to be moved,
-/// and how the producer and the prefetcher find addresses without a program of their own for it.
+/// A value that an operation has computed in place is *bound*, and can be had in its own layout and in those that it
+/// has been converted to. Any other value is rematerialised, from its operands, in the layout that asks.
 class Role {
  public:
-  Role(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, Registers registers, Threads& threads);
+  Role(const TileKernel& tileKernel, const RoleProgram& program, Registers registers, Threads& threads);
 
+  const TileKernel& tileKernel;
+  const RoleProgram& program;
   const AnalyzedKernel& kernel;
   const ir::Function& fn;
   const Plan& plan;
@@ -31,11 +32,14 @@ class Role {
   /// The same in a register that `Code::floatOut` can take as far out as the value's own block.
   Operand steadyScalar(ir::ValueId value);
   /// For the rest of the current scope.
-  void bind(ir::ValueId value, Tile tile);
+  void bind(ir::ValueId value, const Tile& tile);
   void bind(ir::ValueId value, Operand scalar) { bind(value, {Layout::scalar(threads.warps), {scalar}}); }
 
-  /// Gives a value in one layout, which is still rematerialised for any other.
-  void supply(ir::ValueId value, const Tile& tile) { remember(value, tile, false); }
+  /// Gives a value in one more layout.
+  void supply(ir::ValueId value, const Tile& copy) { remember(value, copy, false); }
+
+  /// The address of an operation's scratch memory, if it has any.
+  Operand scratchOf(ir::OpId id);
 
   /// Writes `body` for the iteration of a `for` loop that is `distance` after `iteration`, if there is one. Whatever it
   /// needs of the loop's values is rematerialised.
@@ -61,7 +65,6 @@ class Role {
   };
 
   bool wantsPartners(ir::ValueId value) const { return isPartner_ && kernel.variesWithProgram(value); }
-  Tile convertBound(ir::ValueId value, const Entry& entry, const Layout& layout);
   void remember(ir::ValueId value, const Tile& tile, bool isBound);
 
   IdMap<ir::ValueId, std::vector<Entry>> entries_;

@@ -1,6 +1,7 @@
 #include "gpu/lower/shifted_rows.h"
 
 #include "gpu/lower/addresses.h"
+#include "gpu/plan/copies.h"
 #include "gpu/ptx/pack.h"
 
 namespace despina::gpu {
@@ -18,29 +19,24 @@ class ShiftedRows {
         bytes_(buffer.panels.elementBytes),
         rowBytes_(buffer.panels.rowBytes()),
         shared_(shared),
-        spares_{code_.add(shared.base, imm(buffer.panels.bytes())), buffer.panels.plainOffsets()} {
+        spares_{code_.add(shared.base, imm(buffer.panels.bytes())), buffer.panels.plainOffsets()},
+        layouts_(ShiftedLayouts::of(role.kernel, buffer, role.threads.warps)) {
     role.threads.module.locate(role.fn.op(buffer.load).location);
-    IndexMap toElement = spares_.offsets;
-    for (uint32_t& offset : toElement.bits) offset /= bytes_;
-    const Bits inOrder = toElement.inverse().bits;
-    const auto rowEnd = inOrder.begin() + log2(rowBytes_ / bytes_);
-    chunksOfRow_ = {inOrder.begin() + log2(kVectorBytes / bytes_), rowEnd};
-    rows_ = Layout::blocked({rowEnd, inOrder.end()}, 1, role.threads.warps);
     for (uint32_t& offset : spares_.offsets.bits) offset = offset / rowBytes_ * kVectorBytes;
   }
 
   void fetch() {
-    const Bits& order = role_.kernel.patternOf(buffer_.load).order;
-    fetch(Layout::blocked({order.begin() + log2(kVectorBytes / bytes_), order.end()}, 1, role_.threads.warps), false);
-    fetch(rows_, true);
+    fetch(layouts_.chunks, false);
+    fetch(layouts_.rows, true);
   }
 
   void settle() {
-    Addresses addresses(role_, buffer_.load, rows_);
+    Addresses addresses(role_, buffer_.load, layouts_.rows);
     code_.when(
-        role_.threads.isFirstCopy(rows_),
+        role_.threads.isFirstCopy(layouts_.rows),
         [&] {
-          for (int reg = 0; reg < rows_.registerCount(); ++reg) settle(rows_.indexOf(reg), skewOf(addresses, reg));
+          for (int reg = 0; reg < layouts_.rows.registerCount(); ++reg)
+            settle(layouts_.rows.indexOf(reg), skewOf(addresses, reg));
         },
         false);
   }
@@ -65,9 +61,10 @@ class ShiftedRows {
   }
 
   void settle(uint32_t row, Operand skew) {
-    const uint32_t chunks = 1U << chunksOfRow_.size();
+    const uint32_t chunks = 1U << layouts_.chunksOfRow.size();
     const auto placeOf = [&](uint32_t chunk) {
-      return chunk < chunks ? place(shared_, rows_, row ^ combine(chunksOfRow_, chunk)) : place(spares_, rows_, row);
+      return chunk < chunks ? place(shared_, layouts_.rows, row ^ combine(layouts_.chunksOfRow, chunk))
+                            : place(spares_, layouts_.rows, row);
     };
     Operands words;
     for (uint32_t chunk = 0; chunk <= chunks; ++chunk) {
@@ -89,7 +86,7 @@ class ShiftedRows {
   /// How many bytes past a chunk's start the element lies. In a box, that repeats after a chunk's worth of steps.
   Operand skewOf(Addresses& addresses, int reg) {
     const Shape& shape = buffer_.panels.shape;
-    const bool isBox = role_.fn.type(role_.fn.op(buffer_.load).operands[0]).isScalar();
+    const bool isBox = role_.fn.type(role_.fn.op(buffer_.load).pointer()).isScalar();
     uint32_t telling = 0;
     for (int axis = 0; axis < shape.size(); ++axis) {
       Bits bits = axisBits(shape, axis);
@@ -113,9 +110,7 @@ class ShiftedRows {
   const SharedTile& shared_;
   /// Maps each element to the spare chunk of its row.
   SharedTile spares_;
-  /// The index bits that count the chunks of a panel's row, and the layout of those rows' first elements.
-  Bits chunksOfRow_;
-  Layout rows_;
+  ShiftedLayouts layouts_;
 };
 
 }  // namespace

@@ -1,63 +1,25 @@
 #include "gpu/lower/threads.h"
 
-#include <algorithm>
 #include <map>
 
 #include "gpu/ptx/pack.h"
-#include "support/round_up.h"
 
 namespace despina::gpu {
 namespace {
 
-using Intervals = std::vector<Threads::Hazards::Interval>;
-
-/// Up to this size, fresh memory is cheaper than a barrier.
-constexpr int kSmallBytes = 2048;
-
 /// The first of the two barriers, one for each warpgroup, on which they wait for their turns.
 constexpr int kTurnBarrier = 3;
 
-bool overlaps(const Intervals& intervals, int begin, int end) {
-  return std::any_of(intervals.begin(), intervals.end(),
-                     [&](auto other) { return other.begin < end && begin < other.end; });
-}
-
-int firstFit(const Intervals& taken, int floor, int bytes, int alignment) {
-  int offset = roundUp(floor, alignment);
-  for (bool moved = true; moved;) {
-    moved = false;
-    for (const auto& other : taken) {
-      if (other.begin >= offset + bytes || offset >= other.end) continue;
-      offset = roundUp(other.end, alignment);
-      moved = true;
-    }
-  }
-  return offset;
-}
-
 }  // namespace
 
-void Threads::Hazards::merge(const Hazards& other) {
-  for (const Interval interval : other.shared) {
-    const auto covers = [&](Interval mine) { return mine.begin <= interval.begin && interval.end <= mine.end; };
-    if (std::none_of(shared.begin(), shared.end(), covers)) shared.push_back(interval);
-  }
-  for (const Access& access : other.global) {
-    const auto isSame = [&](const Access& mine) { return mine.op == access.op; };
-    if (std::none_of(global.begin(), global.end(), isSame)) global.push_back(access);
-  }
-}
-
-Threads::Threads(Module& module, Operand id, int warps, int barrier, int sharedFloor)
+Threads::Threads(Module& module, Operand id, int warps, int barrier)
     : module(module),
       code(module.code),
       warps(warps),
       id_(id),
       sharedBase_(module.sharedBase()),
       barrier_(barrier),
-      rootDepth_(code.depth()),
-      sharedFloor_(sharedFloor),
-      highWater_(sharedFloor) {}
+      rootDepth_(code.depth()) {}
 
 Operand Threads::invariant(const std::function<Operand()>& compute) {
   Operand result;
@@ -110,10 +72,7 @@ Operand Threads::elect() {
   return elected;
 }
 
-void Threads::barrier() {
-  warps == 1 ? warpBarrier() : code.emit("bar.sync {}, {}", barrier_, warps * kWarpSize);
-  hazards = {};
-}
+void Threads::barrier() { warps == 1 ? warpBarrier() : code.emit("bar.sync {}, {}", barrier_, warps * kWarpSize); }
 
 void Threads::startPingPong() {
   code.when(code.equal(group(), imm(1)), [&] { passTurn(); });
@@ -127,26 +86,6 @@ void Threads::passTurn() {
 
 void Threads::endPingPong() {
   code.when(code.equal(group(), imm(0)), [&] { takeTurn(); });
-}
-
-int Threads::allocate(int bytes, int alignment) {
-  Intervals taken = allocated_;
-  if (bytes <= kSmallBytes) taken.insert(taken.end(), hazards.shared.begin(), hazards.shared.end());
-  int offset = firstFit(taken, sharedFloor_, bytes, alignment);
-  const int tight = firstFit(allocated_, sharedFloor_, bytes, alignment);
-  if (offset + bytes > std::max(highWater_, tight + 2 * kSmallBytes)) offset = tight;
-  if (overlaps(hazards.shared, offset, offset + bytes)) barrier();
-  allocated_.push_back({offset, offset + bytes});
-  highWater_ = std::max(highWater_, offset + bytes);
-  ++allocationCount_;
-  return offset;
-}
-
-void Threads::release(int offset) {
-  const auto found =
-      std::find_if(allocated_.begin(), allocated_.end(), [&](auto each) { return each.begin == offset; });
-  hazards.shared.push_back(*found);
-  allocated_.erase(found);
 }
 
 Operand Threads::address(int offset) { return code.add(sharedBase_, imm(offset)); }

@@ -16,36 +16,15 @@ struct Tile {
   Operand at(uint32_t index) const { return elements[layout.registerAt(index)]; }
 };
 
-/// The warps that play one role: who each thread is, their barrier, and their shared memory.
-///
-/// Shared memory is placed by liveness as the code is written. Memory that was released may still be being read by a
-/// slower warp, so it stays "dirty" until the next barrier, and whoever takes it sooner gets a barrier first.
+/// The warps that play one role: who each thread is, and how they wait for each other.
 class Threads {
  public:
-  /// Accesses that slower warps may not have made yet.
-  struct Hazards {
-    struct Interval {
-      int begin;
-      int end;
-    };
-    struct Access {
-      ir::OpId op;
-      Layout layout;
-    };
-
-    std::vector<Interval> shared;
-    std::vector<Access> global;
-
-    void merge(const Hazards& other);
-  };
-
-  /// `id` counts from 0 within the role. Shared memory below `sharedFloor` is not the role's to place.
-  Threads(Module& module, Operand id, int warps, int barrier, int sharedFloor);
+  /// `id` counts from 0 within the role. `barrier` is the number of the named barrier that is the role's own.
+  Threads(Module& module, Operand id, int warps, int barrier);
 
   Module& module;
   Code& code;
   const int warps;
-  Hazards hazards;
 
   Operand id() const { return id_; }
   /// The warp's number, in a form that the assembler knows to be the same in all lanes.
@@ -69,18 +48,14 @@ class Threads {
   void barrier();
   void warpBarrier() { code.emit("bar.warp.sync -1"); }
 
-  /// For two warpgroups that take turns. The first turn goes to the first, and what is left over is taken at the end.
+  /// Ping-pong. The first turn goes to the first, and what is left over is taken at the end.
   void startPingPong();
   void takeTurn();
   void passTurn();
   void endPingPong();
 
-  /// The offset of `bytes` bytes that may be written at once.
-  int allocate(int bytes, int alignment);
-  void release(int offset);
+  /// The address of a byte of shared memory.
   Operand address(int offset);
-  int sharedBytes() const { return highWater_; }
-  int allocationCount() const { return allocationCount_; }
 
  private:
   Operand group() { return spreadUniformly({0, 0, 1}); }
@@ -90,10 +65,6 @@ class Threads {
   Operand sharedBase_;
   int barrier_;
   int rootDepth_;
-  int sharedFloor_;
-  int highWater_;
-  int allocationCount_ = 0;
-  std::vector<Hazards::Interval> allocated_;
 };
 
 }  // namespace despina::gpu

@@ -5,13 +5,11 @@
 #include <functional>
 #include <numeric>
 
-#include "gpu/analysis/dependence.h"
 #include "gpu/lower/addresses.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
 #include "gpu/plan/multicast.h"
 #include "gpu/ptx/cast.h"
-#include "ir/control.h"
 
 namespace despina::gpu {
 
@@ -100,12 +98,41 @@ Operand partnerAgrees(Role& role, OpId load) {
 }
 
 /// Whether one program may store to the same place twice by this one operation.
-bool mayFollowItself(const AnalyzedKernel& kernel, OpId store) {
-  for (OpId outer = kernel.structure.parentOf(store); outer != kNoOp; outer = kernel.structure.parentOf(outer)) {
-    const Op& op = kernel.fn.op(outer);
-    if (isLoop(op.kind) && !op.attributes.overPrograms && mayIntersectAcross(kernel, outer, store, store)) return true;
+void copyOut(Role& role, OpId id, const TmaStore& store, const Tile& tile) {
+  Code& code = role.code;
+  Threads& threads = role.threads;
+  const Shape& shape = role.fn.shape(role.fn.op(id).value());
+  const Coordinates coordinates(role, id, store.box, {role.scalar(role.fn.op(id).pointer())});
+  const Operand map =
+      threads.module.tensorMap(store.box.tensorMap(static_cast<int>(store.piece.shape[1]), store.piece.rowCount()));
+  const auto along = [&](int which, uint32_t index) {
+    Bits warps = tile.layout.warps;
+    for (uint32_t& bit : warps) bit = coordinate(shape, store.box.axes[which].axis, bit);
+    return code.add(threads.spreadUniformly(warps), imm(coordinate(shape, store.box.axes[which].axis, index)));
+  };
+
+  SharedTile shared{.offsets = {Bits(log2(elementCount(shape)))}, .dtype = role.fn.dtype(role.fn.op(id).value())};
+  for (size_t i = 0; i < store.within.size(); ++i)
+    shared.offsets.bits[log2(store.within[i])] = store.piece.offsets().bits[i];
+  const int bytesPerWarp = role.tileKernel.tmaStores.stagingBytesPerWarp;
+  const Operand area =
+      code.add(threads.address(role.tileKernel.shared.tmaStaging), code.mul(threads.warp(), imm(bytesPerWarp)));
+  const int slots = bytesPerWarp / store.piece.bytes();
+  const std::string guard = code.guard(threads.elect());
+  for (int piece = 0; piece < 1 << store.pieces.size(); ++piece) {
+    if (piece >= slots) {
+      code.emit("{}cp.async.bulk.wait_group.read {}", guard, slots - 1);
+      threads.warpBarrier();
+    }
+    const uint32_t origin = combine(store.pieces, piece);
+    shared.base = code.add(area, imm(piece % slots * store.piece.bytes()));
+    writeShared(threads, shared, partOf(tile, tile.layout.without(span(store.pieces)), origin));
+    code.emit("fence.proxy.async.shared::cta");
+    threads.warpBarrier();
+    code.emit("{}cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [{}, {}], [{}]", guard, map,
+              coordinates.at(along(0, origin), along(1, origin)), shared.base);
+    code.emit("{}cp.async.bulk.commit_group", guard);
   }
-  return false;
 }
 
 }  // namespace
@@ -149,107 +176,27 @@ void startTmaLoad(Role& role, const Buffer& buffer, Operand target, Operand barr
   });
 }
 
-TmaStores::TmaStores(Role& role, int bytes) : role_(role) {
-  if (!role.plan.hasProducer() || role.kernel.programsInteract()) return;
-  for (const OpId id : role.kernel.accesses) {
-    const std::optional<Store> store = analyze(id);
-    if (!store || store->piece.bytes() * role.threads.warps > bytes) continue;
-    bytesPerWarp_ =
-        std::max(bytesPerWarp_, std::min(store->piece.bytes() << store->pieces.size(), bytes / role.threads.warps));
-    stores_.emplace(id, *store);
-  }
-  if (!stores_.empty()) offset_ = role.threads.allocate(bytesPerWarp_ * role.threads.warps, Panels::kAlignment);
-}
-
-std::optional<TmaStores::Store> TmaStores::analyze(OpId id) const {
-  const AnalyzedKernel& kernel = role_.kernel;
-  const Op& op = role_.fn.op(id);
-  if (op.kind != OpKind::Store) return {};
-  // The copies are in no order with anything else.
-  for (const OpId other : kernel.accesses) {
-    const OpKind kind = role_.fn.op(other).kind;
-    if (other != id && (kernel.mayOverlap(id, other) || (kind != OpKind::Load && kind != OpKind::Store))) return {};
-  }
-  const std::optional<TmaBox> box = TmaBox::of(kernel, id);
-  const Layout& layout = role_.layouts.of(op.operands[2]);
-  if (!box || box->axes[1].axis < 0 || layout.hasCopies()) return {};
-
-  const auto withinWarp = [&](const TmaBox::Axis& axis, int most) {
-    Bits bits = axisBits(role_.fn.shape(op.operands[2]), axis.axis);
-    bits.erase(std::find_if(bits.begin(), bits.end(), [&](uint32_t bit) { return position(layout.warps, bit) >= 0; }),
-               bits.end());
-    bits.resize(std::min<size_t>(bits.size(), log2(most)));
-    return bits;
-  };
-  const Bits columns = withinWarp(box->axes[0], 128 / box->elementBytes);
-  const Bits rows = withinWarp(box->axes[1], 2048 / (box->elementBytes << columns.size()));
-  Store store{*box, {{1 << rows.size(), 1 << columns.size()}, 1, box->elementBytes}, columns + rows};
-  store.pieces = layout.without(span(store.within)).registers;
-  const bool holdsLanes = (span(layout.lanes) & ~span(store.within)) == 0;
-  return holdsLanes && store.piece.rowBytes() >= 32 && rows.size() >= 3 ? std::optional(store) : std::nullopt;
-}
-
-bool TmaStores::store(OpId id) {
-  const auto found = stores_.find(id);
-  if (found == stores_.end()) return false;
-  role_.threads.module.record().tmaStores.push_back(id);
-  Code& code = role_.code;
-  const Access access = Access::of(role_.fn.op(id));
-  const Tile tile = role_.get(access.value, role_.layouts.of(access.value));
+void storeByTma(Role& role, OpId id) {
+  const TmaStore& store = role.tileKernel.tmaStores.stores.at(id);
+  Code& code = role.code;
+  const Access access = Access::of(role.fn.op(id));
+  const Tile tile = role.get(access.value, role.layouts.of(access.value));
   // The staging area must be free. And if this store may follow itself, from another warp, the last must have landed.
-  const bool mustBeOrdered = mayFollowItself(role_.kernel, id);
-  code.emit("{}cp.async.bulk.wait_group{} 0", code.guard(role_.threads.elect()), mustBeOrdered ? "" : ".read");
-  mustBeOrdered ? role_.threads.barrier() : role_.threads.warpBarrier();
+  code.emit("{}cp.async.bulk.wait_group{} 0", code.guard(role.threads.elect()), store.mayFollowItself ? "" : ".read");
+  store.mayFollowItself ? role.threads.barrier() : role.threads.warpBarrier();
 
   Operand isClipped = truth(false);
-  for (const TmaBox::Axis& axis : found->second.box.axes) {
-    isClipped = code.bitOr(isClipped, code.less(imm64(0), role_.scalar(access.box[axis.axis].begin)));
+  for (const TmaBox::Axis& axis : store.box.axes) {
+    isClipped = code.bitOr(isClipped, code.less(imm64(0), role.scalar(access.box[axis.axis].begin)));
   }
-  const Threads::Hazards before = role_.threads.hazards;
-  code.when(isClipped, [&] { gpu::store(role_, id, tile.layout); });
-  role_.threads.hazards = before;
-  code.when(code.invert(isClipped), [&] { copyOut(id, found->second, tile); });
-  return true;
+  code.when(isClipped, [&] { gpu::store(role, id, tile.layout); });
+  code.when(code.invert(isClipped), [&] { copyOut(role, id, store, tile); });
 }
 
-void TmaStores::copyOut(OpId id, const Store& store, const Tile& tile) {
-  Code& code = role_.code;
-  Threads& threads = role_.threads;
-  const Shape& shape = role_.fn.shape(role_.fn.op(id).operands[2]);
-  const Coordinates coordinates(role_, id, store.box, {role_.scalar(role_.fn.op(id).operands[0])});
-  const Operand map =
-      threads.module.tensorMap(store.box.tensorMap(static_cast<int>(store.piece.shape[1]), store.piece.rowCount()));
-  const auto along = [&](int which, uint32_t index) {
-    Bits warps = tile.layout.warps;
-    for (uint32_t& bit : warps) bit = coordinate(shape, store.box.axes[which].axis, bit);
-    return code.add(threads.spreadUniformly(warps), imm(coordinate(shape, store.box.axes[which].axis, index)));
-  };
-
-  SharedTile shared{.offsets = {Bits(log2(elementCount(shape)))}, .dtype = role_.fn.dtype(role_.fn.op(id).operands[2])};
-  for (size_t i = 0; i < store.within.size(); ++i)
-    shared.offsets.bits[log2(store.within[i])] = store.piece.offsets().bits[i];
-  const Operand area = code.add(threads.address(offset_), code.mul(threads.warp(), imm(bytesPerWarp_)));
-  const int slots = bytesPerWarp_ / store.piece.bytes();
-  const std::string guard = code.guard(threads.elect());
-  for (int piece = 0; piece < 1 << store.pieces.size(); ++piece) {
-    if (piece >= slots) {
-      code.emit("{}cp.async.bulk.wait_group.read {}", guard, slots - 1);
-      threads.warpBarrier();
-    }
-    const uint32_t origin = combine(store.pieces, piece);
-    shared.base = code.add(area, imm(piece % slots * store.piece.bytes()));
-    writeShared(threads, shared, partOf(tile, tile.layout.without(span(store.pieces)), origin));
-    code.emit("fence.proxy.async.shared::cta");
-    threads.warpBarrier();
-    code.emit("{}cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [{}, {}], [{}]", guard, map,
-              coordinates.at(along(0, origin), along(1, origin)), shared.base);
-    code.emit("{}cp.async.bulk.commit_group", guard);
-  }
-}
-
-void TmaStores::finish() {
+void finishTmaStores(Role& role) {
   // Only shared memory must outlast the copies. The launch as a whole waits for their writes.
-  if (!stores_.empty()) role_.code.emit("{}cp.async.bulk.wait_group.read 0", role_.code.guard(role_.threads.elect()));
+  if (!role.tileKernel.tmaStores.stores.empty())
+    role.code.emit("{}cp.async.bulk.wait_group.read 0", role.code.guard(role.threads.elect()));
 }
 
 }  // namespace despina::gpu

@@ -36,7 +36,7 @@ class DotPlanner {
         plan_(plan),
         op_(fn_.op(id)),
         shape_(fn_.shape(op_.result())),
-        bytes_(byteSize(fn_.dtype(op_.operands[0]))),
+        bytes_(byteSize(fn_.dtype(op_.lhs()))),
         isChained_(isChained) {}
 
   DotPlan run() {
@@ -49,7 +49,7 @@ class DotPlanner {
       dot.unit = Unit::Mma;
       dot.accumulator = mmaAccumulator(dot);
     } else {
-      dot.depthStep = static_cast<int>(std::min<int64_t>(4, fn_.shape(op_.operands[0]).back()));
+      dot.depthStep = static_cast<int>(std::min<int64_t>(4, fn_.shape(op_.lhs()).back()));
       dot.accumulator = fmaAccumulator();
     }
     dot.left.fragments = fragments(dot, dot.left);
@@ -68,7 +68,7 @@ class DotPlanner {
     const Op* source = fn_.definer(found.value);
     ValueId root = found.value;
     for (; source && isAlias(fn_, *source); source = fn_.definer(root)) {
-      root = source->operands[0];
+      root = source->source();
       if (source->kind != OpKind::View) continue;
       const IndexMap step = IndexMap::ofView(fn_.shape(source->result()), fn_.shape(root), source->attributes.axes);
       found.toBuffer.bits = step(found.toBuffer.bits);
@@ -109,7 +109,7 @@ class DotPlanner {
 
   /// Whether some dot's result is another's left operand, which is free only if each warp has whole rows.
   bool isChained() const {
-    const auto followsDot = [&](OpId other) { return provenance(fn_.op(other).operands[0]).hasDot; };
+    const auto followsDot = [&](OpId other) { return provenance(fn_.op(other).lhs()).hasDot; };
     if (!isChained_) isChained_ = std::any_of(kernel_.dots.begin(), kernel_.dots.end(), followsDot);
     return *isChained_;
   }
@@ -224,7 +224,7 @@ class DotPlanner {
       return axis >= 0 ? axis : last;
     }
     if (op && op->kind == OpKind::View && isAlias(fn_, *op) && !op->attributes.axes.empty()) {
-      return op->attributes.axes[naturalAxis(op->operands[0])];
+      return op->attributes.axes[naturalAxis(op->source())];
     }
     return op && isElementwise(op->kind) ? naturalAxis(op->operands[op->kind == OpKind::Select ? 1 : 0]) : last;
   }

@@ -1,4 +1,6 @@
 #include "gpu/plan/layout_cost.h"
+#include "gpu/plan/collectives.h"
+#include "gpu/plan/demands.h"
 
 #include <algorithm>
 #include <bit>
@@ -36,46 +38,22 @@ class CostModel {
   void visit(OpId id) {
     const Op& op = fn_.op(id);
     const BlockId block = kernel_.structure.blockOf(id);
-    if (info(op.kind).family == Family::Memory) return visitAccess(id);
-    if (info(op.kind).family == Family::Control) return visitCarried(id);
-    if (op.results.empty() || layouts_.isRematerialized[op.result()]) return;
-    if (op.kind == OpKind::Dot) return visitDot(id);
-    if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan) return spend(block, collectiveCost(op));
-    if (fn_.type(op.result()).isScalar()) return;
-    const Layout& layout = layouts_.of(op.result());
-    if (isElementwise(op.kind) || op.kind == OpKind::InlineAsm) return compute(op, layout);
-    if (op.kind == OpKind::Split) return demand(op.operands[0], joinedLayout(layout));
-    const std::optional<Layout> half = op.kind == OpKind::Join ? halvedLayout(layout) : std::nullopt;
-    for (const ValueId operand : op.operands) demand(operand, half.value_or(layouts_.of(operand)));
-    if (!half) spend(block, conversionCost(layout, Layout::scalar(plan_.strategy.warps), fn_.dtype(op.result())));
-  }
-
-  void visitCarried(OpId id) {
-    const Values& operands = fn_.op(id).operands;
-    for (int i = 0; i < operands.size(); ++i) {
-      const Values destinations = kernel_.structure.destinations({id, i});
-      if (!destinations.empty()) demand(operands[i], layouts_.of(destinations[0]));
+    if (plan_.bufferOf(id) >= 0 || (!op.results.empty() && layouts_.isRematerialized[op.result()])) return;
+    for (const Demand& each : demandsOf(kernel_, plan_, layouts_, id)) demand(each);
+    if (info(op.kind).family == Family::Memory) {
+      spend(block, accessCost(id));
+    } else if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan) {
+      spend(block, collectiveCost(op));
+    } else if (isElementwise(op.kind) && !fn_.type(op.result()).isScalar()) {
+      spend(block, arithmeticCost(op, layouts_.of(op.result())));
+    } else if (op.kind == OpKind::Gather) {
+      spend(block, conversionCost(layouts_.of(op.source()), layouts_.of(op.result()), fn_.dtype(op.result())));
     }
   }
 
-  void visitDot(OpId id) {
-    const DotPlan& dot = plan_.dots.at(id);
-    demand(fn_.op(id).operands[2], dot.accumulator);
-    for (const DotPlan::Side* side : {&dot.left, &dot.right}) {
-      if (side->buffer < 0) demand(side->value, side->fragments);
-    }
-    if (const ValueId result = fn_.op(id).result(); !layouts_.of(result).hasSameThreads(dot.accumulator))
-      spend(kernel_.structure.blockOf(id), conversionCost(dot.accumulator, layouts_.of(result), fn_.dtype(result)));
-  }
-
-  void visitAccess(OpId id) {
+  double accessCost(OpId id) const {
     const Op& op = fn_.op(id);
-    const auto found = layouts_.accesses.find(id);
-    if (found == layouts_.accesses.end()) return;
-    const Layout& layout = found->second;
-    for (const ValueId operand : op.operands)
-      demand(operand, layout.through(IndexMap::ofBroadcast(fn_.shape(op.operands[2]), fn_.shape(operand))));
-
+    const Layout& layout = layouts_.accesses.at(id);
     const AccessPattern& pattern = kernel_.patternOf(id);
     const auto piecesOf = [&](int bytes) {
       const int within = std::min(pattern.innerBits, log2(bytes / pattern.elementBytes));
@@ -86,16 +64,12 @@ class CostModel {
     const int deliveries = pattern.vectorIn(layout) * pattern.elementBytes * kWarpSize / kCacheLineBytes;
     const int wavefronts =
         op.kind == OpKind::Load ? std::max(piecesOf(kCacheLineBytes), deliveries) : piecesOf(kSectorBytes);
-    spend(kernel_.structure.blockOf(id), pattern.instructionsIn(layout) * (kAccess + kWavefront * wavefronts));
+    return pattern.instructionsIn(layout) * (kAccess + kWavefront * wavefronts);
   }
 
-  double collectiveCost(const Op& op) {
-    ValueId leader = op.operands[0];
-    for (const ValueId operand : op.operands) leader = layouts_.isRematerialized[leader] ? operand : leader;
-    const Layout& layout = layouts_.of(leader);
-    for (const ValueId operand : op.operands) demand(operand, layout);
-
-    const Bits axis = axisBits(fn_.shape(leader), op.attributes.axis);
+  double collectiveCost(const Op& op) const {
+    const Layout layout = CollectivePlan::of(fn_, layouts_, op).operands;
+    const Bits axis = axisBits(fn_.shape(op.source()), op.attributes.axis);
     const int laneSteps = countBits(layout.lanes, span(axis));
     const int warpSteps = countBits(layout.warps, span(axis));
     double cost = layout.registerCount();
@@ -112,27 +86,28 @@ class CostModel {
     return (cost + (warpSteps > 0 ? kBarrier : 0)) * static_cast<double>(op.operands.size());
   }
 
-  /// Follows `Role::get`: a value is converted or rematerialised once for each layout that asks for it.
-  void demand(ValueId value, const Layout& layout) {
+  /// A value is converted or rematerialised once for each layout that asks for it.
+  void demand(const Demand& wanted) {
+    const auto& [value, layout] = wanted;
     if (fn_.type(value).isScalar()) return;
     std::vector<Layout>& known = demanded_[value];
     if (std::ranges::any_of(known, [&](const Layout& each) { return each.hasSameThreads(layout); })) return;
     known.push_back(layout);
-    if (layouts_.isRematerialized[value]) return compute(*fn_.definer(value), layout);
-    if (!layouts_.of(value).hasSameThreads(layout))
-      spend(kernel_.structure.blockOf(value), conversionCost(layouts_.of(value), layout, fn_.dtype(value)));
+    const BlockId block = kernel_.structure.blockOf(value);
+    const OpId definer = fn_.definerId(value);
+    if (layouts_.isRematerialized[value]) {
+      for (const Demand& each : demandsIn(kernel_, definer, layout)) demand(each);
+      return spend(block, arithmeticCost(fn_.op(definer), layout));
+    }
+    const bool isStaged = definer != kNoOp && plan_.bufferOf(definer) >= 0;
+    const Layout made = isStaged ? layouts_.of(value) : layoutMade(kernel_, plan_, layouts_, value);
+    if (!made.hasSameThreads(layout)) spend(block, conversionCost(made, layout, fn_.dtype(value)));
   }
 
-  void compute(const Op& op, const Layout& layout) {
-    if (op.kind == OpKind::View) {
-      const Shape& from = fn_.shape(op.operands[0]);
-      return demand(op.operands[0], layout.through(IndexMap::ofView(fn_.shape(op.result()), from, op.attributes.axes)));
-    }
-    for (const ValueId operand : op.operands) demand(operand, layout);
-    if (op.kind == OpKind::Reshape || op.kind == OpKind::Constant || op.kind == OpKind::Hint) return;
+  double arithmeticCost(const Op& op, const Layout& layout) const {
+    if (info(op.kind).family == Family::Shape || op.kind == OpKind::Constant || op.kind == OpKind::Hint) return 0;
     const bool isSlow = op.kind == OpKind::Math || op.kind == OpKind::Div || op.kind == OpKind::Rem;
-    const int each = (isSlow ? 4 : 1) * (bitWidth(fn_.dtype(op.result())) == 64 ? 2 : 1);
-    spend(kernel_.structure.blockOf(op.result()), each * layout.registerCount());
+    return (isSlow ? 4 : 1) * (bitWidth(fn_.dtype(op.result())) == 64 ? 2 : 1) * layout.registerCount();
   }
 
   static double conversionCost(const Layout& from, const Layout& to, DType dtype) {

@@ -39,7 +39,7 @@ Region regionOf(const AnalyzedKernel& kernel, const Layouts& layouts, BlockId bl
 
   region.innerAxis = static_cast<int>(shape.size()) - 1;
   for (const OpId access : kernel.accesses | std::views::reverse) {
-    if (fn.shape(fn.op(access).operands[2]) == shape && kernel.patternOf(access).innerAxis >= 0)
+    if (fn.shape(fn.op(access).value()) == shape && kernel.patternOf(access).innerAxis >= 0)
       region.innerAxis = kernel.patternOf(access).innerAxis;
   }
   for (const ValueId tile : region.tiles)

@@ -98,7 +98,7 @@ class Assigner {
   }
 
   IndexMap viewMap(const Op& view) const {
-    return IndexMap::ofView(fn_.shape(view.result()), fn_.shape(view.operands[0]), view.attributes.axes);
+    return IndexMap::ofView(fn_.shape(view.result()), fn_.shape(view.source()), view.attributes.axes);
   }
 
   void spreadBackward(OpId id, const Layout& layout) {
@@ -107,10 +107,10 @@ class Assigner {
     offerAll(op.results, layout);
     if (keepsLayout(op)) offerAll(op.operands, layout);
     if (info(op.kind).family == Family::Memory && plan_.bufferOf(id) < 0) settleAccess(id, layout);
-    if (op.kind == OpKind::View) offer(op.operands[0], layout.through(viewMap(op)));
-    if (op.kind == OpKind::Dot) offer(op.operands[2], layout);
-    if (op.kind == OpKind::Gather) offer(op.operands[1], layout);
-    if (op.kind == OpKind::Split) offer(op.operands[0], joinedLayout(layout));
+    if (op.kind == OpKind::View) offer(op.source(), layout.through(viewMap(op)));
+    if (op.kind == OpKind::Dot) offer(op.accumulator(), layout);
+    if (op.kind == OpKind::Gather) offer(op.indices(), layout);
+    if (op.kind == OpKind::Split) offer(op.source(), joinedLayout(layout));
     if (const auto half = halvedLayout(layout); half && op.kind == OpKind::Join) offerAll(op.operands, *half);
   }
 
@@ -123,8 +123,7 @@ class Assigner {
     if (const auto half = halvedLayout(layout); half && op.kind == OpKind::Split) offerAll(op.results, *half);
     if (op.kind == OpKind::Reduce) {
       offerAll(op.operands, layout);
-      offerAll(op.results,
-               reducedLayout(layout, fn_.shape(op.operands[0]), op.attributes.axis, !isBroadcast(op.results)));
+      offerAll(op.results, reducedLayout(layout, fn_.shape(op.source()), op.attributes.axis, !isBroadcast(op.results)));
     }
   }
 
@@ -153,7 +152,7 @@ class Assigner {
       if (!layouts_.homes[result] && !fn_.type(result).isScalar()) assign(result, layout);
     }
     for (const ValueId operand : op.operands) {
-      offer(operand, layout.through(IndexMap::ofBroadcast(fn_.shape(op.operands[2]), fn_.shape(operand))));
+      offer(operand, layout.through(IndexMap::ofBroadcast(fn_.shape(op.value()), fn_.shape(operand))));
     }
   }
 
@@ -167,7 +166,7 @@ class Assigner {
     std::sort(accesses.begin(), accesses.end(), [&](OpId a, OpId b) { return priority(a) < priority(b); });
     for (const OpId id : accesses) {
       const AccessPattern& pattern = patternOf(id);
-      std::optional<Layout> wanted = layouts_.homes[fn_.op(id).operands[2]];
+      std::optional<Layout> wanted = layouts_.homes[fn_.op(id).value()];
       if (refused_.contains(id)) wanted = refused_[id];
       settleAccess(id, !wanted                  ? pattern.coalesced(plan_.strategy.warps)
                        : pattern.suits(*wanted) ? *wanted

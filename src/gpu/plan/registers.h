@@ -9,6 +9,8 @@ struct Registers {
   int atLaunch = 0;
   int producer = 0;
   int consumer = 0;
+  /// Whether the assembler is held to `atLaunch`, or may choose.
+  bool areLimited = false;
 
   /// The shares when `blocks` blocks are resident on one multiprocessor, and a computing thread wants `needed`.
   /// No thread gets more than `limit`.

@@ -57,17 +57,16 @@ class BoundFinder {
  public:
   BoundFinder(const AnalyzedKernel& kernel, int axis) : kernel_(kernel), fn_(kernel.fn), axis_(axis) {}
 
-  std::optional<Bound> find(OpId guard) { return implied(fn_.op(guard).operands[0], worksIfTrue(fn_, guard), 0); }
+  std::optional<Bound> find(OpId guard) { return implied(fn_.op(guard).condition(), worksIfTrue(fn_, guard), 0); }
 
  private:
   std::optional<Bound> implied(ValueId condition, bool isTrue, int depth) {
     const Op* op = fn_.definer(condition);
     if (!op || ++depth > kMostBoundDepth) return {};
-    if (op->kind == OpKind::Xor && fn_.constantBits(op->operands[1]) == 1)
-      return implied(op->operands[0], !isTrue, depth);
+    if (op->kind == OpKind::Xor && fn_.constantBits(op->rhs()) == 1) return implied(op->lhs(), !isTrue, depth);
     if (op->kind == (isTrue ? OpKind::And : OpKind::Or)) {
-      const std::optional<Bound> first = implied(op->operands[0], isTrue, depth);
-      return first ? first : implied(op->operands[1], isTrue, depth);
+      const std::optional<Bound> first = implied(op->lhs(), isTrue, depth);
+      return first ? first : implied(op->rhs(), isTrue, depth);
     }
     if (op->kind != OpKind::Lt && op->kind != OpKind::Le) return {};
     Bound bound{op->operands[isTrue ? 0 : 1], op->operands[isTrue ? 1 : 0], (op->kind == OpKind::Lt) == isTrue};
@@ -89,11 +88,11 @@ class BoundFinder {
     const Op& op = *fn_.definer(value);
     if (op.kind == OpKind::ProgramId) return 1;
     if (++depth > kMostBoundDepth) return {};
-    if (op.kind == OpKind::Cast) return record(bound, op.operands[0], depth);
-    if (op.kind == OpKind::Hint) return slopeOf(bound, op.operands[0], depth);
+    if (op.kind == OpKind::Cast) return record(bound, op.source(), depth);
+    if (op.kind == OpKind::Hint) return slopeOf(bound, op.source(), depth);
     if (op.kind != OpKind::Add && op.kind != OpKind::Sub && op.kind != OpKind::Mul) return {};
-    const std::optional<int64_t> a = slopeOf(bound, op.operands[0], depth);
-    const std::optional<int64_t> b = slopeOf(bound, op.operands[1], depth);
+    const std::optional<int64_t> a = slopeOf(bound, op.lhs(), depth);
+    const std::optional<int64_t> b = slopeOf(bound, op.rhs(), depth);
     if (!a || !b) return {};
     int64_t slope = op.kind == OpKind::Add ? *a + *b : *a - *b;
     if (op.kind == OpKind::Mul) {
@@ -117,7 +116,7 @@ class ReachWriter {
 
   ValueId write(size_t level = 0) {
     const OpId guard = cutoff_.guards[level];
-    const ValueId condition = repeat(kernel_.fn.op(guard).operands[0]);
+    const ValueId condition = repeat(kernel_.fn.op(guard).condition());
     if (level + 1 == cutoff_.guards.size()) return solve(BoundFinder(kernel_, cutoff_.axis).find(guard).value());
 
     // The next guard may read memory that is only there if this one is passed.
@@ -181,7 +180,7 @@ std::optional<Cutoff> Cutoff::of(const AnalyzedKernel& kernel) {
   Cutoff cutoff;
   unsigned outerAxes = 0;
   for (OpId guard = guardOf(fn, Function::body()); guard != kNoOp; guard = guardOf(fn, workOf(fn, guard))) {
-    const std::optional<unsigned> axes = axesBehind(kernel, fn.op(guard).operands[0]);
+    const std::optional<unsigned> axes = axesBehind(kernel, fn.op(guard).condition());
     if (!axes) return {};
     cutoff.guards.push_back(guard);
     for (cutoff.axis = 0; cutoff.axis < 3; ++cutoff.axis) {

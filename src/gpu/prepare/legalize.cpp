@@ -19,8 +19,8 @@ std::pair<ValueId, ValueId> splitForTf32(Builder& out, ValueId x) {
 
 void expandTf32x3(Op& op, Builder& out) {
   const Type& type = out.fn.type(op.result());
-  const auto [aHigh, aLow] = splitForTf32(out, op.operands[0]);
-  const auto [bHigh, bLow] = splitForTf32(out, op.operands[1]);
+  const auto [aHigh, aLow] = splitForTf32(out, op.lhs());
+  const auto [bHigh, bLow] = splitForTf32(out, op.rhs());
   op.attributes.precision = Precision::Tf32;
   const ValueId zero = out.constant(type, 0);
   ValueId small = out.emit(OpKind::Dot, {aLow, bHigh, zero}, type, op.attributes);
@@ -28,15 +28,15 @@ void expandTf32x3(Op& op, Builder& out) {
   // An infinite operand leaves NaN in its rest, which must not spoil the infinite product.
   small = out.select(out.binary(OpKind::Eq, small, small), small, zero);
   forward(op,
-          out.binary(OpKind::Add, out.emit(OpKind::Dot, {aHigh, bHigh, small}, type, op.attributes), op.operands[2]));
+          out.binary(OpKind::Add, out.emit(OpKind::Dot, {aHigh, bHigh, small}, type, op.attributes), op.accumulator()));
 }
 
 void legalizeDot(Op& op, Builder& out) {
   const Function& fn = out.fn;
-  const DType operandType = fn.dtype(op.operands[0]);
+  const DType operandType = fn.dtype(op.lhs());
   const Type& type = fn.type(op.result());
   if (isFloat(type.dtype) && bitWidth(type.dtype) < 32) {
-    const OpId wide = out.create(OpKind::Dot, {op.operands[0], op.operands[1], out.cast(op.operands[2], DType::F32)},
+    const OpId wide = out.create(OpKind::Dot, {op.lhs(), op.rhs(), out.cast(op.accumulator(), DType::F32)},
                                  {type.with(DType::F32)}, op.attributes);
     out.fn.block(out.block).ops.pop_back();
     legalizeDot(out.fn.op(wide), out);
@@ -47,9 +47,9 @@ void legalizeDot(Op& op, Builder& out) {
 }
 
 void repeatByView(Op& join, Builder& out) {
-  std::vector<int> axes(out.fn.type(join.operands[0]).rank());
+  std::vector<int> axes(out.fn.type(join.lhs()).rank());
   std::iota(axes.begin(), axes.end(), 0);
-  forward(join, out.view(join.operands[0], out.fn.shape(join.result()), axes));
+  forward(join, out.view(join.lhs(), out.fn.shape(join.result()), axes));
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ void legalize(Function& fn) {
   forEachOp(fn, [&](OpId id, Builder& out) {
     Op& op = fn.op(id);
     if (op.kind == OpKind::Dot) legalizeDot(op, out);
-    if (op.kind == OpKind::Join && op.operands[0] == op.operands[1]) repeatByView(op, out);
+    if (op.kind == OpKind::Join && op.lhs() == op.rhs()) repeatByView(op, out);
   });
 }
 

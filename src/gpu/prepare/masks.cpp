@@ -34,11 +34,11 @@ class MaskProver {
     if (fn_.type(mask).isScalar()) return need(mask), true;
     const Op* op = fn_.definer(mask);
     if (!op || ++depth > kMostMaskDepth) return false;
-    if (op->kind == OpKind::View) return require(op->operands[0], depth);
-    if (op->kind == OpKind::And) return require(op->operands[0], depth) && require(op->operands[1], depth);
+    if (op->kind == OpKind::View) return require(op->source(), depth);
+    if (op->kind == OpKind::And) return require(op->lhs(), depth) && require(op->rhs(), depth);
     if (op->kind != OpKind::Lt && op->kind != OpKind::Le) return false;
-    const std::optional<Interval> left = bounds(op->operands[0], depth);
-    const std::optional<Interval> right = bounds(op->operands[1], depth);
+    const std::optional<Interval> left = bounds(op->lhs(), depth);
+    const std::optional<Interval> right = bounds(op->rhs(), depth);
     if (left && right) need(out_.binary(op->kind, left->high, right->low));
     return left && right;
   }
@@ -64,11 +64,11 @@ class MaskProver {
       case OpKind::Iota: return Interval{number(0), number(fn_.shape(value)[0] - 1)};
       case OpKind::View:
       case OpKind::Hint:
-      case OpKind::Cast: return bounds(op->operands[0], depth);
+      case OpKind::Cast: return bounds(op->source(), depth);
       case OpKind::Add:
       case OpKind::Sub: {
-        const std::optional<Interval> a = bounds(op->operands[0], depth);
-        std::optional<Interval> b = bounds(op->operands[1], depth);
+        const std::optional<Interval> a = bounds(op->lhs(), depth);
+        std::optional<Interval> b = bounds(op->rhs(), depth);
         if (!a || !b) return {};
         if (op->kind == OpKind::Sub) std::swap(b->low, b->high);
         return Interval{out_.binary(op->kind, a->low, b->low), out_.binary(op->kind, a->high, b->high)};
@@ -92,18 +92,18 @@ void skipIdleMasks(Function& fn) {
       const Op& op = fn.op(id);
       const OpId loop = kernel.loopOf(id);
       // A loop of a few steps is the author's own way to visit the diagonal.
-      isWanted[id] = op.kind == OpKind::Select && loop != kNoOp && kernel.dotBehind(op.operands[1]) != kNoOp &&
-                     kernel.integers.range(fn.op(loop).operands[0]).high > 4;
+      isWanted[id] = op.kind == OpKind::Select && loop != kNoOp && kernel.dotBehind(op.ifTrue()) != kNoOp &&
+                     kernel.integers.range(fn.op(loop).tripCount()).high > 4;
     });
   }
   forEachOp(fn, [&](OpId id, Builder& out) {
     Op& op = fn.op(id);
-    const std::optional<ValueId> isIdle = isWanted[id] ? MaskProver(out).prove(op.operands[0]) : std::nullopt;
+    const std::optional<ValueId> isIdle = isWanted[id] ? MaskProver(out).prove(op.condition()) : std::nullopt;
     if (!isIdle) return;
     Builder skipped = out.at(fn.addBlock());
-    skipped.yield({op.operands[1]});
+    skipped.yield({op.ifTrue()});
     Builder masked = out.at(fn.addBlock());
-    masked.yield({masked.select(op.operands[0], op.operands[1], op.operands[2])});
+    masked.yield({masked.select(op.condition(), op.ifTrue(), op.ifFalse())});
     op = {OpKind::If, {*isIdle}, op.results, {skipped.block, masked.block}, {}, op.location};
   });
 }

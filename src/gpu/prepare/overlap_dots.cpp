@@ -35,10 +35,10 @@ class LoopAnalysis {
     std::erase_if(dots, [&](OpId dot) { return !kernel_.structure.isWithin(dot, loop_); });
     const auto isPlain = [&](OpId dot) { return kernel_.loopOf(dot) == loop_ && strategy.usesWgmma(fn_, fn_.op(dot)); };
     if (dots.size() != 2 || !isPlain(dots[0]) || !isPlain(dots[1]) || fn_.mustRun(loop_)) return {};
-    if (kernel_.integers.range(fn_.op(loop_).operands[0]).high <= 4) return {};
+    if (kernel_.integers.range(fn_.op(loop_).tripCount()).high <= 4) return {};
     const Op& first = fn_.op(dots[0]);
     const Op& last = fn_.op(dots[1]);
-    const int64_t bytes = bytesOf(first.result()) + bytesOf(last.result()) + bytesOf(last.operands[0]);
+    const int64_t bytes = bytesOf(first.result()) + bytesOf(last.result()) + bytesOf(last.lhs());
     if (bytes > int64_t{kMostProductRegisters} * 4 * kWarpSize * strategy.warps) return {};
 
     const std::vector<analysis::Use>& uses = kernel_.structure.uses(last.result());
@@ -47,14 +47,14 @@ class LoopAnalysis {
     const std::set<ValueId> afterSum = dependentsOf({body_.arguments[parts.channel + 1]});
     Values state(body_.arguments.begin() + 1, body_.arguments.end());
     state.push_back(first.result());
-    if (!dependentsOf({first.result()}).contains(last.operands[0]) || dependentsOf(state).contains(last.operands[1]) ||
+    if (!dependentsOf({first.result()}).contains(last.lhs()) || dependentsOf(state).contains(last.rhs()) ||
         afterSum.contains(first.result())) {
       return {};
     }
 
     // The operand's registers are still being read until the last product is done, so the final step towards them
     // waits.
-    const std::set<ValueId> afterOperand = dependentsOf({last.operands[0]});
+    const std::set<ValueId> afterOperand = dependentsOf({last.lhs()});
     std::vector<OpId> latest;
     for (const OpId id : body_.ops) {
       const Op& op = fn_.op(id);
@@ -65,7 +65,7 @@ class LoopAnalysis {
       (afterOperand.contains(op.result()) ? latest : afterSum.contains(op.result()) ? parts.tail : early).push_back(id);
     }
     parts.tail.insert(parts.tail.end(), latest.begin(), latest.end());
-    parts.operand = sliceOf(last.operands[1]);
+    parts.operand = sliceOf(last.rhs());
     return parts;
   }
 
@@ -112,7 +112,7 @@ class Rotation {
 
   /// Turns the loop into a branch on whether it runs at all.
   void run(Builder& before) {
-    const ValueId count = loop_.operands[0];
+    const ValueId count = loop_.tripCount();
     const Values initial(loop_.operands.begin() + 1, loop_.operands.end());
     const auto number = [&](int value) { return before.integer(fn_.type(count), value); };
     const ValueId one = number(1);
@@ -147,8 +147,8 @@ class Rotation {
     cloner.map(fn_.block(body_).arguments[0], iteration);
     cloner.clone(parts_.operand);
     const Op& last = fn_.op(parts_.last);
-    return out.emit(OpKind::Dot, {state.back(), cloner[last.operands[1]], state[parts_.channel]},
-                    fn_.type(last.result()), last.attributes);
+    return out.emit(OpKind::Dot, {state.back(), cloner[last.rhs()], state[parts_.channel]}, fn_.type(last.result()),
+                    last.attributes);
   }
 
   /// One iteration short of its last product. Unless `previous` is kNoValue, that iteration's is finished on the way.
@@ -164,8 +164,8 @@ class Rotation {
 
     const Op& last = fn_.op(parts_.last);
     Values next = fn_.yielded(body_);
-    next[parts_.channel] = last.operands[2];
-    next.push_back(last.operands[0]);
+    next[parts_.channel] = last.accumulator();
+    next.push_back(last.lhs());
     for (ValueId& value : next) value = cloner[value];
     return next;
   }

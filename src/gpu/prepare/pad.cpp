@@ -34,7 +34,7 @@ class Padder {
       return;
     if (info(op.kind).family == Family::Memory) return padAccess(op, out);
     switch (op.kind) {
-      case OpKind::Hint: return forward(op, op.operands[0]);
+      case OpKind::Hint: return forward(op, op.source());
       case OpKind::Reshape: return padReshape(op, out);
       case OpKind::Scan:
       case OpKind::Reduce: return padCollective(id, out);
@@ -60,7 +60,7 @@ class Padder {
 
   bool isZeroFilled(ValueId value) const {
     const Op* load = fn_.definer(value, OpKind::Load);
-    return load && fn_.constantBits(load->operands[2]) == 0;
+    return load && fn_.constantBits(load->value()) == 0;
   }
 
   static ValueId coordinates(Builder& out, const Shape& shape, int axis) {
@@ -102,7 +102,7 @@ class Padder {
   /// Each element looks up the one with its true row-major position.
   void padReshape(Op& op, Builder& out) {
     const auto withoutOnes = [](Shape shape) { return std::erase(shape, 1), shape; };
-    const Shape& from = trueShapes_[op.operands[0]];
+    const Shape& from = trueShapes_[op.source()];
     const Shape& to = trueShapes_[op.result()];
     if (withoutOnes(from) == withoutOnes(to)) return;
 
@@ -116,11 +116,11 @@ class Padder {
     }
     ValueId index = out.integer({DType::I32, shape}, 0);
     int64_t stride = 1;
-    for (size_t axis = from.size(); axis-- > 0; stride *= fn_.shape(op.operands[0])[axis]) {
+    for (size_t axis = from.size(); axis-- > 0; stride *= fn_.shape(op.source())[axis]) {
       index = out.binary(OpKind::Add, index, by(OpKind::Mul, by(OpKind::Rem, position, from[axis]), stride));
       position = by(OpKind::Div, position, from[axis]);
     }
-    const Values flat{out.reshape(op.operands[0], {stride}), out.reshape(index, {elementCount(shape)})};
+    const Values flat{out.reshape(op.source(), {stride}), out.reshape(index, {elementCount(shape)})};
     op.operands[0] = out.emit(OpKind::Gather, flat, {fn_.dtype(op.result()), {elementCount(shape)}});
   }
 

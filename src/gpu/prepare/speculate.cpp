@@ -47,7 +47,7 @@ void speculateLoads(Function& fn) {
       if (op.kind != OpKind::If || kernel.loopOf(id) == kNoOp || !kernel.hasDotWithin(id)) return;
       // A condition that changes in the loop may be skipping most of the work, and its loads would fill buffers in
       // vain.
-      if (!kernel.structure.isWithin(op.operands[0], kernel.loopOf(id))) leaving[id] = findSpeculable(kernel, id);
+      if (!kernel.structure.isWithin(op.condition(), kernel.loopOf(id))) leaving[id] = findSpeculable(kernel, id);
     });
   }
   forEachOp(fn, [&](OpId branch, Builder& out) {
@@ -59,7 +59,7 @@ void speculateLoads(Function& fn) {
       if (Op& op = fn.op(id); op.kind == OpKind::Load) {
         Access access = Access::of(op);
         access.mask =
-            out.binary(OpKind::And, access.mask, out.broadcast(fn.op(branch).operands[0], fn.shape(access.mask)));
+            out.binary(OpKind::And, access.mask, out.broadcast(fn.op(branch).condition(), fn.shape(access.mask)));
         op.operands = access.operands();
       }
       out.append(id);

@@ -48,8 +48,8 @@ class Trends {
     switch (op->kind) {
       case OpKind::ProgramId: return op->attributes.axis == axis_ ? kRising : kLevel;
       case OpKind::NumPrograms: return kErratic;  // the author spreads the work already
-      case OpKind::Sub: return cancels(value) ? kLevel : of(op->operands[0]) | opposite(of(op->operands[1]));
-      case OpKind::Select: return all == kLevel ? kLevel : of(op->operands[1]) | of(op->operands[2]);
+      case OpKind::Sub: return cancels(value) ? kLevel : of(op->lhs()) | opposite(of(op->rhs()));
+      case OpKind::Select: return all == kLevel ? kLevel : of(op->ifTrue()) | of(op->ifFalse());
       case OpKind::Add:
       case OpKind::Mul:
       case OpKind::Div:

@@ -1,6 +1,7 @@
 #include "gpu/ptx/module.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <utility>
 
@@ -12,10 +13,15 @@ namespace {
 
 constexpr std::string_view kSharedSymbol = "despina$shared";
 
-/// PTX names are ASCII, and a few are reserved.
+/// What the assembler takes for words of its own, and the symbols that a module may declare.
+constexpr std::array<std::string_view, 8> kReservedNames = {
+    "", "_", "A7", "WARP_SZ", "function_name", "inlined_at", "vprintf", "__assertfail"};
+constexpr std::string_view kOwnPrefix = "despina_";
+
+/// PTX names are ASCII.
 std::string entryName(std::string name) {
   std::replace_if(name.begin(), name.end(), [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
-  const bool isReserved = name.empty() || name == "_" || name == "WARP_SZ" || name == "vprintf";
+  const bool isReserved = std::ranges::count(kReservedNames, name) > 0 || name.starts_with(kOwnPrefix);
   return isReserved || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "kernel_" + name : name;
 }
 
@@ -88,7 +94,8 @@ Operand Module::call(const std::string& symbol, std::optional<Kind> result, cons
 }
 
 std::string Module::external(const std::string& name, DType result, const std::vector<DType>& operands) {
-  std::string symbol = format("despina_{}_{}", name, join(operands, "_", [](DType type) { return toString(type); }));
+  std::string symbol =
+      format("{}{}_{}", kOwnPrefix, name, join(operands, "_", [](DType type) { return toString(type); }));
   std::vector<ExternalFunction>& all = program_.externals;
   if (std::none_of(all.begin(), all.end(), [&](const ExternalFunction& known) { return known.symbol == symbol; })) {
     all.push_back({symbol, name, result, operands});

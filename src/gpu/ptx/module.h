@@ -35,8 +35,7 @@ class Module {
   std::string external(const std::string& name, DType result, const std::vector<DType>& operands);
   /// Attributes the instructions that follow to this place in the source, and gives the place before.
   ir::LocationId locate(ir::LocationId location);
-  ir::LocationId location() const { return location_; }
-  Record& record() { return program_.record; }
+  void noteInstruction(ir::OpId dot, std::string opcode) { program_.dotInstructions[dot] = std::move(opcode); }
 
   /// `registerLimit` is per thread, or 0 for none.
   Program finish(int threads, int sharedBytes, int registerLimit);

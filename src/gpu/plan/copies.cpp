@@ -1,0 +1,24 @@
+#include "gpu/plan/copies.h"
+
+namespace despina::gpu {
+
+ShiftedLayouts ShiftedLayouts::of(const AnalyzedKernel& kernel, const Buffer& buffer, int warps) {
+  const int elementBytes = buffer.panels.elementBytes;
+  const int chunkBits = log2(kVectorBytes / elementBytes);
+  IndexMap toElement = buffer.panels.plainOffsets();
+  for (uint32_t& offset : toElement.bits) offset /= elementBytes;
+  const Bits inShared = toElement.inverse().bits;
+  const Bits& inGlobal = kernel.patternOf(buffer.load).order;
+  const auto rowEnd = inShared.begin() + log2(buffer.panels.rowBytes() / elementBytes);
+  return {Layout::blocked({inGlobal.begin() + chunkBits, inGlobal.end()}, 1, warps),
+          Layout::blocked({rowEnd, inShared.end()}, 1, warps),
+          {inShared.begin() + chunkBits, rowEnd}};
+}
+
+std::vector<Layout> copyLayouts(const AnalyzedKernel& kernel, const Buffer& buffer, int warps) {
+  if (!buffer.isShifted) return {kernel.patternOf(buffer.load).coalesced(warps)};
+  const ShiftedLayouts shifted = ShiftedLayouts::of(kernel, buffer, warps);
+  return {shifted.chunks, shifted.rows};
+}
+
+}  // namespace despina::gpu

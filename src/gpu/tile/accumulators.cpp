@@ -1,0 +1,71 @@
+#include "gpu/tile/accumulators.h"
+
+#include <algorithm>
+
+namespace despina::gpu {
+
+using namespace ir;
+
+namespace {
+
+/// Whether every dot in the loop takes both operands from shared memory, and only adds to a carried sum.
+bool onlyAccumulates(const TileKernel& tile, OpId loop) {
+  return std::ranges::all_of(tile.kernel.dots, [&](OpId dot) {
+    if (!tile.kernel.structure.isWithin(dot, loop)) return true;
+    return tile.kernel.loopOf(dot) == loop && tile.isWgmma(dot) && carriedAccumulator(tile, dot) != kNoValue &&
+           tile.plan.dots.at(dot).left.buffer >= 0;
+  });
+}
+
+bool followsWgmma(const TileKernel& tile, ValueId value, BlockId block) {
+  const OpId dot = tile.kernel.dotBehind(value);
+  return dot != kNoOp && tile.isWgmma(dot) && tile.kernel.structure.blockOf(dot) == block;
+}
+
+}  // namespace
+
+ValueId carriedAccumulator(const TileKernel& tile, OpId dot) {
+  const AnalyzedKernel& kernel = tile.kernel;
+  const Function& fn = kernel.fn;
+  const BlockId blockId = kernel.structure.blockOf(dot);
+  const Block& block = fn.block(blockId);
+  const std::vector<analysis::Use>& uses = kernel.structure.uses(fn.op(dot).result());
+  if (kernel.loopOf(dot) == kNoOp || uses.size() != 1 || uses[0].op != block.ops.back()) return kNoValue;
+  const ValueId argument = block.arguments[uses[0].operand + 1];
+  if (tile.layouts.of(argument) != tile.plan.dots.at(dot).accumulator) return kNoValue;
+  const auto position = std::ranges::find(block.ops, dot);
+  for (const analysis::Use use : kernel.structure.uses(argument)) {
+    const bool isAddend = use.op == dot && fn.op(dot).lhs() != argument && fn.op(dot).rhs() != argument;
+    const bool isEarlier = info(fn.op(use.op).kind).family == Family::Arithmetic &&
+                           std::find(block.ops.begin(), position, kernel.ancestorIn(blockId, use.op)) != position;
+    if (!isAddend && !isEarlier) return kNoValue;
+  }
+  return argument;
+}
+
+ValueId spentAccumulator(const TileKernel& tile, OpId dot) {
+  const AnalyzedKernel& kernel = tile.kernel;
+  const ValueId sum = kernel.fn.op(dot).accumulator();
+  const bool isArgument = !kernel.fn.definer(sum) && kernel.structure.blockOf(sum) == kernel.structure.blockOf(dot);
+  if (kernel.loopOf(dot) == kNoOp || !isArgument || kernel.structure.uses(sum).size() != 1) return kNoValue;
+  return tile.layouts.of(sum) == tile.plan.dots.at(dot).accumulator ? sum : kNoValue;
+}
+
+bool canStayInFlight(const TileKernel& tile, OpId dot) {
+  if (carriedAccumulator(tile, dot) == kNoValue) return false;
+  const AnalyzedKernel& kernel = tile.kernel;
+  const BlockId block = kernel.structure.blockOf(dot);
+  const DotPlan& plan = tile.plan.dots.at(dot);
+  for (const int number : {plan.left.buffer, plan.right.buffer}) {
+    if (number < 0) continue;
+    const Buffer& buffer = tile.plan.buffers[number];
+    if (kernel.structure.blockOf(buffer.value) != block) continue;
+    if (buffer.feed == Feed::Registers || tile.plan.rings[buffer.ring].slots < 2) return false;
+    // That takes one more barrier, which pays only if the loop never waits for a result.
+    if (buffer.feed == Feed::AsyncCopy && !onlyAccumulates(tile, kernel.loopOf(dot))) return false;
+  }
+  // An operand in registers is overwritten in the next iteration, which is safe only after waiting for another dot.
+  return plan.left.buffer >= 0 || followsWgmma(tile, plan.left.value, block);
+}
+
+}  // namespace despina::gpu
