@@ -5,7 +5,8 @@
     python bench/field/suite.py --device cpu                  # small sizes: does everything compile and run?
 
 Each job runs in a process of its own, twice. The first runs go side by side and only fill the compiler's cache. The
-second ones take the GPU in turns, autotune, and are timed by PyTorch's profiler. Ratios above 1 mean that Despina is ahead.
+second ones take the GPU in turns, autotune, and are timed by PyTorch's profiler. Ratios above 1 mean that Despina
+is ahead.
 """
 
 import argparse

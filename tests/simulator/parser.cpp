@@ -84,7 +84,7 @@ class Parser {
 
   void parseTuning(Function& function) {
     const std::string_view directive = lexer_.take();
-    if (directive == ".noreturn") return;
+    if (directive == ".noreturn" || directive == ".explicitcluster") return;
     uint32_t product = parseInteger();
     while (lexer_.accept(",")) product *= parseInteger();
     if (directive == ".reqntid") function.requiredThreads = product;

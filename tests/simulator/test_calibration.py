@@ -32,7 +32,7 @@ def is_aligned(value):
     return isinstance(value, torch.Tensor) or (isinstance(value, int) and value % 16 == 0)
 
 
-def launch(kernel, arch, grid, *arguments, num_warps=4, num_stages=3, **constants):
+def launch(kernel, arch, grid, *arguments, num_warps=4, num_stages=3, num_ctas=1, **constants):
     """Specialises as Triton's own launcher does, and returns the PTX that ran."""
     given = dict(zip(kernel.arg_names, arguments, strict=False))
     constants |= {name: 1 for name, value in given.items() if isinstance(value, int) and value == 1}
@@ -41,13 +41,14 @@ def launch(kernel, arch, grid, *arguments, num_warps=4, num_stages=3, **constant
     compiled = triton.compile(
         triton.compiler.ASTSource(kernel, signature, constants, aligned),
         target=triton.backends.compiler.GPUTarget("cuda", arch, 32),
-        options={"num_warps": num_warps, "num_stages": num_stages},
+        options={"num_warps": num_warps, "num_stages": num_stages, "num_ctas": num_ctas},
     )
-    scratch = torch.empty(math.prod(grid) * compiled.metadata.global_scratch_size + 128, dtype=torch.int8)
+    scratch = torch.empty(math.prod(grid) * num_ctas * compiled.metadata.global_scratch_size + 128, dtype=torch.int8)
     values = [value for name, value in given.items() if name not in constants]
     values += [scratch[-scratch.data_ptr() % 128 :], 0]
     ptx = compiled.asm["ptx"]
-    run_ptx(ptx, compiled.name, values, arch=arch, grid=grid, threads=32 * num_warps, shared=compiled.metadata.shared)
+    sizes = {"threads": 32 * compiled.metadata.num_warps, "shared": compiled.metadata.shared, "cluster": num_ctas}
+    run_ptx(ptx, compiled.name, values, arch=arch, grid=(grid[0] * num_ctas, *grid[1:]), **sizes)
     return ptx
 
 
@@ -137,6 +138,43 @@ def test_bulk_tensor_copies(n, depth):
     ptx = launch(kernels.matmul_descriptors, 90, (3,), a, b, c, 150, 136, 200, BM=64, BN=n, BK=depth)
     assert "cp.async.bulk.tensor" in ptx
     assert torch.equal(c, a @ b)
+
+
+@triton.jit
+def described_product(A, B, C, K, M: tl.constexpr, N: tl.constexpr, SPECIALIZED: tl.constexpr):
+    a = tl.make_tensor_descriptor(A, [M, K], [K, 1], [M, 64])
+    b = tl.make_tensor_descriptor(B, [N, K], [K, 1], [N, 64])
+    c = tl.make_tensor_descriptor(C, [M, N], [N, 1], [M, N])
+    top = tl.program_id(0) * M
+    acc = tl.zeros((M, N), tl.float32)
+    for start in tl.range(0, K, 64, warp_specialize=SPECIALIZED):
+        acc = tl.dot(a.load([top, start]), b.load([0, start]).T, acc)
+    c.store([top, 0], acc.to(tl.float16))
+
+
+def test_warp_specialisation():
+    a, b, c = whole_numbers(128, 512, dtype=f16), whole_numbers(64, 512, dtype=f16), torch.empty(128, 64, dtype=f16)
+    ptx = launch(described_product, 90, (1,), a, b, c, 512, M=128, N=64, SPECIALIZED=True)
+    assert "setmaxnreg" in ptx and "mbarrier.arrive" in ptx
+    assert torch.equal(c, a @ b.T)
+
+
+def test_tma_in_a_cluster():
+    a, b, c = whole_numbers(128, 320, dtype=f16), whole_numbers(128, 320, dtype=f16), torch.empty(128, 128, dtype=f16)
+    ptx = launch(described_product, 90, (1,), a, b, c, 320, M=128, N=128, SPECIALIZED=False, num_ctas=2)
+    assert "cluster_ctarank" in ptx and "cp.async.bulk.tensor" in ptx
+    assert torch.equal(c, a @ b.T)
+
+
+@triton.jit
+def take_ticket(Counter, Out):
+    tl.store(Out + tl.program_id(0), tl.atomic_add(Counter, 1))
+
+
+def test_a_barrier_across_a_cluster():
+    counter, out = torch.zeros(1, dtype=torch.int32), torch.empty(3, dtype=torch.int32)
+    assert "barrier.cluster" in launch(take_ticket, 90, (3,), counter, out, num_ctas=2)
+    assert counter == 3 and sorted(out.tolist()) == [0, 1, 2]
 
 
 @both

@@ -35,6 +35,8 @@ uint64_t specialRegister(std::string_view name, const Block& block, int warp, in
   if (name == "%lanemask_gt") return ~((2U << lane) - 1);
   if (name == "%dynamic_smem_size") return launch.dynamicSharedBytes;
   if (name == "%clock" || name == "%clock64" || name == "%globaltimer") return 0;
+  if (name.starts_with("%clusterid.")) return block.id.at(axis) / (axis == 0 ? launch.clusterSize : 1);
+  if (name.starts_with("%nclusterid.")) return launch.grid.at(axis) / (axis == 0 ? launch.clusterSize : 1);
   if (name == "%cluster_ctarank") return block.rank;
   if (name == "%cluster_nctarank") return launch.clusterSize;
   if (name == "WARP_SZ") return 32;

@@ -1,0 +1,155 @@
+"""Each of the GPU's optimisations fires where it should, holds back where it must, and gives the right values."""
+
+import re
+
+import pytest
+import torch
+from snippets import compute, define
+
+pytestmark = pytest.mark.devices("sim80", "sim90", "cuda", "cuda80")
+hopper = pytest.mark.devices("sim90", "cuda")
+
+MATMUL = """\
+def matmul(A, B, C, depth):
+    i, k = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 32)
+    acc = tl.zeros((64, 64), tl.float32)
+    for start in {loop}:
+        a = tl.load(A + {rows}[:, None] * 256 + start + k)
+        acc += tl.dot(a, tl.load(B + {inner}[:, None] * 64 + tl.arange(0, 64)))
+        {extra}
+    tl.store(C + i[:, None] * 64 + tl.arange(0, 64), acc)
+"""
+
+
+def whole_numbers(*shape, device):
+    return torch.randint(-2, 3, shape, device=device).half()
+
+
+def matmul(device, loop="range(0, depth, 32)", rows="i", inner="(start + k)", extra="", depth=256, **options):
+    a, b = whole_numbers(128, 256, device=device), whole_numbers(256, 64, device=device)
+    c = torch.empty(128, 64, device=device)
+    kernel = define(MATMUL.format(loop=loop, rows=rows, inner=inner, extra=extra), "matmul")
+    compiled = kernel[(2,)](a, b, c, depth, **options)
+    assert torch.equal(c, a[:, :depth].float() @ b[:depth].float())
+    return compiled
+
+
+@hopper
+def test_a_long_loop_of_boxes_gets_a_producer_and_multicast(device):
+    ptx = matmul(device).asm["ptx"]
+    assert "mbarrier" in ptx and ".multicast::cluster" in ptx
+
+
+@hopper
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"loop": "range(0, 64, 32)", "depth": 64},
+        {"rows": "(i * depth // 256)", "inner": "((start + k) * depth // 256)"},
+        {"extra": 'tl.inline_asm_elementwise("mov.u32 $0, %tid.x;", "=r", [], tl.int32, False, 1)'},
+    ],
+    ids=["short loop", "no boxes", "inline PTX"],
+)
+def test_a_producer_that_would_not_pay_or_could_be_seen_is_left_out(device, change):
+    assert "mbarrier" not in matmul(device, **change).asm["ptx"]
+
+
+@pytest.mark.parametrize("change", [{"num_stages": 1}, {"loop": "tl.range(0, depth, 32, num_stages=1)"}])
+def test_one_stage_turns_pipelining_off(device, change):
+    assert "cp.async" not in matmul(device, **change).asm["ptx"]
+
+
+def test_a_loop_may_ask_for_its_own_stages(device):
+    compiled = matmul(device, loop="tl.range(0, depth, 32, num_stages=2)", num_stages=4)
+    assert set(re.findall(r"of (\d) slots", compiled.asm["pipeline"])) == {"2"}
+
+
+SUM = """\
+def total(X, Out, n):
+    i = tl.arange(0, BLOCK)
+    acc = tl.zeros((BLOCK,), tl.float32)
+    for step in range(n):
+        acc += tl.load(X + step * BLOCK + i)
+        {extra}
+    tl.store(Out + i, acc)
+"""
+
+
+@pytest.mark.parametrize("steps", [0, 2, 5])
+def test_loads_are_pipelined_in_a_loop_with_no_dot(device, steps):
+    x, out = whole_numbers(5, 128, device=device), torch.empty(128, device=device)
+    compiled = define(SUM.format(extra=""), "total", BLOCK=128)[(1,)](x, out, steps)
+    assert torch.equal(out, x[:steps].float().sum(0))
+    assert "load_next" in compiled.asm["pipeline"]
+
+
+def test_what_the_loop_writes_is_only_prefetched_to_the_cache(device):
+    x, out = whole_numbers(4, 1024, device=device), torch.empty(1024, device=device)
+    first = x[0].float()
+    kernel = define(SUM.format(extra="tl.store(X + (step + 1) * BLOCK + i, acc)"), "total", BLOCK=1024)
+    compiled = kernel[(1,)](x, out, 3)
+    assert torch.equal(out, 4 * first)
+    assert "load_next" not in compiled.asm["pipeline"] and "prefetch.global.L2" in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize(("offset", "barriers"), [("512 + i", 0), ("511 - i", 1), ("i", 0)])
+def test_only_accesses_that_may_meet_in_other_threads_get_a_barrier(device, offset, barriers):
+    text = f"""\
+def twice(X):
+    i = tl.arange(0, 512)
+    tl.store(X + i, 1.0)
+    tl.store(X + ({offset}), i.to(tl.float32))
+"""
+    x, expected, i = torch.zeros(1024, device=device), torch.zeros(1024), torch.arange(512)
+    expected[i] = 1
+    expected[eval(offset)] = i.float()
+    assert define(text, "twice")[(1,)](x).asm["ptx"].count("bar.sync") == barriers
+    assert torch.equal(x.cpu(), expected)
+
+
+def test_a_layout_is_chosen_that_keeps_a_loops_reductions_within_warps(device):
+    text = """\
+def scores(X, Y, Out):
+    i, j = tl.arange(0, 16), tl.arange(0, 512)
+    x = tl.load(X + i[:, None] * 512 + j)
+    for step in range(3):
+        tl.store(Out + step * 16 + i, tl.sum(x * tl.load(Y + step * 512 + j)[None, :], 1))
+"""
+    x, y = whole_numbers(16, 512, device=device).float(), whole_numbers(3, 512, device=device).float()
+    out = torch.empty(3, 16, device=device)
+    assert "bar.sync" not in define(text, "scores")[(1,)](x, y, out).asm["ptx"]
+    assert torch.equal(out, (y[:, None] * x).sum(2))
+
+
+def test_sines_need_no_float64(device):
+    x, out = torch.randn(128, device=device), torch.empty(128, device=device)
+    text = "def sine(X, Out):\n    i = tl.arange(0, 128)\n    tl.store(Out + i, tl.sin(tl.load(X + i)))"
+    assert "fma.rn.f64" not in define(text, "sine")[(1,)](x, out).asm["ptx"]
+    torch.testing.assert_close(out, x.sin())
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+@pytest.mark.parametrize("divisor", [2, -8, 3, 7, 641, 2**30, 2**31 - 1, None])
+def test_division_truncates_at_every_limit(device, dtype, divisor):
+    limits = torch.iinfo(dtype)
+    edges = torch.tensor(
+        [0, 1, -1, 6, -7, 2**31 - 1, 1 - 2**31, limits.max, limits.min + 1, limits.max // 2], dtype=dtype
+    )
+    x = torch.cat([edges, torch.randint(limits.min + 1, limits.max, (90,), dtype=dtype)])
+    y = torch.tensor(divisor) if divisor else (x.flip(0) >> torch.arange(100) % limits.bits).to(dtype) | 1
+    assert torch.equal(compute(device, "x // y", x, x=x, y=divisor or y).cpu(), x.div(y, rounding_mode="trunc"))
+    assert torch.equal(compute(device, "x % y", x, x=x, y=divisor or y).cpu(), x.fmod(y))
+
+
+@pytest.mark.parametrize("name", ["_", "A7", "WARP_SZ", "function_name", "inlined_at", "vprintf", "despina_anchor"])
+def test_a_kernel_may_be_named_like_a_word_of_ptx(device, name):
+    x = torch.zeros(1, device=device)
+    define(f"def {name}(X):\n    tl.device_print('x', 1)\n    tl.store(X, 1.0)", name)[(1,)](x)
+    assert x == 1
+
+
+def test_ptx_asks_for_no_later_version_than_it_needs(device):
+    x = torch.zeros(1, device=device)
+    plain = define("def one(X):\n    tl.store(X, 1.0)", "one")[(1,)](x)
+    for compiled in (plain, matmul(device)):
+        assert float(re.search(r"\.version (\S+)", compiled.asm["ptx"])[1]) <= 8.0
