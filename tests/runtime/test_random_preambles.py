@@ -6,6 +6,7 @@ DESPINA_TEST_SEEDS asks for more, from DESPINA_TEST_FIRST_SEED on.
 import contextlib
 import importlib
 import io
+import math
 import os
 import random
 import re
@@ -158,7 +159,7 @@ import package.inner|{n} = package.inner.B
 import patch
 settings.A = {e}
 settings.put({e})
-math.ceil = lambda value: 91|{n} = math.ceil(1)
+math.tau = 91|{n} = int(math.tau)
 K = tl.constexpr(1)|K.value = {e}|{n} = K + 0
 def min(*values):|    return 95
 """.strip().splitlines()
@@ -230,6 +231,7 @@ def folder(tmp_path, monkeypatch):
     for name, text in SIBLINGS.items():
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(math, "tau", math.tau)  # to put it back
     importlib.invalidate_caches()
     return tmp_path
 

@@ -22,8 +22,8 @@ def range(
     warp_specialize=False,
     disable_licm=False,
 ):
-    """A run-time loop, like Python's `range`. On a GPU `num_stages` is a hint for how deep its loads are prefetched,
-    which never changes a result; the CPU ignores it. The compiler decides the other options for itself."""
+    """A run-time loop, like Python's `range`. On a GPU `num_stages` is a hint for how deep its loads are pipelined,
+    and 1 turns that off; the CPU ignores it. The compiler decides the other options for itself."""
 
 
 def static_range(arg1, arg2=None, step=None):
