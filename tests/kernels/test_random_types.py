@@ -29,7 +29,7 @@ UNARY = """
     tl.flip({0}, 0); tl.softmax({0}); tl.zeros_like({0}); tl.cast({0}, tl.{dtype}); tl.full((4,), {0}, tl.{dtype});
     {0}[None, :]; {0}.shape[0]; {0}.numel; {0}.dtype.primitive_bitwidth; tl.ravel({0}); tl.randint(1, {0});
     tl.rand(1, {0}); tl.multiple_of({0}, 1); int({0}); float({0}); same({0}); same({0}); assigned({0}); pair({0})[0];
-    pair({0})[1]; named({0}).first; in_python({0}); scaled({0}); ({0}, 1)[0]; [v for v in ({0}, 2)][0];
+    pair({0})[1]; named({0}).first; in_python({0}); scaled({0}); ({0}, 1)[0]; [w for w in ({0}, 2)][0];
     Pair({0}, 1).first
 """
 BINARY = """
