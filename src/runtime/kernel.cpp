@@ -13,7 +13,7 @@ namespace despina {
 namespace {
 
 Kernel fromKernelFile(const frontend::KernelFile& file, std::string_view name) {
-  const std::vector<std::string> names = file.kernelNames();
+  const std::vector<std::string>& names = file.kernelNames();
   if (name.empty() && names.size() != 1) {
     throw Error("no-kernel", names.empty() ? "the file has no jit function"
                                            : format("name one of the file's kernels: {}", join(names, ", ")));
