@@ -222,7 +222,7 @@ class GpuRemarker {
 
   std::string adviseOnUnit(const Op& dot) const {
     const Type& a = fn_.type(dot.lhs());
-    if (a.dtype == DType::F32 && dot.attributes.precision != Precision::Tf32) {
+    if (a.dtype == DType::F32 && dot.attributes.precision == Precision::Ieee) {
       return "tensor cores take float32 only as TF32. If ten bits of mantissa will do, leave `input_precision` at "
              "\"tf32\"; \"tf32x3\" is nearly as exact as \"ieee\"";
     }

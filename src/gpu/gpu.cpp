@@ -75,6 +75,7 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
   run("speculate", speculateLoads);
   run("tidy", tidy);
   Strategy strategy = chooseStrategy(AnalyzedKernel(fn), target, options);
+  run("expand-tf32x3", expandTf32x3Dots, strategy);
   run("widen-fp8", widenFp8Dots, strategy);
   if (strategy.needsOtherBlocks && !leavesRoomForOtherBlocks(AnalyzedKernel(fn), target, strategy, options))
     strategy.hasProducer = true;

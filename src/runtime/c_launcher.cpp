@@ -128,7 +128,7 @@ static int despina_load(struct loaded* found) {
   TRY(cuOccupancyMaxActiveBlocksPerMultiprocessor(&found->resident_blocks, found->function, @threads@, @shared@));
   TRY(cuCtxGetDevice(&device));
   TRY(cuDeviceGetAttribute(&multiprocessors, 16, device));
-  found->resident_blocks *= multiprocessors;
+  found->resident_blocks *= multiprocessors * @rounds@;
   if (count < sizeof known / sizeof *known) known[count++] = *found;
   return 0;
 }
@@ -353,6 +353,7 @@ std::string CLauncher::gpuSource() const {
        {"ptx", literals(program.ptx, [](std::string_view line) { return !line.empty(); })},
        {"entry", program.entry},
        {"shared", std::to_string(program.sharedBytes)},
+       {"rounds", std::to_string(program.scheduler.rounds)},
        {"threads", std::to_string(program.threads)},
        {"prototype", prototype()},
        {"checks", promiseChecks()},

@@ -66,8 +66,8 @@ struct Archive : Stream {
   }
 
   void field(gpu::TileScheduler& scheduler) {
-    auto& [isPersistent, groupAxis, clusterAxis] = scheduler;
-    fields(isPersistent, groupAxis, clusterAxis);
+    auto& [isPersistent, rounds, groupAxis, clusterAxis] = scheduler;
+    fields(isPersistent, rounds, groupAxis, clusterAxis);
   }
 
   void field(gpu::Program& program) {

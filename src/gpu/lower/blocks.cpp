@@ -8,6 +8,7 @@
 #include "gpu/plan/demands.h"
 #include "gpu/ptx/pack.h"
 #include "ir/control.h"
+#include "gpu/knob.h"
 
 namespace despina::gpu {
 
@@ -153,7 +154,7 @@ class BlockLowering {
   }
 
   void prefetchNext(const LoadGroup& group) {
-    role_.atIteration(group.loop, iterationOf(group.loop), 1, [&] {
+    role_.atIteration(group.loop, iterationOf(group.loop), knob("dist", 1), [&] {
       for (const OpId load : group.loads) prefetchToCache(role_, load);
     });
   }

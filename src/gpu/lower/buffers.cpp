@@ -156,7 +156,6 @@ void Buffers::stageFromRegisters(int buffer) {
   addresses_[buffer] = role_.threads.address(map_.buffers.at(buffer).begin);
   writeShared(role_.threads, tile(buffer), value);
   publishToTensorCores();
-  role_.threads.barrier();
 }
 
 void Buffers::release(int buffer, Operand condition) {

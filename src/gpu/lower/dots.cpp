@@ -4,6 +4,8 @@
 #include "gpu/ptx/arithmetic.h"
 #include "gpu/ptx/cast.h"
 #include "gpu/ptx/pack.h"
+#include "gpu/analysis/tensor_cores.h"
+#include <utility>
 
 namespace despina::gpu {
 
@@ -14,6 +16,9 @@ namespace {
 std::string_view operandType(DType type) {
   return type == DType::F32 ? "tf32" : type == DType::I8 ? "s8" : type == DType::U8 ? "u8" : suffixOf(type);
 }
+
+/// What an instruction takes of each element.
+enum class Part : uint8_t { Whole, Tf32Leading, Tf32Rest };
 
 /// One operand of a dot, wherever it is.
 class Factor {
@@ -42,7 +47,7 @@ class Factor {
 
   /// Makes the `step` elements from `depth` on available in registers.
   void fetch(int depth, int step) {
-    if (side_.buffer < 0) return;
+    if (side_.buffer < 0 || std::exchange(fetched_, depth) == depth) return;
     const Layout slice = side_.fragments.without(span(Bits(depthBits_.begin() + log2(step), depthBits_.end())));
     registers_ = readShared(role_.threads, shared_, slice, combine(depthBits_, depth));
   }
@@ -50,10 +55,14 @@ class Factor {
   Operand element(uint32_t index) const { return registers_.at(index); }
 
   /// The first `words` words of the fragment that starts at `index`.
-  Operands fragment(uint32_t index, int words) const {
+  Operands fragment(uint32_t index, int words, Part part = Part::Whole) const {
     Operands elements;
     for (int reg = 0; reg < words * 4 / byteSize(dtype); ++reg)
       elements.push_back(element(index ^ side_.fragments.indexOf(reg)));
+    for (size_t i = 0; i < elements.size() && part != Part::Whole; ++i) {
+      const Operand leading = role_.code.bitAnd(elements[i], imm(kTf32Mask));
+      elements[i] = part == Part::Tf32Leading ? leading : role_.code.compute(Kind::B32, "sub.rn.f32", {elements[i], leading});
+    }
     return pack(role_.code, dtype, elements);
   }
 
@@ -85,6 +94,7 @@ class Factor {
   Bits depthBits_;
   SharedTile shared_;
   Tile registers_;
+  int fetched_ = -1;
 };
 
 std::string mmaOpcode(DType sumType, const Factor& left, const Factor& right) {
@@ -92,17 +102,41 @@ std::string mmaOpcode(DType sumType, const Factor& left, const Factor& right) {
                 operandType(left.dtype), operandType(right.dtype), suffixOf(sumType));
 }
 
-void addMmaStep(Code& code, DType sumType, const Factor& left, const Factor& right, int depth, Tile& sum) {
+void addMmaStep(Code& code, DType sumType, const Factor& left, const Factor& right, int depth, Tile& sum,
+ Part leftPart = Part::Whole, Part rightPart = Part::Whole) {
   const std::string opcode = mmaOpcode(sumType, left, right);
   for (int reg = 0; reg < sum.elements.size(); reg += 4) {
     const uint32_t index = sum.layout.indexOf(reg);
     const Operands result = freshWords(code, 16);
     code.define(result, format("{} {}, {}, {}, {}", opcode, code.vector(result),
-                               code.vector(left.fragment(left.indexOf(index, depth), 4)),
-                               code.vector(right.fragment(right.indexOf(index, depth), 2)),
+                               code.vector(left.fragment(left.indexOf(index, depth), 4, leftPart)),
+                               code.vector(right.fragment(right.indexOf(index, depth), 2, rightPart)),
                                code.vector({&sum.elements[reg], 4})));
     std::copy(result.begin(), result.end(), sum.elements.begin() + reg);
   }
+}
+
+/// The small terms come first, and the accumulator last, since the tensor cores truncate their sums.
+void addTf32x3(Module& module, const DotPlan& plan, Factor& left, Factor& right, Tile& sum) {
+  constexpr int kMostHeld = 32;
+  Code& code = module.code;
+  const bool holdsAll = plan.left.fragments.registerCount() + plan.right.fragments.registerCount() <= kMostHeld;
+  const auto forEachStep = [&](const std::function<void(int)>& add) {
+    for (int depth = 0; depth < left.depth(); depth += plan.depthStep) {
+      for (Factor* factor : {&left, &right}) holdsAll ? factor->fetch(0, left.depth()) : factor->fetch(depth, plan.depthStep);
+      add(depth);
+    }
+  };
+  Tile product{sum.layout, Operands(sum.elements.size(), imm(0))};
+  forEachStep([&](int depth) {
+    addMmaStep(code, DType::F32, left, right, depth, product, Part::Tf32Rest, Part::Tf32Leading);
+    addMmaStep(code, DType::F32, left, right, depth, product, Part::Tf32Leading, Part::Tf32Rest);
+  });
+  // An infinite operand leaves NaN in its rest, which must not spoil the infinite product.
+  for (Operand& each : product.elements) each = code.select(code.compute(Kind::Pred, "setp.num.f32", {each, each}), each, imm(0));
+  forEachStep([&](int depth) { addMmaStep(code, DType::F32, left, right, depth, product, Part::Tf32Leading, Part::Tf32Leading); });
+  for (size_t i = 0; i < sum.elements.size(); ++i)
+    sum.elements[i] = applyArithmetic(module, OpKind::Add, DType::F32, {product.elements[i], sum.elements[i]});
 }
 
 void addFmaStep(Module& module, DType sumType, const Factor& left, const Factor& right, int depth, Tile& sum) {
@@ -130,6 +164,10 @@ Tile lowerDot(Role& role, const Buffers& buffers, OpId dot) {
   Factor left(role, buffers, dot, plan.left);
   Factor right(role, buffers, dot, plan.right);
   if (plan.unit == Unit::Mma) role.threads.module.noteInstruction(dot, mmaOpcode(sumType, left, right));
+  if (plan.unit == Unit::Mma && isTf32x3(role.fn, role.fn.op(dot))) {
+    addTf32x3(role.threads.module, plan, left, right, sum);
+    return sum;
+  }
   for (int depth = 0; depth < left.depth(); depth += plan.depthStep) {
     left.fetch(depth, plan.depthStep);
     right.fetch(depth, plan.depthStep);

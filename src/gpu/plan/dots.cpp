@@ -1,5 +1,6 @@
 #include "gpu/plan/dots.h"
 #include "gpu/analysis/tensor_cores.h"
+#include "gpu/knob.h"
 
 #include <algorithm>
 
@@ -100,7 +101,7 @@ class DotPlanner {
       if (isElementwise(op->kind) || info(op->kind).family == Family::Shape || op->kind == OpKind::InlineAsm) {
         pending.insert(pending.end(), op->operands.begin(), op->operands.end());
       }
-      if (op->kind == OpKind::If) {
+      if (op->kind == OpKind::If || (op->kind == OpKind::For && knob("thru", 1))) {
         for (const ValueId source : kernel_.structure.sources(next)) pending.push_back(source);
       }
     }
@@ -205,6 +206,9 @@ class DotPlanner {
     if (dot.unit == Unit::Fma) return false;
     const Provenance from = provenance(side.value);
     const bool isLocal = kernel_.structure.loopDepth(side.value) == kernel_.structure.loopDepth(op_.result());
+    // A small tile of words that one warp holds is transposed by shuffles, with no bank conflicts.
+    const bool isTiny = plan_.strategy.warps == 1 && bytes_ == 4 && side.fragments.registerCount() <= knob("tiny", 8);
+    if (&side == &dot.right && isTiny) return true;
     if (&side == &dot.right)
       return dot.unit == Unit::Mma && isLocal && from.hasStagedLoad && !from.hasDot && fitsRegisters(side);
     if (!isLocal) return dot.unit == Unit::Mma && fitsRegisters(side);

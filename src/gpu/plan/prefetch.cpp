@@ -4,6 +4,7 @@
 
 #include "gpu/analysis/slices.h"
 #include "ir/access.h"
+#include "gpu/knob.h"
 
 namespace despina::gpu {
 
@@ -80,6 +81,7 @@ class Chooser {
     for (const OpId load : loads) {
       if (registersOf(load) <= spare && kernel_.isStable(load, loop)) {
         chosen_.toRegisters.insert(load);
+        if (knob("both", 0) && bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop) && suitsCachePrefetch(kernel_, load)) chosen_.nextToCache.insert(load);  // LAB
         spare -= registersOf(load);
       } else if (bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop) && suitsCachePrefetch(kernel_, load)) {
         chosen_.nextToCache.insert(load);

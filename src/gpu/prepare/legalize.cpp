@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include "ir/rewrite.h"
+#include "gpu/analysis/tensor_cores.h"
 
 namespace despina::gpu {
 
@@ -13,7 +14,7 @@ namespace {
 std::pair<ValueId, ValueId> splitForTf32(Builder& out, ValueId x) {
   const Type bits = out.fn.type(x).with(DType::U32);
   const ValueId high =
-      out.bitcast(out.binary(OpKind::And, out.bitcast(x, DType::U32), out.constant(bits, 0xFFFFE000)), DType::F32);
+      out.bitcast(out.binary(OpKind::And, out.bitcast(x, DType::U32), out.constant(bits, kTf32Mask)), DType::F32);
   return {high, out.binary(OpKind::Sub, x, high)};
 }
 
@@ -33,17 +34,11 @@ void expandTf32x3(Op& op, Builder& out) {
 
 void legalizeDot(Op& op, Builder& out) {
   const Function& fn = out.fn;
-  const DType operandType = fn.dtype(op.lhs());
   const Type& type = fn.type(op.result());
-  if (isFloat(type.dtype) && bitWidth(type.dtype) < 32) {
-    const OpId wide = out.create(OpKind::Dot, {op.lhs(), op.rhs(), out.cast(op.accumulator(), DType::F32)},
-                                 {type.with(DType::F32)}, op.attributes);
-    out.fn.block(out.block).ops.pop_back();
-    legalizeDot(out.fn.op(wide), out);
-    out.append(wide);
-    return forward(op, out.cast(fn.op(wide).result(), type.dtype));
-  }
-  if (operandType == DType::F32 && op.attributes.precision == Precision::Tf32x3) expandTf32x3(op, out);
+  if (!isFloat(type.dtype) || bitWidth(type.dtype) >= 32) return;
+  const ValueId wide = out.emit(OpKind::Dot, {op.lhs(), op.rhs(), out.cast(op.accumulator(), DType::F32)},
+                                type.with(DType::F32), op.attributes);
+  forward(op, out.cast(wide, type.dtype));
 }
 
 void repeatByView(Op& join, Builder& out) {
@@ -59,6 +54,13 @@ void legalize(Function& fn) {
     Op& op = fn.op(id);
     if (op.kind == OpKind::Dot) legalizeDot(op, out);
     if (op.kind == OpKind::Join && op.lhs() == op.rhs()) repeatByView(op, out);
+  });
+}
+
+void expandTf32x3Dots(Function& fn, const Strategy& strategy) {
+  forEachOp(fn, [&](OpId id, Builder& out) {
+    Op& op = fn.op(id);
+    if (op.kind == OpKind::Dot && isTf32x3(fn, op) && strategy.usesWgmma(fn, op)) expandTf32x3(op, out);
   });
 }
 

@@ -5,9 +5,13 @@
 
 namespace despina::gpu {
 
-/// Rewrites dots in terms of those that the tensor cores have, with fp32 sums and tf32x3 as three tf32 products. A tile
-/// that is joined to itself becomes a view, which takes no registers.
+/// Gives dots fp32 sums, as the tensor cores have. A tile that is joined to itself becomes a view, which takes no
+/// registers.
 void legalize(ir::Function& fn);
+
+/// `wgmma` reads shared memory itself, so tf32x3 becomes three dots of split operands. For `mma.sync` the threads split
+/// each fragment as they read it.
+void expandTf32x3Dots(ir::Function& fn, const Strategy& strategy);
 
 /// Only `wgmma` takes fp8, so other dots get their operands as fp16.
 void widenFp8Dots(ir::Function& fn, const Strategy& strategy);

@@ -6,6 +6,7 @@
 
 #include "gpu/prepare/cutoff.h"
 #include "ir/rewrite.h"
+#include "gpu/knob.h"
 
 namespace despina::gpu {
 
@@ -234,6 +235,14 @@ class ProgramLoop {
   ValueId blocks_;
 };
 
+std::vector<OpId> branchesOf(const Function& fn) {
+  std::vector<OpId> branches;
+  fn.walk(Function::body(), [&](OpId id) {
+    if (fn.op(id).kind == OpKind::If) branches.push_back(id);
+  });
+  return branches;
+}
+
 bool isLevel(const std::array<Trend, 3>& work) { return std::ranges::count(work, kLevel) == 3; }
 
 }  // namespace
@@ -256,6 +265,13 @@ TileScheduler schedulePrograms(Function& fn) {
   if (std::ranges::count(work, kLevel) == 2 && *uneven != kErratic) {
     ProgramLoop(fn).scheduleFolded(static_cast<int>(uneven - work.begin()));
     return {.isPersistent = true};
+  }
+  if (!knob("rounds", 8)) return {};  // LAB
+  if (isLevel(workTrends(kernel, branchesOf(original)))) {
+    // Which programs are idle is not known, so the hardware's scheduler is left enough blocks to even that out.
+    constexpr int kRounds = 8;
+    ProgramLoop(fn).scheduleAll();
+    return {.isPersistent = true, .rounds = knob("rounds", kRounds)};
   }
   for (int axis = 0; axis < 3; ++axis) {
     if (work[axis] == kRising) reverseAxis(fn, axis);

@@ -221,12 +221,15 @@ class BlockScheduler {
 
   void acquireBuffers() {
     // Loads come first, since a buffer may be filled from one.
+    bool hasWritten = false;
     for (Lifetime& lifetime : lifetimes_) {
       if (lifetime.first != position_) continue;
       awaitValue(plan_.buffers[lifetime.buffer].value);
       emit(OpKind::Acquire, Attributes{.buffer = lifetime.buffer});
       lifetime.isHeld = true;
+      hasWritten |= plan_.buffers[lifetime.buffer].feed == Feed::Registers;
     }
+    if (hasWritten) emit(OpKind::Barrier);
     releaseBuffers(position_ - 1);
   }
 

@@ -45,7 +45,7 @@ SharedUse SharedUse::of(const TileKernel& tile, OpId id) {
     case OpKind::Reduce:
     case OpKind::Scan: return useOf(CollectivePlan::of(fn, tile.layouts, op).exchange);
     case OpKind::Gather: return exchangeOf(fn.type(op.source()));
-    case OpKind::Acquire: return {.opens = own, .hasBarrier = isOwnBuffer || tile.bufferOf(op).isShifted};
+    case OpKind::Acquire: return {.opens = own, .hasBarrier = tile.bufferOf(op).isShifted};
     case OpKind::Release: return {.closes = own};
     case OpKind::StartCopies: return {.opens = buffersOf(tile, op)};
     case OpKind::EndCopies: return {.closes = buffersOf(tile, op)};

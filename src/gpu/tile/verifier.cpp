@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "gpu/tile/shared_use.h"
 #include "ir/printer.h"
@@ -43,6 +44,8 @@ class AsynchronyChecker {
   struct State {
     std::deque<Flight> inFlight;
     std::vector<Slots> held;
+    /// The buffers that threads have written since the last barrier.
+    std::set<int> unpublished;
     bool hasTurn = false;
 
     bool operator==(const State&) const = default;
@@ -62,7 +65,9 @@ class AsynchronyChecker {
 
   void check(OpId id) {
     const Op& op = fn_.op(id);
-    require(!state_.hasTurn || !SharedUse::of(tile_, id).hasBarrier, "a barrier falls within a turn");
+    const bool hasBarrier = SharedUse::of(tile_, id).hasBarrier;
+    require(!state_.hasTurn || !hasBarrier, "a barrier falls within a turn");
+    if (hasBarrier) state_.unpublished.clear();
     for (const Flight& flight : state_.inFlight) require(!disturbs(id, flight), "it uses a dot that is in flight");
     switch (op.kind) {
       case OpKind::If: return checkBranch(op);
@@ -70,7 +75,9 @@ class AsynchronyChecker {
       case OpKind::While: return checkLoop(id);
       case OpKind::Dot: return checkDot(id);
       case OpKind::AwaitDots: return await(op.attributes.pending.value_or(0));
-      case OpKind::Acquire: return state_.held[TileKernel::bufferNumber(op)].push_back(0);
+      case OpKind::Acquire:
+ if (tile_.bufferOf(op).feed == Feed::Registers) state_.unpublished.insert(TileKernel::bufferNumber(op));
+ return state_.held[TileKernel::bufferNumber(op)].push_back(0);
       case OpKind::Release: return release(op);
       case OpKind::TakeTurn:
       case OpKind::PassTurn:
@@ -124,6 +131,7 @@ class AsynchronyChecker {
   void checkDot(OpId id) {
     for (const int buffer : buffersOf(id)) {
       require(!state_.held[buffer].empty(), "it reads a buffer that is not held");
+      require(!state_.unpublished.contains(buffer), "it reads a buffer that other warps may still be writing");
       if (tile_.isWgmma(id)) ++state_.held[buffer].back();
     }
     if (tile_.isWgmma(id)) state_.inFlight.push_back({id});
