@@ -94,7 +94,8 @@ struct ExternalFunction {
 
 /// How the programs of a grid are shared among blocks.
 struct TileScheduler {
-  /// If set, each block loops over programs. Launch it on a one-dimensional grid of `rounds` times as many blocks as are resident at once on the device, or of as many as there are programs if that is fewer.
+  /// If set, each block loops over programs. Launch it on a one-dimensional grid of `rounds` times as many blocks as
+  /// are resident at once on the device, or of as many as there are programs if that is fewer.
   bool isPersistent = false;
   int rounds = 1;
   /// Unless -1, every block visits every index along this axis, to count that group's live programs. That pays only if

@@ -164,7 +164,8 @@ class GpuExecutable final : public Executable {
     const int groupAxis = program_.scheduler.groupAxis;
     const int64_t groups = groupAxis < 0 ? 0 : sizeAlong(grid, groupAxis);
     const bool hasSmallGroups = programs < groups * gpu::TileScheduler::kLeastGroupSize;
-    return static_cast<int32_t>(hasSmallGroups ? programs : std::min(programs, int64_t{resident} * program_.scheduler.rounds));
+    return static_cast<int32_t>(hasSmallGroups ? programs
+                                               : std::min(programs, int64_t{resident} * program_.scheduler.rounds));
   }
 
   int64_t evaluate(const gpu::LaunchExpression& expression, std::span<const uint64_t> values) const {

@@ -21,9 +21,17 @@ def test_every_dtype(device, dtype, result):
 
 
 @pytest.mark.parametrize("precision", ["ieee", "tf32x3"])
-def test_precision_is_kept_when_asked_for(device, precision):
-    a, b = torch.randn(16, 16), torch.randn(16, 16)
+@pytest.mark.parametrize(("rows", "depth"), [(4, 16), (16, 16), (32, 64), (64, 16)])
+def test_precision_is_kept_when_asked_for(device, precision, rows, depth):
+    a, b = torch.randn(rows, depth), torch.randn(depth, 16)
     check(device, "tl.dot(a, b, input_precision=p)", (a.double() @ b.double()).float(), 2e-5, a=a, b=b, p=precision)
+
+
+@pytest.mark.parametrize("rows", [16, 64])
+def test_an_infinite_operand_of_tf32x3_gives_an_infinite_sum(device, rows):
+    a, b = torch.ones(rows, 16), torch.ones(16, 16)
+    a[3, 5] = torch.inf
+    check(device, 'tl.dot(a, b, input_precision="tf32x3")', a @ b, a=a, b=b)
 
 
 @pytest.mark.parametrize("batch", [(2,), (2, 2)])

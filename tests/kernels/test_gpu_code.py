@@ -121,6 +121,18 @@ def scores(X, Y, Out):
     assert torch.equal(out, (y[:, None] * x).sum(2))
 
 
+def test_one_warp_multiplies_small_results_with_no_buffer(device):
+    text = """\
+def cube(X, Out):
+    offsets = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+    x = tl.load(X + offsets)
+    tl.store(Out + offsets, tl.dot(x, tl.dot(x, x, input_precision="tf32x3"), input_precision="tf32x3"))
+"""
+    x, out = torch.randn(16, 16, device=device), torch.empty(16, 16, device=device)
+    assert "by buffer" not in define(text, "cube")[(1,)](x, out, num_warps=1).asm["pipeline"]
+    torch.testing.assert_close(out, x.double().matrix_power(3).float(), atol=2e-4, rtol=2e-5)
+
+
 def test_sines_need_no_float64(device):
     x, out = torch.randn(128, device=device), torch.empty(128, device=device)
     text = "def sine(X, Out):\n    i = tl.arange(0, 128)\n    tl.store(Out + i, tl.sin(tl.load(X + i)))"

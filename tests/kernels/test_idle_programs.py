@@ -63,18 +63,23 @@ def run(device, guard, is_live, axes, columns):
     expected = live.repeat_interleave(64, 1)[:, :, None] * (a.float() @ b.float())
     expected[:, :, columns * 16 :] = 0
     assert torch.equal(c, expected)
+    return compiled
+
+
+def skips_idle_programs(device, *case, **grid):
+    compiled = run(device, *case, **grid)
     return device.name != "sim90" or "in_step" in compiled.asm["prepared"]
 
 
 @pytest.mark.parametrize("name", GUARDS)
 def test_guard(device, name):
-    assert run(device, *GUARDS[name], axes=(1, 0, 2), columns=4)
+    assert skips_idle_programs(device, *GUARDS[name], axes=(1, 0, 2), columns=4)
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0), (0, 2, 1)])
 @pytest.mark.parametrize("columns", [1, 2, 4, 5])
 def test_axes_in_any_order_and_small_groups(device, axes, columns):
-    assert run(device, *GUARDS["plain"], axes, columns)
+    assert skips_idle_programs(device, *GUARDS["plain"], axes, columns)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +93,12 @@ def test_axes_in_any_order_and_small_groups(device, axes, columns):
 )
 def test_guards_that_are_no_cutoff(device, condition, is_live):
     run(device, unless(condition), is_live, axes=(1, 0, 2), columns=4)
+
+
+def test_programs_that_branches_skip_at_random_are_still_looped_over(device):
+    guard = unless("(tile * 5 + tl.abs(length)) % 3 == 0")
+    compiled = run(device, guard, lambda tile, n: (tile * 5 + abs(n)) % 3 != 0, axes=(1, 0, 2), columns=5)
+    assert device.name != "sim90" or "over_programs" in compiled.asm["prepared"]
 
 
 @pytest.mark.parametrize("batches", [1, 3, 11])

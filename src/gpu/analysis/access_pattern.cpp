@@ -66,7 +66,7 @@ AccessPattern AccessPattern::of(const AnalyzedKernel& kernel, OpId access) {
   const Type& type = kernel.fn.type(op.value());
   const PatternFinder finder(kernel, op);
   const bool isPlainLoad = op.kind == OpKind::Load && !op.attributes.isVolatile;
-  AccessPattern pattern{.elementBytes = byteSize(type.dtype)};
+  AccessPattern pattern{.elementBytes = byteSize(type.dtype), .isStore = op.kind == OpKind::Store};
   for (int axis = type.rank() - 1; axis >= 0; --axis) {
     const Bits bits = axisBits(type.shape, axis);
     for (size_t i = 0; i < bits.size() && isPlainLoad && finder.isUniform(axis, 2 << i); ++i)
@@ -137,6 +137,8 @@ bool AccessPattern::suits(const Layout& layout) const {
   const int bestBytes = vectorIn(coalesced(1 << layout.warps.size())) * elementBytes;
   if (byInstruction >= kCacheLineBytes) return true;
   if (bytes == kVectorBytes && byWarp >= kCacheLineBytes) return true;
+  // Each store goes through to the L2 cache, which is slow to take long rows a sector at a time.
+  if (isStore && byInstruction == kSectorBytes && byWarp >= 2 * kCacheLineBytes) return false;
   return byInstruction >= std::min(kSectorBytes, elementBytes << innerBits) && bytes >= std::min(8, bestBytes);
 }
 

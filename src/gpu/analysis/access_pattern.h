@@ -20,6 +20,7 @@ struct AccessPattern {
   int innerBits = 0;
   /// For a load, the index bits that make no difference to what it gives, as in `scales[column // 128]`.
   uint32_t uniformBits = 0;
+  bool isStore = false;
 
   static AccessPattern of(const AnalyzedKernel& kernel, ir::OpId access);
 

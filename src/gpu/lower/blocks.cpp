@@ -6,9 +6,9 @@
 #include "gpu/lower/lookahead.h"
 #include "gpu/lower/operations.h"
 #include "gpu/plan/demands.h"
+#include "gpu/plan/prefetch.h"
 #include "gpu/ptx/pack.h"
 #include "ir/control.h"
-#include "gpu/knob.h"
 
 namespace despina::gpu {
 
@@ -121,7 +121,7 @@ class BlockLowering {
       case OpKind::TakeLoads: return lookaheads_.at(tile_.groupOf(op).loop).take();
       case OpKind::LoadNext: return loadNext(tile_.groupOf(op).loop);
       case OpKind::LoadEarly: return loadEarly(tile_.groupOf(op));
-      case OpKind::PrefetchNext: return prefetchNext(tile_.groupOf(op));
+      case OpKind::Prefetch: return prefetch(tile_.groupOf(op));
       case OpKind::TakeTurn: return threads_.takeTurn();
       case OpKind::PassTurn: return threads_.passTurn();
       default: return lowerOperation(role_, buffers_, id);
@@ -153,8 +153,8 @@ class BlockLowering {
     for (const OpId load : group.loads) lowerOperation(role_, buffers_, load);
   }
 
-  void prefetchNext(const LoadGroup& group) {
-    role_.atIteration(group.loop, iterationOf(group.loop), knob("dist", 1), [&] {
+  void prefetch(const LoadGroup& group) {
+    role_.atIteration(group.loop, iterationOf(group.loop), Prefetches::kCacheDistance, [&] {
       for (const OpId load : group.loads) prefetchToCache(role_, load);
     });
   }

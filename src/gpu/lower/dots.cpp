@@ -1,11 +1,11 @@
 #include "gpu/lower/dots.h"
 
+#include <utility>
+#include "gpu/analysis/tensor_cores.h"
 #include "gpu/plan/dots.h"
 #include "gpu/ptx/arithmetic.h"
 #include "gpu/ptx/cast.h"
 #include "gpu/ptx/pack.h"
-#include "gpu/analysis/tensor_cores.h"
-#include <utility>
 
 namespace despina::gpu {
 
@@ -61,7 +61,8 @@ class Factor {
       elements.push_back(element(index ^ side_.fragments.indexOf(reg)));
     for (size_t i = 0; i < elements.size() && part != Part::Whole; ++i) {
       const Operand leading = role_.code.bitAnd(elements[i], imm(kTf32Mask));
-      elements[i] = part == Part::Tf32Leading ? leading : role_.code.compute(Kind::B32, "sub.rn.f32", {elements[i], leading});
+      elements[i] =
+          part == Part::Tf32Leading ? leading : role_.code.compute(Kind::B32, "sub.rn.f32", {elements[i], leading});
     }
     return pack(role_.code, dtype, elements);
   }
@@ -103,7 +104,7 @@ std::string mmaOpcode(DType sumType, const Factor& left, const Factor& right) {
 }
 
 void addMmaStep(Code& code, DType sumType, const Factor& left, const Factor& right, int depth, Tile& sum,
- Part leftPart = Part::Whole, Part rightPart = Part::Whole) {
+                Part leftPart = Part::Whole, Part rightPart = Part::Whole) {
   const std::string opcode = mmaOpcode(sumType, left, right);
   for (int reg = 0; reg < sum.elements.size(); reg += 4) {
     const uint32_t index = sum.layout.indexOf(reg);
@@ -123,7 +124,8 @@ void addTf32x3(Module& module, const DotPlan& plan, Factor& left, Factor& right,
   const bool holdsAll = plan.left.fragments.registerCount() + plan.right.fragments.registerCount() <= kMostHeld;
   const auto forEachStep = [&](const std::function<void(int)>& add) {
     for (int depth = 0; depth < left.depth(); depth += plan.depthStep) {
-      for (Factor* factor : {&left, &right}) holdsAll ? factor->fetch(0, left.depth()) : factor->fetch(depth, plan.depthStep);
+      for (Factor* factor : {&left, &right})
+        holdsAll ? factor->fetch(0, left.depth()) : factor->fetch(depth, plan.depthStep);
       add(depth);
     }
   };
@@ -133,8 +135,11 @@ void addTf32x3(Module& module, const DotPlan& plan, Factor& left, Factor& right,
     addMmaStep(code, DType::F32, left, right, depth, product, Part::Tf32Leading, Part::Tf32Rest);
   });
   // An infinite operand leaves NaN in its rest, which must not spoil the infinite product.
-  for (Operand& each : product.elements) each = code.select(code.compute(Kind::Pred, "setp.num.f32", {each, each}), each, imm(0));
-  forEachStep([&](int depth) { addMmaStep(code, DType::F32, left, right, depth, product, Part::Tf32Leading, Part::Tf32Leading); });
+  for (Operand& each : product.elements)
+    each = code.select(code.compute(Kind::Pred, "setp.num.f32", {each, each}), each, imm(0));
+  forEachStep([&](int depth) {
+    addMmaStep(code, DType::F32, left, right, depth, product, Part::Tf32Leading, Part::Tf32Leading);
+  });
   for (size_t i = 0; i < sum.elements.size(); ++i)
     sum.elements[i] = applyArithmetic(module, OpKind::Add, DType::F32, {product.elements[i], sum.elements[i]});
 }

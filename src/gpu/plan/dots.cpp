@@ -1,6 +1,5 @@
 #include "gpu/plan/dots.h"
 #include "gpu/analysis/tensor_cores.h"
-#include "gpu/knob.h"
 
 #include <algorithm>
 
@@ -22,7 +21,7 @@ uint32_t takeTop(Bits& bits, size_t kept) {
   return top;
 }
 
-/// Where the tiles that make up a value come from, looking through element-wise operations and branches.
+/// Where the tiles that make up a value come from, looking through element-wise operations, branches and loops.
 struct Provenance {
   bool hasDot = false;
   bool hasStagedLoad = false;
@@ -101,7 +100,7 @@ class DotPlanner {
       if (isElementwise(op->kind) || info(op->kind).family == Family::Shape || op->kind == OpKind::InlineAsm) {
         pending.insert(pending.end(), op->operands.begin(), op->operands.end());
       }
-      if (op->kind == OpKind::If || (op->kind == OpKind::For && knob("thru", 1))) {
+      if (op->kind == OpKind::If || op->kind == OpKind::For) {
         for (const ValueId source : kernel_.structure.sources(next)) pending.push_back(source);
       }
     }
@@ -207,7 +206,7 @@ class DotPlanner {
     const Provenance from = provenance(side.value);
     const bool isLocal = kernel_.structure.loopDepth(side.value) == kernel_.structure.loopDepth(op_.result());
     // A small tile of words that one warp holds is transposed by shuffles, with no bank conflicts.
-    const bool isTiny = plan_.strategy.warps == 1 && bytes_ == 4 && side.fragments.registerCount() <= knob("tiny", 8);
+    const bool isTiny = plan_.strategy.warps == 1 && bytes_ == 4 && side.fragments.registerCount() <= 8;
     if (&side == &dot.right && isTiny) return true;
     if (&side == &dot.right)
       return dot.unit == Unit::Mma && isLocal && from.hasStagedLoad && !from.hasDot && fitsRegisters(side);

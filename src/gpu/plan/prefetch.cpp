@@ -4,7 +4,6 @@
 
 #include "gpu/analysis/slices.h"
 #include "ir/access.h"
-#include "gpu/knob.h"
 
 namespace despina::gpu {
 
@@ -14,6 +13,8 @@ namespace {
 
 /// A smaller tile is not worth the instructions.
 constexpr int kLeastCachedBytes = 1024;
+constexpr int kLeastStreamedBytes = 4096;
+constexpr int kShortLoop = 16;
 /// A block that loads this much in an iteration keeps memory busy as it is, and would only evict what it needs.
 constexpr int64_t kSaturatingBytes = 32 * 1024;
 /// These stay live for long, so only a few are spent.
@@ -75,18 +76,26 @@ class Chooser {
     std::erase_if(loads, [&](OpId id) { return !isCandidate(id) || !isAddressableAhead(kernel_, id); });
     std::ranges::sort(loads, {}, [&](OpId load) { return std::pair(registersOf(load), load); });
     int64_t bytes = 0;
-    for (const OpId load : loads)
-      bytes += int64_t{kernel_.patternOf(load).elementBytes} << kernel_.patternOf(load).order.size();
+    for (const OpId load : loads) bytes += bytesOf(load);
+    const int64_t iterations = kernel_.mostIterations(loop);
+    const bool mayUseCache =
+        iterations > Prefetches::kCacheDistance && bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop);
     int spare = spareRegisters_;
     for (const OpId load : loads) {
-      if (registersOf(load) <= spare && kernel_.isStable(load, loop)) {
+      const bool fits = registersOf(load) <= spare && kernel_.isStable(load, loop);
+      if (fits) {
         chosen_.toRegisters.insert(load);
-        if (knob("both", 0) && bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop) && suitsCachePrefetch(kernel_, load)) chosen_.nextToCache.insert(load);  // LAB
         spare -= registersOf(load);
-      } else if (bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop) && suitsCachePrefetch(kernel_, load)) {
-        chosen_.nextToCache.insert(load);
       }
+      // Few blocks that stream through long loops have too little in flight with one iteration's loads.
+      const bool streams = iterations > kShortLoop && bytesOf(load) >= kLeastStreamedBytes;
+      if (mayUseCache && (!fits || streams) && suitsCachePrefetch(kernel_, load)) chosen_.toCache.insert(load);
     }
+  }
+
+  int64_t bytesOf(OpId load) const {
+    const AccessPattern& pattern = kernel_.patternOf(load);
+    return int64_t{pattern.elementBytes} << pattern.order.size();
   }
 
   const AnalyzedKernel& kernel_;

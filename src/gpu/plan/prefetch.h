@@ -10,10 +10,12 @@ namespace despina::gpu {
 struct Prefetches {
   /// Issued one iteration early, into registers of their own.
   std::set<ir::OpId> toRegisters;
-  /// Too large for that, or the loop may write them: only the L2 cache is asked for them, one iteration early.
-  std::set<ir::OpId> nextToCache;
+  /// Those for which the L2 cache is asked, `kCacheDistance` iterations early. They may be among the above.
+  std::set<ir::OpId> toCache;
   /// Small, in no loop of their own, and behind a wait: issued at the top of their block instead.
   std::set<ir::OpId> hoisted;
+
+  static constexpr int kCacheDistance = 2;
 };
 
 /// Gives the smallest loads of each loop registers first, up to `spareRegisters` a thread.

@@ -1,8 +1,8 @@
 #include "gpu/prepare/legalize.h"
 
 #include <numeric>
-#include "ir/rewrite.h"
 #include "gpu/analysis/tensor_cores.h"
+#include "ir/rewrite.h"
 
 namespace despina::gpu {
 

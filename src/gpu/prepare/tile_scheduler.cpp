@@ -6,7 +6,6 @@
 
 #include "gpu/prepare/cutoff.h"
 #include "ir/rewrite.h"
-#include "gpu/knob.h"
 
 namespace despina::gpu {
 
@@ -266,12 +265,11 @@ TileScheduler schedulePrograms(Function& fn) {
     ProgramLoop(fn).scheduleFolded(static_cast<int>(uneven - work.begin()));
     return {.isPersistent = true};
   }
-  if (!knob("rounds", 8)) return {};  // LAB
   if (isLevel(workTrends(kernel, branchesOf(original)))) {
     // Which programs are idle is not known, so the hardware's scheduler is left enough blocks to even that out.
     constexpr int kRounds = 8;
     ProgramLoop(fn).scheduleAll();
-    return {.isPersistent = true, .rounds = knob("rounds", kRounds)};
+    return {.isPersistent = true, .rounds = kRounds};
   }
   for (int axis = 0; axis < 3; ++axis) {
     if (work[axis] == kRising) reverseAxis(fn, axis);

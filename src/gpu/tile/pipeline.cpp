@@ -195,7 +195,7 @@ class BlockScheduler {
   /// The L1 cache answers loads in order, so those for the next iteration come after all that this one waits for.
   void lookAhead() {
     emit(OpKind::LoadNext, groupOf(owner_, block_, prefetches_.toRegisters));
-    emit(OpKind::PrefetchNext, groupOf(owner_, block_, prefetches_.nextToCache));
+    emit(OpKind::Prefetch, groupOf(owner_, block_, prefetches_.toCache));
   }
 
   /// Whether a dot of the last iteration may still be reading what `cp.async` fetched for it.

@@ -76,8 +76,8 @@ class AsynchronyChecker {
       case OpKind::Dot: return checkDot(id);
       case OpKind::AwaitDots: return await(op.attributes.pending.value_or(0));
       case OpKind::Acquire:
- if (tile_.bufferOf(op).feed == Feed::Registers) state_.unpublished.insert(TileKernel::bufferNumber(op));
- return state_.held[TileKernel::bufferNumber(op)].push_back(0);
+        if (tile_.bufferOf(op).feed == Feed::Registers) state_.unpublished.insert(TileKernel::bufferNumber(op));
+        return state_.held[TileKernel::bufferNumber(op)].push_back(0);
       case OpKind::Release: return release(op);
       case OpKind::TakeTurn:
       case OpKind::PassTurn:
