@@ -42,6 +42,7 @@ class MaskReader::OneMask {
       const bool compares = op && !part.axes.empty() && (op->kind == OpKind::Lt || op->kind == OpKind::Le);
       if (!compares || !addBound(*op, part)) conditions_.residuals.push_back(part);
     }
+    for (const auto& [axis, ramp] : wrappingBegins_) endAtWrap(axis, ramp);
     if (parts.size() == 1 && reliesOnIndex_ &&
         all_.structure_.blockOf(parts[0].value) == all_.structure_.blockOf(id_)) {
       all_.indexTests_.insert(parts[0].value);
@@ -137,6 +138,12 @@ class MaskReader::OneMask {
     }
     const Polynomial room = to - from + (isStrict ? 0 : 1);
     if (stride == -1) {
+      const bool leftWraps = left.mayWrap != 0;
+      if (leftWraps || right.mayWrap != 0) {
+        const bool isInt32 = integers_.range(comparison.operands[leftWraps ? 0 : 1]).fits(DType::I32);
+        if (!isInt32 || !(leftWraps ? right : left).isUniform()) return false;
+        wrappingBegins_.emplace_back(*axis, leftWraps ? left : right);
+      }
       addBegin(*axis, 1 - room);
       return true;
     }
@@ -158,6 +165,17 @@ class MaskReader::OneMask {
     conditions_.residuals.push_back({out_.binary(OpKind::Le, out_.integer({DType::I64}, 0), room), {}});
   }
 
+  /// A begin alone would make the lanes past a wrap live, though they fail the comparison. The ramp steps by 1 or -1.
+  void endAtWrap(int axis, const Affine& ramp) {
+    constexpr int64_t kWrap = int64_t{1} << 31;
+    if (ramp.strides[axis] != 1) return conditions_.ends[axis].push_back(ramp.uniform + (kWrap + 1));
+    const auto endsSooner = [&](const Conditions::Edge& edge) {
+      return edge.axis == axis && scalars_.areEqual(edge.start, ramp.uniform) &&
+             integers_.range(edge.limit).high <= kWrap;
+    };
+    if (std::ranges::none_of(conditions_.edges, endsSooner)) conditions_.ends[axis].push_back(kWrap - ramp.uniform);
+  }
+
   /// Below zero it rounds the wrong way, but still gives no more than zero.
   Polynomial divideUp(const Polynomial& room, int64_t stride) {
     const std::optional<Polynomial> quotient = room.dividedBy(stride);
@@ -176,6 +194,7 @@ class MaskReader::OneMask {
   AffineReader reader_;
   std::optional<Affine> address_;
   Conditions conditions_;
+  std::vector<std::pair<int, Affine>> wrappingBegins_;  ///< axes and their ramps
   bool reliesOnIndex_ = false;
 };
 

@@ -59,6 +59,19 @@ def test_a_condition_is_the_same_as_a_mask_and_as_data(device, other, condition,
     assert out.tolist() == 2 * model(torch.arange(32, dtype=torch.int32)).tolist()
 
 
+@pytest.mark.parametrize(("start", "sign", "condition"), [(-(2**31), "-", "j < 0"), (2**31 - 1, "+", "j >= 0")])
+def test_lanes_that_a_wrap_masks_off_stay_off(device, start, sign, condition):
+    """The first lane passes the comparison, and is masked off by the other."""
+    text = f"""def kernel(X, Start):
+    i = tl.arange(0, 16)
+    j = tl.load(Start) {sign} i
+    tl.store(X + i, tl.load(X + j, mask=({condition}) & (i % 2 == 1), other=3))
+"""
+    x = zeros(16, device)
+    define(text, "kernel")[(1,)](x, torch.tensor([start], dtype=torch.int32, device=device))
+    assert x.tolist() == [3] * 16
+
+
 @despina.jit
 def shifted_copy(X, Out, pad, n):
     i = tl.arange(0, 64) - pad
