@@ -75,7 +75,21 @@ class GpuRemarker {
     } else {
       add(id, format("{}: {}coalesced", access, width), isAtomic ? "" : adviseOnWidth(id, pattern));
     }
-    if (op.kind == OpKind::Load) remarkOnUnstaged(id);
+    if (op.kind == OpKind::Load && !remarkOnPrefetch(id)) remarkOnUnstaged(id);
+  }
+
+  /// Says whether the load is pipelined through registers.
+  bool remarkOnPrefetch(OpId load) {
+    const gpu::TileKernel& tile = decisions_.tile;
+    bool isPipelined = false;
+    tile.consumer.fn.walk(Function::body(), [&](OpId id) {
+      const Op& op = tile.consumer.fn.op(id);
+      if (!op.attributes.group || std::ranges::count(tile.groupOf(op).loads, load) == 0) return;
+      if (op.kind == OpKind::Prefetch) add(load, "it is prefetched to the L2 cache");
+      if (op.kind == OpKind::LoadNext) add(load, "it is issued an iteration early");
+      isPipelined |= op.kind == OpKind::LoadNext;
+    });
+    return isPipelined;
   }
 
   /// How long a run of neighbours one warp touches.
@@ -213,7 +227,8 @@ class GpuRemarker {
              : plan_.buffers[buffer].feed == Feed::Registers ? "shared memory, where the warps first write it"
                                                              : "shared memory";
     };
-    const bool missesWgmma = dot.unit == gpu::Unit::Mma && options_.architecture == 90;
+    const bool missesWgmma =
+        dot.unit == gpu::Unit::Mma && gpu::TargetInfo::of(options_.architecture, options_.sharedMemoryLimit).hasWgmma;
     add(id,
         format("{}: tensor cores, {}; the left from {}, the right from {}", product,
                decisions_.program.dotInstructions.at(id), place(0), place(1)),
@@ -241,6 +256,8 @@ class GpuRemarker {
     if (plan_.strategy.warps != options_.warps) warps += format(", where num_warps asked for {}", options_.warps);
     if (plan_.hasProducer()) warps += ", and the others fetch";
     remarks_.push_back({.text = warps});
+    if (!plan_.hasProducer() && !plan_.strategy.whyNoProducer.empty())
+      remarks_.push_back({.text = format("no warps are set aside to fetch, since {}", plan_.strategy.whyNoProducer)});
     remarks_.push_back(
         {.text = format("{} bytes of shared memory, of {}", program.sharedBytes, options_.sharedMemoryLimit)});
     for (const gpu::ExternalFunction& function : program.externals) {
@@ -277,7 +294,9 @@ void remarkOnPadding(const Function& fn, Remarks& remarks) {
 
 void remarkOnScheduler(const gpu::Program& program, Remarks& remarks) {
   if (!program.scheduler.isPersistent) return;
-  remarks.push_back({.text = "each block stays resident, and runs one program after another"});
+  remarks.push_back({.text = program.scheduler.rounds == 1
+                                 ? "each block stays resident, and runs one program after another"
+                                 : "each block runs several programs, one after another"});
   if (program.scheduler.groupAxis >= 0) {
     remarks.push_back({.text = format("programs that would return at once are skipped, if each index along axis {} "
                                       "of the grid has at least {} programs",

@@ -27,7 +27,7 @@ struct Assembly {
 };
 
 struct Options {
-  /// The compute capability, times ten. 90 gets wgmma and bulk tensor copies; all others get mma.sync and cp.async.
+  /// The compute capability, times ten. 90 gets wgmma and TMA; all others get mma.sync and cp.async.
   int architecture = 90;
   /// The most shared memory that one block may have on the device.
   int sharedMemoryLimit = 227 * 1024;
@@ -78,7 +78,7 @@ struct TensorMap {
   bool operator==(const TensorMap&) const = default;
 };
 
-/// A global variable in the PTX of a kernel that has tensor maps. It holds nothing. But while the copy engine fills in
+/// A global variable in the PTX of a kernel that has tensor maps. It holds nothing. But while TMA fills in
 /// elements that are out of bounds it touches memory near the map's base, so the base must be real.
 inline constexpr const char* kTensorMapAnchor = "despina_anchor";
 inline constexpr int kTensorMapAnchorBytes = 128 * 1024;

@@ -95,7 +95,7 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
-/// A tile in shared memory as the tensor cores and the copy engine want it: cut along its contiguous axis into panels
+/// A tile in shared memory as the tensor cores and TMA want it: cut along its contiguous axis into panels
 /// of at most 128 bytes a row, with each row's 16-byte chunks permuted so that columns too spread over all banks.
 struct Panels {
   ir::Shape shape;

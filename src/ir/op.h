@@ -99,8 +99,10 @@ struct Op {
   ValueId mask() const { return operands[1]; }
   ValueId value() const { return operands[2]; }
   ValueId expected() const { return operands[3]; }
-  /// Of a `for` loop.
+  /// Of a `for` loop, or a `release` that depends on one.
   ValueId tripCount() const { return operands[0]; }
+  /// The condition of an `if`, or the trip count of a `for` loop.
+  ValueId steering() const { return operands[0]; }
 };
 
 }  // namespace despina::ir

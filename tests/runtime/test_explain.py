@@ -26,6 +26,7 @@ def kernel(X, Y, Out, n, pitch):
 ALIGNED = "*fp16:16:restrict, *fp16:16:restrict, *fp16:16:restrict, i32:16, i32:16"
 COPY = "tl.store(Out + tile, tl.load({}))"
 CUTOFF = "if tl.program_id(1) * 64 >= tl.load(X + tl.program_id(2)).to(tl.int32):\n    return"
+STREAM = "for k in range(n):\n    " + COPY.format("X + k * 64 + tile")
 PRODUCT = """
 acc = tl.zeros((64, 64), tl.float32)
 {loop}
@@ -65,6 +66,8 @@ def explain(project, build):
         ("sm_80", product(), ["mma.sync.aligned.m16n8k16", "copy it to shared memory, 16 bytes a thread, in 3 stages"]),
         ("sm_90", product(), ["wgmma.mma_async.sync.aligned.m64n64k16", "a bulk tensor copy (TMA), in 3 stages"]),
         ("sm_90", product(), ["each block stays resident", "two blocks form a cluster"]),
+        ("sm_90", product(loop="for k in range(2):"), ["no warps are set aside to fetch, since its loops are short"]),
+        ("sm_80", STREAM, ["it is issued an iteration early", "it is prefetched to the L2 cache"]),
         ("sm_90", CUTOFF + product(), ["return at once are skipped, if each index along axis 2 of the grid has"]),
         ("cpu:x86-64-v3", product(convert=".to(tl.int8)").replace("float32", "int32"), ["i16, 2 products to a lane"]),
         ("cpu:x86-64-v3", product(), ["contiguous along axis 1, in vectors of 8 elements", "keeps 6 x 16 sums"]),

@@ -39,7 +39,7 @@ class AnalyzedKernel {
   /// The first argument of a `for` loop's body.
   ir::ValueId iterationOf(ir::OpId loop) const { return fn.block(fn.op(loop).regions[0]).arguments[0]; }
 
-  /// Whether it is an `if` that only computes in registers, with no products.
+  /// Whether it is an `if` that only computes in registers, with no dots.
   bool isPlainBranch(ir::OpId op) const;
   /// Its operands, and those of all operations in its regions.
   ir::Values inputsOf(ir::OpId op) const;

@@ -62,7 +62,7 @@ bool ProducerSlice::addAll(const Values& all) {
 bool ProducerSlice::addControl(OpId id) {
   if (id == kNoOp || !control.insert(id).second) return true;
   const Op& op = kernel_->fn.op(id);
-  const ValueId steering = op.kind == OpKind::While ? kernel_->fn.yielded(op.regions[0])[0] : op.operands[0];
+  const ValueId steering = op.kind == OpKind::While ? kernel_->fn.yielded(op.regions[0])[0] : op.steering();
   return addValue(steering) && addControl(kernel_->structure.parentOf(id));
 }
 

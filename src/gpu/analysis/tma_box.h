@@ -10,7 +10,7 @@
 
 namespace despina::gpu {
 
-/// A box that the copy engine (TMA) can move.
+/// A box that TMA, the tensor memory accelerator, can move.
 ///
 /// A tensor map is fixed at launch, yet our boxes may start and end anywhere, even where memory says. So the map does
 /// not describe the user's tensor. It describes one tile, with the tensor's row stride, and two more axes whose strides

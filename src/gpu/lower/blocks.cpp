@@ -131,7 +131,7 @@ class BlockLowering {
   Operand iterationOf(OpId loop) { return role_.scalar(role_.kernel.iterationOf(loop)); }
 
   void release(const Op& op) {
-    const Operand count = op.operands.empty() ? imm(1) : role_.scalar(op.operands[0]);
+    const Operand count = op.operands.empty() ? imm(1) : role_.scalar(op.tripCount());
     buffers_.release(TileKernel::bufferNumber(op), code_.less(immediate(count.kind, 0), count));
   }
 

@@ -162,7 +162,7 @@ void Buffers::release(int buffer, Operand condition) {
   const Buffer& released = plan_.buffers[buffer];
   if (!released.isProduced()) return;
   const Cursor& tail = tails_[released.ring];
-  // Without a fence, the signal can overtake the threads' own reads, and the copy engine then overwrites what they
+  // Without a fence, the signal can overtake the threads' own reads, and TMA then overwrites what they
   // want.
   const bool isReadByThreads = released.isRead || std::ranges::any_of(plan_.dots, [&](const auto& each) {
                                  return each.second.unit != Unit::Wgmma && each.second.reads(buffer);

@@ -21,7 +21,7 @@ bool divides(OpKind kind) { return kind == OpKind::Div || kind == OpKind::Rem; }
 
 /// The type to compute in.
 DType cheapestType(const AnalyzedKernel& kernel, const Op& op) {
-  const DType type = kernel.fn.dtype(op.operands[0]);
+  const DType type = kernel.fn.dtype(op.operands.front());
   const auto allOperands = [&](auto holds) {
     return std::ranges::all_of(op.operands, [&](ValueId operand) { return holds(kernel.integers.range(operand)); });
   };
@@ -44,7 +44,7 @@ DType cheapestType(const AnalyzedKernel& kernel, const Op& op) {
 
 std::optional<Operands> applyNarrowly(Module& module, const AnalyzedKernel& kernel, const Op& op,
                                       const std::vector<Operands>& inputs) {
-  const DType type = kernel.fn.dtype(op.operands[0]);
+  const DType type = kernel.fn.dtype(op.operands.front());
   if (type != DType::I32 && type != DType::I64) return std::nullopt;
   const DType cheapest = cheapestType(kernel, op);
   if (cheapest == type) return std::nullopt;

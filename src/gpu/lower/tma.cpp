@@ -149,7 +149,7 @@ void startTmaLoad(Role& role, const Buffer& buffer, Operand target, Operand barr
   std::optional<Coordinates> coordinates;
   Operand isShared = truth(false);
   code.floatOut([&] {
-    coordinates.emplace(role, buffer.load, box, termsOf(role, role.fn.op(buffer.load).operands[0]));
+    coordinates.emplace(role, buffer.load, box, termsOf(role, role.fn.op(buffer.load).pointer()));
     if (isMulticast) isShared = partnerAgrees(role, buffer.load);
   });
   const Operand map =

@@ -7,9 +7,9 @@
 
 namespace despina::gpu {
 
-/// Where the computing warps keep each tile.
+/// Where the consumers keep each tile.
 struct Layouts {
-  /// Cheap index arithmetic, and views, are computed on demand in whichever layout needs them.
+  /// Cheap index arithmetic, and views, are rematerialised in whichever layout needs them.
   IdMap<ir::ValueId, bool> isRematerialized;
   /// The layout in which each value is made, or carried.
   IdMap<ir::ValueId, std::optional<Layout>> homes;
@@ -23,7 +23,7 @@ struct Layouts {
 using Anchors = std::map<ir::ValueId, Layout>;
 
 /// Propagates layouts from the anchors and the operations that care most (dots, then the largest accesses) through all
-/// that does not care. Where two meet, lowering converts.
+/// that does not care. Where two meet, a conversion is inserted.
 Layouts propagateLayouts(const AnalyzedKernel& kernel, const Plan& plan, const Anchors& anchors = {});
 
 /// The layout of a reduction's result. If it `scatters`, lanes that would hold copies share out the rest instead.

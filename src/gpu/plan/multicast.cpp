@@ -22,10 +22,10 @@ bool runsInStep(const AnalyzedKernel& kernel, const Plan& plan) {
   bool isPersistent = false;
   for (const OpId id : plan.producerControl) {
     const Op& op = kernel.fn.op(id);
-    // Blocks are paired only for an even number of programs, and then take equally many.
+    // Blocks form clusters only for an even number of programs, and then take equally many.
     isPersistent |= op.attributes.overPrograms;
     if (op.attributes.overPrograms || op.attributes.isInStep) continue;
-    if (op.kind == OpKind::While || kernel.variesWithProgram(op.operands[0])) return false;
+    if (op.kind == OpKind::While || kernel.variesWithProgram(op.steering())) return false;
   }
   return isPersistent;
 }
@@ -33,7 +33,7 @@ bool runsInStep(const AnalyzedKernel& kernel, const Plan& plan) {
 }  // namespace
 
 void chooseMulticast(const AnalyzedKernel& kernel, Plan& plan) {
-  // A producer that copies by hand has no time to spare, and a chain of products is not short of bandwidth.
+  // A producer that copies with its own threads has no time to spare, and a chain of dots is not short of bandwidth.
   if (plan.producerCopiesItself() || kernel.dots.size() > 1 || !runsInStep(kernel, plan)) return;
   for (Ring& ring : plan.rings) {
     ring.isMulticast = ring.feed == Feed::Tma && ring.slots > 1 && ring.slotBytes >= kLeastMulticastBytes;

@@ -18,9 +18,9 @@ enum class Feed : uint8_t {
   /// The producer warpgroup, as far ahead as its ring allows, by TMA or by its own threads.
   Tma,
   ProducerCopy,
-  /// The computing threads themselves, by `cp.async`, some iterations ahead in the load's own loop.
+  /// The consumers themselves, by `cp.async`, some iterations ahead in the load's own loop.
   AsyncCopy,
-  /// The computing threads, from the registers where the value is made.
+  /// The consumers, from the registers where the value is made.
   Registers,
 };
 
@@ -53,7 +53,7 @@ struct Ring {
 enum class Unit : uint8_t { Wgmma, Mma, Fma };
 
 /// How one `dot` is computed. The hardware multiplies a "left" operand, which gives the accumulator its rows, by a
-/// "right" one. Swapping a and b computes the transposed product, which to a layout is only other names for the axes.
+/// "right" one. Swapping a and b computes the transposed dot, which to a layout is only other names for the axes.
 struct DotPlan {
   struct Side {
     ir::ValueId value;

@@ -77,7 +77,7 @@ class Pressure {
       if (user.kind == OpKind::Dot && use.operand < 2) {
         const DotPlan& dot = plan_.dots.at(use.op);
         if ((dot.left.value == value ? dot.left : dot.right).buffer >= 0) continue;
-        // The product may stay in flight.
+        // The dot may stay in flight.
         last = std::max(last, begins_[fn_.block(kernel_.structure.blockOf(use.op)).ops.back()]);
       }
       last = std::max(last, begins_[use.op]);
@@ -121,7 +121,7 @@ int Registers::mostColumns() const {
 int estimateRegisters(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts) {
   constexpr int kShiftedRow = 32;
   const bool shifts = std::ranges::any_of(plan.buffers, &Buffer::isShifted);
-  // Fitted to the least with which the assembler keeps attention's products asynchronous.
+  // Fitted to the least with which the assembler keeps attention's dots asynchronous.
   return Pressure(kernel, plan, layouts).peak() * 9 / 8 + kOverhead + 4 + (shifts ? kShiftedRow : 0);
 }
 

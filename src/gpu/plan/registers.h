@@ -12,7 +12,7 @@ struct Registers {
   /// Whether the assembler is held to `atLaunch`, or may choose.
   bool areLimited = false;
 
-  /// The shares when `blocks` blocks are resident on one multiprocessor, and a computing thread wants `needed`.
+  /// The shares when `blocks` blocks are resident on one multiprocessor, and a consumer thread wants `needed`.
   /// No thread gets more than `limit`.
   static Registers share(const TargetInfo& target, const Plan& plan, int blocks, int needed, int limit);
 
@@ -21,7 +21,7 @@ struct Registers {
   int mostColumns() const;
 };
 
-/// A guess at how many registers a computing thread needs if it is not to spill.
+/// A guess at how many registers a consumer thread needs if it is not to spill.
 int estimateRegisters(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts);
 
 }  // namespace despina::gpu

@@ -62,7 +62,7 @@ class Stager {
   }
 
   /// Whether the earlier load's tile is done with before the later load: its block has been left, or a branch or a
-  /// loop, at which all products finish, comes after its last use.
+  /// loop, at which all dots finish, comes after its last use.
   bool precedes(OpId earlier, OpId later) const {
     const BlockId block = kernel_.structure.blockOf(earlier);
     const OpId ancestor = kernel_.ancestorIn(block, later);

@@ -4,7 +4,7 @@
 
 namespace despina::gpu {
 
-/// Puts each `select` that masks a product in a loop, as attention does, under a branch that skips it wherever scalars
+/// Puts each `select` that masks a dot in a loop, as attention does, under a branch that skips it wherever scalars
 /// show the whole tile to be live. That is every tile but those on an edge or a diagonal.
 void skipIdleMasks(ir::Function& fn);
 

@@ -21,7 +21,7 @@ struct Parts {
   OpId last = kNoOp;
   /// The carried value that `last` adds to.
   size_t channel = 0;
-  /// Up to the first product; the work between the two; what must wait for the last product; its right operand.
+  /// Up to the first dot; the work between the two; what must wait for the last dot; its right operand.
   std::vector<OpId> head, middle, tail, operand;
 };
 
@@ -52,7 +52,7 @@ class LoopAnalysis {
       return {};
     }
 
-    // The operand's registers are still being read until the last product is done, so the final step towards them
+    // The operand's registers are still being read until the last dot is done, so the final step towards them
     // waits.
     const std::set<ValueId> afterOperand = dependentsOf({last.lhs()});
     std::vector<OpId> latest;
@@ -103,7 +103,7 @@ class LoopAnalysis {
   const Block& body_;
 };
 
-/// The new loop carries what the old one did, with the sum as it is before the last product, and then that product's
+/// The new loop carries what the old one did, with the sum as it is before the last dot, and then that dot's
 /// left operand.
 class Rotation {
  public:
@@ -151,7 +151,7 @@ class Rotation {
                     last.attributes);
   }
 
-  /// One iteration short of its last product. Unless `previous` is kNoValue, that iteration's is finished on the way.
+  /// One iteration short of its last dot. Unless `previous` is kNoValue, that iteration's is finished on the way.
   Values iterate(Builder& out, ValueId iteration, const Values& state, ValueId previous) {
     const Values& arguments = fn_.block(body_).arguments;
     Cloner cloner(out);

@@ -5,7 +5,7 @@
 
 namespace despina::gpu {
 
-/// Rotates each loop of the form `s = dot(..); p = f(s); acc = dot(p, v, g(acc))`, so that the second product of one
+/// Rotates each loop of the form `s = dot(..); p = f(s); acc = dot(p, v, g(acc))`, so that the second dot of one
 /// iteration runs on the tensor cores while the threads compute `f` of the next:
 ///
 ///     s = dot(.. 0); p = f(s); acc = g(acc)

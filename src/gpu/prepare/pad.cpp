@@ -47,8 +47,8 @@ class Padder {
         }
         return;
       case OpKind::Assert:
-        op.operands[0] =
-            out.select(isReal(out, op.operands[0]), op.operands[0], out.boolean(true, fn_.shape(op.operands[0])));
+        op.operands = {
+            out.select(isReal(out, op.condition()), op.condition(), out.boolean(true, fn_.shape(op.condition())))};
         return;
       default: return;
     }

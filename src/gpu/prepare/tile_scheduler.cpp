@@ -75,7 +75,7 @@ std::array<Trend, 3> workTrends(const AnalyzedKernel& kernel, const std::vector<
       for (OpId outer = kernel.structure.parentOf(dot); outer != kNoOp; outer = kernel.structure.parentOf(outer)) {
         if (std::ranges::count(ignored, outer) > 0) continue;
         const Op& op = kernel.fn.op(outer);
-        work[axis] = work[axis] | (op.kind == OpKind::While ? kErratic : trends.of(op.operands[0]));
+        work[axis] = work[axis] | (op.kind == OpKind::While ? kErratic : trends.of(op.steering()));
       }
     }
   }

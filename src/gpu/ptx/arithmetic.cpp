@@ -167,7 +167,7 @@ std::string mathOpcode(const Function& fn, const Op& op) {
       {"exp2", "ex2.approx.ftz"}, {"log2", "lg2.approx"}, {"rsqrt", "rsqrt.approx.ftz"}, {"rcp", "rcp.approx.ftz"},
       {"sin", "sin.approx"},      {"cos", "cos.approx"},  {"tanh", "tanh.approx"}};
   const std::string& name = op.attributes.text;
-  const DType type = fn.dtype(op.operands[0]);
+  const DType type = fn.dtype(op.operands.front());
   if (const auto found = kApproximate.find(name); found != kApproximate.end()) {
     return op.attributes.approximate && type == DType::F32 ? format("{}.f32", found->second) : "";
   }
@@ -214,7 +214,7 @@ Operand applyOne(Module& module, const Function& fn, const Op& op, const Operand
 
 Operands applyElementwise(Module& module, const Function& fn, const Op& op, const std::vector<Operands>& inputs) {
   Code& code = module.code;
-  const DType type = fn.dtype(op.operands[0]);
+  const DType type = fn.dtype(op.operands.front());
   if (op.kind == OpKind::Cast) {
     return cast(code, module.target, type, fn.dtype(op.result()), inputs[0], op.attributes.rounding);
   }

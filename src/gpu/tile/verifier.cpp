@@ -145,7 +145,7 @@ class AsynchronyChecker {
   }
 
   void release(const Op& op) {
-    if (!op.operands.empty() && zeros_.contains(op.operands[0])) return;
+    if (!op.operands.empty() && zeros_.contains(op.tripCount())) return;
     Slots& slots = state_.held[TileKernel::bufferNumber(op)];
     require(!slots.empty(), "the buffer is not held");
     require(slots.front() == 0, "a dot in flight still reads the buffer");
