@@ -3,6 +3,7 @@
     python bench/field/suite.py [--only REGEX] [--json FILE]  # Despina on an H100, against baseline.json
     python bench/field/suite.py --record                      # Triton on an H100 writes baseline.json; slow
     python bench/field/suite.py --device cpu                  # small sizes: does everything compile and run?
+    python bench/field/suite.py --small                       # the same on a GPU, as for compute-sanitizer
 
 Each job runs in a process of its own, twice. The first runs go side by side and only fill the compiler's cache. The
 second ones take the GPU in turns, autotune, and are timed by PyTorch's profiler. Ratios above 1 mean that Despina
@@ -41,6 +42,7 @@ class Run:
     job: Callable[[], Any]
     compiler: str
     device: str
+    full_size: bool
     folder: Path
     timed: bool = False
     share: slice | None = None  # of the configurations: Triton compiles them one at a time, so processes divide them
@@ -120,7 +122,7 @@ def work(run: Run) -> None:
     result: dict[str, Any] = {}
     try:
         choose_compiler(run)
-        with fixtures.on(run.device), open(run.folder / "turn", "w") as turn:
+        with fixtures.on(run.device, run.full_size), open(run.folder / "turn", "w") as turn:
             call = run.job()
             if run.timed:
                 profiled(lambda: None)  # the profiler's own start takes seconds
@@ -172,6 +174,7 @@ def describe(row: dict[str, Any]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--small", action="store_true")
     parser.add_argument("--record", action="store_true")
     parser.add_argument("--only", default="")
     parser.add_argument("--seconds", type=float, default=200, help="for each run of a job")
@@ -182,11 +185,12 @@ def main() -> int:
     jobs = [job for job in fixtures.JOBS if re.search(options.only, job.__name__)]
     baseline = json.loads(BASELINE.read_text())
 
+    full_size = options.device == "cuda" and not options.small
     rows = []
     with tempfile.TemporaryDirectory() as folder:
 
         def start(pool: ThreadPoolExecutor, job: Any, **how: Any) -> Any:
-            run = Run(job, "triton" if options.record else "despina", options.device, Path(folder), **how)
+            run = Run(job, "triton" if options.record else "despina", options.device, full_size, Path(folder), **how)
             return pool.submit(attempt, run, options.seconds)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -197,7 +201,7 @@ def main() -> int:
                 ):
                     runs[job] = start(pool, job, share=share)
         with ThreadPoolExecutor(8) as pool:
-            if options.device == "cuda":
+            if full_size:
                 runs |= {
                     job: start(pool, job, timed=True)
                     for job in jobs
