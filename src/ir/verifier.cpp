@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/access.h"
+#include "ir/combiner.h"
 #include "ir/element.h"
 #include "ir/printer.h"
 #include "support/check.h"
@@ -293,8 +294,7 @@ class Verifier {
     Values own = block.arguments;
     for (const OpId id : block.ops) {
       const Op& op = fn_.op(id);
-      require(isElementwise(op.kind) || op.kind == OpKind::Constant || op.kind == OpKind::Yield,
-              "the region may hold only constants and element-wise operations");
+      require(suitsCombiner(op.kind), "the region may hold only constants, element-wise operations and inline PTX");
       for (const ValueId operand : op.operands) {
         require(std::find(own.begin(), own.end(), operand) != own.end(), "the region uses a value from outside");
       }

@@ -54,6 +54,26 @@ def test_packs(device):
     check_ptx(device, "and.b32 $0, $1, 0x1F1F1F1F; shl.b32 $0, $0, 3;", "=r,r", small << 3, small, pack=4)
 
 
+@despina.jit
+def larger(a, b):
+    return tl.inline_asm_elementwise("max.NaN.f32 $0, $1, $2;", "=r,r,r", [a, b], tl.float32, True, 1)
+
+
+@despina.jit
+def extremes(low, high, other_low, other_high):
+    text: tl.constexpr = "min.s32 $0, $2, $4; max.s32 $1, $3, $5;"
+    operands = low, high, other_low, other_high
+    return tl.inline_asm_elementwise(text, "=&r,=&r,r,r,r,r", operands, (tl.int32, tl.int32), True, 1)
+
+
+@pytest.mark.parametrize("width", [256, 100])
+def test_in_a_combining_function(device, width):
+    x, n = torch.randn(4, width), integers(4, width)
+    check(device, "tl.reduce(x, 1, f)", x.amax(1), x=x, f=larger)
+    check(device, "tl.associative_scan(x, 1, f)", x.cummax(1).values, x=x, f=larger)
+    check(device, "low, high = tl.reduce((n, n), 1, f)\nhigh - low", n.amax(1) - n.amin(1), n=n, f=extremes)
+
+
 def test_several_results(device):
     code = """
         text = "sub.s32 $0, $2, $3; max.s32 $1, $2, $3;"

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "frontend/intrinsics/intrinsics.h"
+#include "ir/combiner.h"
 #include "ir/element.h"
 
 namespace despina::frontend {
@@ -60,8 +61,7 @@ ir::BlockId buildCombiner(Call& call, const std::vector<Tensor>& inputs) {
   };
   for (const ir::OpId id : fn.block(region).ops) {
     const ir::Op& op = fn.op(id);
-    const bool allowed = op.kind == OpKind::Constant || op.kind == OpKind::Yield || ir::isElementwise(op.kind);
-    if (allowed && std::none_of(op.operands.begin(), op.operands.end(), isForeign) &&
+    if (ir::suitsCombiner(op.kind) && std::none_of(op.operands.begin(), op.operands.end(), isForeign) &&
         std::none_of(op.results.begin(), op.results.end(), isForeign))
       continue;
     throw Error(fn.diagnose(op.location, "not-elementwise",

@@ -6,11 +6,11 @@
 #include "gpu/lower/debugging.h"
 #include "gpu/lower/dots.h"
 #include "gpu/lower/global.h"
-#include "gpu/lower/inline_asm.h"
 #include "gpu/lower/tma.h"
 #include "gpu/plan/demands.h"
 #include "gpu/ptx/arithmetic.h"
 #include "gpu/ptx/cast.h"
+#include "gpu/ptx/inline_asm.h"
 #include "gpu/ptx/pack.h"
 #include "ir/combiner.h"
 
@@ -98,6 +98,14 @@ void lowerGather(Role& role, OpId id) {
   role.bind(op.result(), result);
 }
 
+void lowerInlineAsm(Role& role, const Op& op) {
+  const Layout layout = op.results.empty() ? Layout::scalar(role.threads.warps) : role.layouts.of(op.result());
+  std::vector<Operands> operands;
+  for (const ValueId operand : op.operands) operands.push_back(role.get(operand, layout).elements);
+  const std::vector<Operands> results = applyInlineAsm(role.code, role.fn, op, operands, layout.registerCount());
+  for (size_t i = 0; i < results.size(); ++i) role.bind(op.results[i], {layout, results[i]});
+}
+
 void lowerConvert(Role& role, OpId id) {
   const ValueId value = role.fn.op(id).source();
   const Conversion& conversion = role.tileKernel.conversions.at(id);
@@ -123,7 +131,7 @@ void lowerOperation(Role& role, const Buffers& buffers, OpId id) {
     case OpKind::Join: return lowerJoin(role, op);
     case OpKind::Split: return lowerSplit(role, op);
     case OpKind::Gather: return lowerGather(role, id);
-    case OpKind::InlineAsm: return lowerInlineAsm(role, id);
+    case OpKind::InlineAsm: return lowerInlineAsm(role, op);
     case OpKind::Print: return lowerPrint(role, op);
     case OpKind::Assert: return lowerAssert(role, op);
     case OpKind::Assume: return;

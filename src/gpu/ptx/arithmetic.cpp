@@ -7,6 +7,7 @@
 
 #include "gpu/ptx/cast.h"
 #include "gpu/ptx/division.h"
+#include "gpu/ptx/inline_asm.h"
 #include "gpu/ptx/pack.h"
 #include "gpu/ptx/sine.h"
 #include "support/check.h"
@@ -251,8 +252,14 @@ Operands applyCombiner(Module& module, const Function& fn, BlockId region, const
     if (op.kind == OpKind::Yield) break;
     std::vector<Operands> inputs;
     for (const ValueId operand : op.operands) inputs.push_back({values.at(operand)});
-    values[op.result()] = op.kind == OpKind::Constant ? constant(module.code, fn.dtype(op.result()), op.attributes.bits)
-                                                      : applyElementwise(module, fn, op, inputs)[0];
+    if (op.kind == OpKind::InlineAsm) {
+      const std::vector<Operands> results = applyInlineAsm(module.code, fn, op, inputs, 1);
+      for (size_t i = 0; i < results.size(); ++i) values[op.results[i]] = results[i][0];
+    } else if (op.kind == OpKind::Constant) {
+      values[op.result()] = constant(module.code, fn.dtype(op.result()), op.attributes.bits);
+    } else {
+      values[op.result()] = applyElementwise(module, fn, op, inputs)[0];
+    }
   }
   Operands results;
   for (const ValueId value : fn.yielded(region)) results.push_back(values.at(value));

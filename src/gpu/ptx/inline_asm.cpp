@@ -1,10 +1,11 @@
-#include "gpu/lower/inline_asm.h"
+#include "gpu/ptx/inline_asm.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "gpu/ptx/pack.h"
+#include "despina/error.h"
 
 namespace despina::gpu {
 
@@ -14,7 +15,7 @@ namespace {
 
 class InlineAsm {
  public:
-  InlineAsm(Role& role, const Op& op) : role_(role), code_(role.code), op_(op), pack_(std::max(op.attributes.pack, 1)) {
+  InlineAsm(Code& code, const Function& fn, const Op& op) : code_(code), fn_(fn), op_(op), pack_(std::max(op.attributes.pack, 1)) {
     for (const char letter : op.attributes.constraints.substr(0, op.attributes.constraints.find('~'))) {
       const size_t which = std::string_view("bchrfld").find(letter);
       constexpr std::array kKinds = {Kind::Pred, Kind::B16, Kind::B16, Kind::B32, Kind::B32, Kind::B64, Kind::B64};
@@ -28,18 +29,18 @@ class InlineAsm {
     std::vector<Operands> outputs;
     for (const ValueId result : op_.results) {
       Operands& own = outputs.emplace_back();
-      while (own.size() < registerCount(role_.fn.dtype(result)))
+      while (own.size() < registerCount(fn_.dtype(result)))
         own.push_back(registers_.emplace_back(code_.fresh(nextKind())));
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const DType dtype = role_.fn.dtype(op_.operands[i]);
+      const DType dtype = fn_.dtype(op_.operands[i]);
       for (const Operand input : isPacked(dtype) ? pack(code_, dtype, inputs[i]) : inputs[i]) {
         registers_.push_back(resized(code_.inRegister(input), nextKind()));
       }
     }
     code_.verbatim("  {  // inline PTX\n" + substituted() + "\n  }");
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const DType dtype = role_.fn.dtype(op_.results[i]);
+      const DType dtype = fn_.dtype(op_.results[i]);
       for (Operand& output : outputs[i]) output = resized(output, isPacked(dtype) ? Kind::B32 : kindOf(dtype));
       if (isPacked(dtype)) outputs[i] = unpack(code_, dtype, outputs[i], pack_);
     }
@@ -51,7 +52,7 @@ class InlineAsm {
   size_t registerCount(DType dtype) const { return isPacked(dtype) ? (pack_ * byteSize(dtype) + 3) / 4 : pack_; }
 
   [[noreturn]] void refuse(const std::string& message) const {
-    throw Error(role_.fn.diagnose(op_.location, "bad-inline-asm", message));
+    throw Error(fn_.diagnose(op_.location, "bad-inline-asm", message));
   }
 
   Kind nextKind() const {
@@ -87,8 +88,8 @@ class InlineAsm {
     return result;
   }
 
-  Role& role_;
   Code& code_;
+  const Function& fn_;
   const Op& op_;
   int pack_;
   std::vector<Kind> kinds_;
@@ -97,28 +98,20 @@ class InlineAsm {
 
 }  // namespace
 
-void lowerInlineAsm(Role& role, OpId id) {
-  const Op& op = role.fn.op(id);
-  const Layout layout = op.results.empty() ? Layout::scalar(role.threads.warps) : role.layouts.of(op.result());
-  std::vector<Tile> operands;
-  for (const ValueId operand : op.operands) operands.push_back(role.get(operand, layout));
-  std::vector<Tile> results(op.results.size(), Tile{layout});
+std::vector<Operands> applyInlineAsm(Code& code, const Function& fn, const Op& op, const std::vector<Operands>& operands, int count) {
+  std::vector<Operands> results(op.results.size());
   const int pack = std::max(op.attributes.pack, 1);
-  InlineAsm code(role, op);
-  for (int first = 0; first < layout.registerCount(); first += pack) {
+  InlineAsm text(code, fn, op);
+  for (int first = 0; first < count; first += pack) {
     std::vector<Operands> inputs(operands.size());
     for (size_t i = 0; i < operands.size(); ++i) {
-      for (int reg = first; reg < first + pack; ++reg)
-        inputs[i].push_back(operands[i].elements[reg % layout.registerCount()]);
+      for (int reg = first; reg < first + pack; ++reg) inputs[i].push_back(operands[i][reg % count]);
     }
-    const std::vector<Operands> outputs = code.apply(inputs);
-    for (size_t i = 0; i < results.size(); ++i)
-      results[i].elements.insert(results[i].elements.end(), outputs[i].begin(), outputs[i].end());
+    const std::vector<Operands> outputs = text.apply(inputs);
+    for (size_t i = 0; i < results.size(); ++i) std::ranges::copy(outputs[i], std::back_inserter(results[i]));
   }
-  for (size_t i = 0; i < results.size(); ++i) {
-    results[i].elements.resize(layout.registerCount());
-    role.bind(op.results[i], results[i]);
-  }
+  for (Operands& result : results) result.resize(count);
+  return results;
 }
 
 }  // namespace despina::gpu
