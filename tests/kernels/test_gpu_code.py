@@ -133,6 +133,18 @@ def cube(X, Out):
     torch.testing.assert_close(out, x.double().matrix_power(3).float(), atol=2e-4, rtol=2e-5)
 
 
+def test_comparisons_of_truths_and_of_separate_ranges_take_no_instruction(device):
+    text = """\
+def order(X, Out):
+    i = tl.arange(0, 128)
+    a, b = tl.load(X + i) > 0, tl.load(X + 128 + i) > 0
+    tl.store(Out + i, tl.where((a < b) & (tl.where(a, 1, 2) < 3), 1.0, 0.0))
+"""
+    x, out = torch.randn(2, 128, device=device), torch.empty(128, device=device)
+    assert not re.search(r"setp\.\w+\.[us]32", define(text, "order")[(1,)](x, out).asm["ptx"])
+    assert torch.equal(out, ((x[0] <= 0) & (x[1] > 0)).float())
+
+
 def test_sines_need_no_float64(device):
     x, out = torch.randn(128, device=device), torch.empty(128, device=device)
     text = "def sine(X, Out):\n    i = tl.arange(0, 128)\n    tl.store(Out + i, tl.sin(tl.load(X + i)))"

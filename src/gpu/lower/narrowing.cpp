@@ -19,6 +19,16 @@ bool isModular(OpKind kind) {
 
 bool divides(OpKind kind) { return kind == OpKind::Div || kind == OpKind::Rem; }
 
+/// The outcome of an ordering, if its operands' ranges settle it.
+std::optional<bool> knownOutcome(const AnalyzedKernel& kernel, const Op& op) {
+  if (op.kind != OpKind::Lt && op.kind != OpKind::Le) return std::nullopt;
+  const analysis::Range lhs = kernel.integers.range(op.lhs());
+  const analysis::Range rhs = kernel.integers.range(op.rhs());
+  const auto holds = [&](int64_t a, int64_t b) { return op.kind == OpKind::Lt ? a < b : a <= b; };
+  const bool atBest = holds(lhs.low, rhs.high);
+  return atBest == holds(lhs.high, rhs.low) ? std::optional(atBest) : std::nullopt;
+}
+
 /// The type to compute in.
 DType cheapestType(const AnalyzedKernel& kernel, const Op& op) {
   const DType type = kernel.fn.dtype(op.operands.front());
@@ -46,6 +56,7 @@ std::optional<Operands> applyNarrowly(Module& module, const AnalyzedKernel& kern
                                       const std::vector<Operands>& inputs) {
   const DType type = kernel.fn.dtype(op.operands.front());
   if (type != DType::I32 && type != DType::I64) return std::nullopt;
+  if (const std::optional<bool> outcome = knownOutcome(kernel, op)) return Operands(inputs[0].size(), truth(*outcome));
   const DType cheapest = cheapestType(kernel, op);
   if (cheapest == type) return std::nullopt;
 

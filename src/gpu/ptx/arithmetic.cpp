@@ -33,10 +33,10 @@ class Arithmetic {
   Operand apply(DType type, Operands in) {
     const bool isComparison = info(kind_).family == Family::Comparison;
     if (type == DType::I1 && (kind_ == OpKind::And || kind_ == OpKind::Or || kind_ == OpKind::Xor)) return onBits(in);
+    if (type == DType::I1 && isComparison) return comparePredicates(in[0], in[1]);
     if (type == DType::I1) {
       for (Operand& each : in) each = code_.select(each, imm(1), imm(0));
-      const Operand result = apply(DType::U32, in);
-      return isComparison ? result : code_.equal(code_.bitAnd(result, imm(1)), imm(1));
+      return code_.equal(code_.bitAnd(apply(DType::U32, in), imm(1)), imm(1));
     }
     if (isFloat(type) && bitWidth(type) < 32) {
       if (hasHalfInstruction(type)) return computeAll(code_, Kind::B16, floatOpcode(type, ""), in);
@@ -90,6 +90,12 @@ class Arithmetic {
  private:
   std::string_view relation(DType type) const {
     return kind_ == OpKind::Ne && isFloat(type) ? "neu" : info(kind_).spelling;
+  }
+
+  Operand comparePredicates(Operand a, Operand b) {
+    if (kind_ == OpKind::Lt) return code_.bitAnd(code_.invert(a), b);
+    if (kind_ == OpKind::Le) return code_.bitOr(code_.invert(a), b);
+    return kind_ == OpKind::Eq ? code_.equal(a, b) : code_.bitXor(a, b);
   }
 
   Operand onBits(const Operands& in) {
