@@ -11,8 +11,11 @@
 /// drops those used least recently when it outgrows DESPINA_CACHE_SIZE (1G by default).
 namespace despina::cache {
 
-/// DESPINA_CACHE_DIR, else `despina` in TRITON_CACHE_DIR, XDG_CACHE_HOME or ~/.cache.
+/// DESPINA_CACHE_DIR, else `despina` in TRITON_CACHE_DIR, TRITON_HOME/.triton/cache, XDG_CACHE_HOME or ~/.cache.
 DESPINA_API std::string directory();
+
+/// Names this build of the library, for those who keep caches of their own.
+DESPINA_API std::string buildKey();
 
 /// What this build of the library stored under `key`, unless it is missing or damaged.
 DESPINA_API std::optional<std::string> load(std::string_view key);

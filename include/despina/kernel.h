@@ -151,6 +151,7 @@ class DESPINA_API Kernel {
  private:
   friend class Autotuner;
   friend class Report;
+  friend class Specialization;
   std::string sourceText() const;
 
   struct State;

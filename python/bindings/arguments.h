@@ -9,7 +9,7 @@
 
 namespace despina::python {
 
-/// What the instances of a class are to a launch. The order is that of despina._bridge.Category.
+/// What the instances of a class are to a launch. The order is that of Category in runtime/_bridge.py.
 enum class Category : uint8_t { TorchTensor, NumpyArray, Tensor, Descriptor, Flag, Integer, Real, Constant, Unknown };
 
 Category categoryOf(nb::handle object);

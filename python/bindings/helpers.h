@@ -9,7 +9,7 @@ namespace despina::python {
 
 namespace nb = nanobind;
 
-/// The Python half of the launch path, for all that is rare. despina/_bridge.py supplies it and describes each
+/// The Python half of the launch path, for all that is rare. despina/runtime/_bridge.py supplies it and describes each
 /// function. Like every Python object that a static variable holds here, these are never released.
 struct Helpers {
   nb::handle makeError;

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "despina/error.h"
+
 namespace despina::python {
 namespace {
 
@@ -45,6 +47,19 @@ PyObject* runMethod(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyO
     if (const nb::object warmup = invocation.takeKeyword(kWarmup))
       invocation.onlyCompiles = PyObject_IsTrue(warmup.ptr()) == 1;
     return Run(arguments[0], invocation);
+  });
+}
+
+/// A launcher and its function, then the arguments of Triton's `CompiledKernel.run`: three sizes of the grid, the
+/// stream, five handles and hooks that the launcher has no need of, and the kernel's own.
+PyObject* runCompiled(PyObject*, PyObject* const* arguments, Py_ssize_t count, PyObject* keywordNames) {
+  constexpr Py_ssize_t kLeading = 2 + 3 + 1 + 5;
+  return translating([&] {
+    if (count < kLeading) throw Error("bad-argument", "run() takes nine arguments before those of the kernel");
+    Invocation invocation(arguments + kLeading, count - kLeading, keywordNames);
+    invocation.grid = tupleOf({arguments + 2, 3});
+    invocation.stream = arguments[5];
+    return runLauncher(arguments[0], arguments[1], invocation);
   });
 }
 
@@ -135,6 +150,7 @@ void bindInvocation(nb::module_& module) {
         return checked(PyCFunction_New(definitionOf<launch>("launch"), nb::make_tuple(kernel, grid).ptr()));
       },
       nb::is_method(), nb::arg("grid").none());
+  module.attr("run_compiled") = checked(PyCFunction_New(definitionOf<runCompiled>("run_compiled"), nullptr));
   defineRun<runJit>(module, "run_jit");
   defineRun<runAutotuner>(module, "run_autotuner");
   defineRun<runHeuristics>(module, "run_heuristics");

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory_resource>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "helpers.h"
@@ -38,6 +40,7 @@ class Invocation {
   std::span<PyObject* const> positional;
   std::pmr::vector<Keyword> keywords{&arena};
   nb::object grid = nb::none();
+  nb::handle stream;  ///< null or None for the arguments' own
   bool onlyCompiles = false;
 };
 
@@ -49,9 +52,17 @@ nb::object runJit(nb::handle function, Invocation& invocation);
 nb::object runAutotuner(nb::handle tuner, Invocation& invocation);
 nb::object runHeuristics(nb::handle heuristics, Invocation& invocation);
 
-/// Adds `bind_grid`, `run_jit`, `run_autotuner` and `run_heuristics` to the module.
+/// A launch that goes straight to a Launcher of the function.
+nb::object runLauncher(nb::handle launcher, nb::handle function, Invocation& invocation);
+
+/// Adds `bind_grid`, `run_jit`, `run_autotuner`, `run_heuristics` and `run_compiled` to the module.
 void bindInvocation(nb::module_& module);
 /// Adds `Settings`, `Launcher` and `CompiledKernel`.
 void bindKernel(nb::module_& module);
+/// Adds `Specialization`.
+void bindSpecialization(nb::module_& module);
+
+/// The forms of a program, as text but for the cubin.
+nb::dict formsToPython(const std::map<std::string, std::string>& forms);
 
 }  // namespace despina::python

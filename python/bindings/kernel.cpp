@@ -11,6 +11,7 @@
 #include "arguments.h"
 #include "despina/error.h"
 #include "despina/report.h"
+#include "despina/specialization.h"
 #include "dlpack.h"
 #include "interpreter.h"
 #include "invocation.h"
@@ -24,7 +25,22 @@ namespace {
 /// Each report is kept for as long as the process lives, since a launch on another thread may be using it.
 Report* currentReport = nullptr;
 
-enum class Option : uint8_t { None, Warps, Stages, Registers, Debug, Contraction, Cooperative, Ignored };
+/// Null unless a hook is set. See `observe_launches` in _native.pyi.
+nb::handle launchObserver;
+
+enum class Option : uint8_t {
+  None,
+  Warps,
+  Stages,
+  Registers,
+  Debug,
+  Contraction,
+  Cooperative,
+  Precision,
+  Stream,
+  Override,
+  Ignored
+};
 
 constexpr std::pair<const char*, Option> kOptions[] = {
     {"num_warps", Option::Warps},
@@ -33,9 +49,19 @@ constexpr std::pair<const char*, Option> kOptions[] = {
     {"debug", Option::Debug},
     {"enable_fp_fusion", Option::Contraction},
     {"launch_cooperative_grid", Option::Cooperative},
+    {"default_dot_input_precision", Option::Precision},
+    {"stream", Option::Stream},
+    {"ir_override", Option::Override},
     // These tune Triton's own back ends, and leave a kernel's meaning alone.
     {"num_ctas", Option::Ignored},
     {"num_cpu_threads", Option::Ignored},
+    {"allowed_dot_input_precisions", Option::Ignored},
+    {"arch", Option::Ignored},
+    {"backend_name", Option::Ignored},
+    {"deprecated_fp8_dot_operand_dtypes", Option::Ignored},
+    {"instrumentation_mode", Option::Ignored},
+    {"supported_fp8_dtypes", Option::Ignored},
+    {"warp_size", Option::Ignored},
     {"enable_reflect_ftz", Option::Ignored},
     {"extern_libs", Option::Ignored},
     {"kpack", Option::Ignored},
@@ -60,19 +86,20 @@ Parameter toParameter(nb::handle declared) {
           .promotesBool = nb::cast<std::string>(declared.attr("annotation")) == "int"};
 }
 
-Kernel toKernel(nb::handle function, References& references) {
+Kernel toKernel(nb::handle function, nb::handle declarations, References& references) {
   const References::Scope scope(references);
   std::vector<Parameter> parameters;
-  for (const nb::handle declared : function.attr("params")) parameters.push_back(toParameter(declared));
+  for (const nb::handle declared : declarations) parameters.push_back(toParameter(declared));
   return {nb::cast<std::string>(function.attr("__name__")), hostOf(function), std::move(parameters)};
 }
 
 class Launcher {
  public:
-  Launcher(nb::handle function, const CompileOptions& settings)
-      : kernel_(toKernel(function, references_)), options_(settings) {
+  Launcher(nb::handle function, const CompileOptions& settings, nb::handle parameters, const nb::dict& fixedArguments,
+           const nb::dict& options)
+      : kernel_(toKernel(function, parameters, references_)), options_(settings) {
     options_.debug = options_.debug || nb::bool_(function.attr("debug"));
-    for (const nb::handle declared : function.attr("params")) {
+    for (const nb::handle declared : parameters) {
       names_.emplace_back(declared.attr("name"));
       defaults_.push_back(nb::cast<bool>(declared.attr("has_default")) ? nb::object(declared.attr("default"))
                                                                        : nb::object());
@@ -83,9 +110,28 @@ class Launcher {
       if (!keywordIndex_.contains(name)) {
         keywordIndex_[interned(name)] = meanings_.size();
         meanings_.emplace_back();
+      } else if (option >= Option::Precision) {
+        continue;  // the kernel's own parameter has nothing to do with the option
       }
       meanings_[nb::cast<size_t>(keywordIndex_[name])].option = option;
     }
+    for (const auto [position, value] : fixedArguments)
+      fixed_.emplace_back(nb::cast<size_t>(position), nb::borrow(value));
+    for (const auto [name, value] : options) {
+      if (!value.is_none()) setOption(meaningOf(name).option, name, value, options_);
+    }
+  }
+
+  Specialization specialize(const nb::tuple& objects, int architecture) {
+    const References::Scope scope(references_);
+    std::pmr::monotonic_buffer_resource arena;
+    ArgumentReader reader(kernel_, arena);
+    std::vector<Argument> arguments;
+    for (size_t i = 0; i < objects.size(); ++i)
+      arguments.push_back(reader.read(objects[i], kernel_.parameters().at(i)));
+    std::optional<Specialization> result;
+    interpreter().block([&] { result.emplace(kernel_, arguments, architecture, options_); });
+    return result.value();  // NOLINT(bugprone-unchecked-optional-access)
   }
 
   nb::object launch(nb::handle function, Invocation& invocation) {
@@ -101,15 +147,26 @@ class Launcher {
     arguments.reserve(objects.size());
     for (size_t i = 0; i < objects.size(); ++i) arguments.push_back(reader.read(objects[i], kernel_.parameters()[i]));
     reader.place(options);
+    if (invocation.stream && !invocation.stream.is_none() && options.device.isCuda())
+      options.stream = readStream(invocation.stream);
     options.compile.interprets = redirection.interprets.value_or(options.compile.interprets);
     if (redirection.architecture != 0) options.compile.architecture = redirection.architecture;
     if (KernelTrials* trials = invocation.onlyCompiles ? nullptr : KernelTrials::current(function)) {
       trials->enrol(options, nb::make_tuple(byName(objects), reader.capsules() ? reader.capsules() : nb::none()));
       options.report = nullptr;
     }
+    nb::object afterLaunch;
+    if (launchObserver) {
+      const nb::object observer = nb::borrow(launchObserver);  // compiling lets other threads remove it
+      const nb::object compiled = wrap(kernel_.launch(Grid{0}, arguments, options), function, objects, options.compile);
+      const nb::object sizes =
+          invocation.onlyCompiles ? nb::none() : nb::object(nb::make_tuple(grid.x, grid.y, grid.z));
+      afterLaunch = observer(compiled, sizes, reinterpret_cast<uintptr_t>(options.stream), byName(objects));
+    }
     const CompiledKernel& compiled = kernel_.launch(grid, arguments, options);
     if (reader.capsules() && options.device.isCuda() && !invocation.onlyCompiles)
       keepUntilDone(reader.capsules(), options);
+    if (afterLaunch && !afterLaunch.is_none()) afterLaunch();
     return wrap(compiled, function, objects, options.compile);
   }
 
@@ -119,6 +176,7 @@ class Launcher {
     if (!nb::inst_ready(self)) return 0;
     const Launcher& launcher = *nb::inst_ptr<Launcher>(self);
     for (const nb::object& value : launcher.defaults_) Py_VISIT(value.ptr());
+    for (const auto& [position, value] : launcher.fixed_) Py_VISIT(value.ptr());
     for (const auto& [compiled, wrapper] : launcher.wrappers_) Py_VISIT(wrapper.ptr());
     return launcher.references_.traverse(visit, arg);
   }
@@ -134,21 +192,35 @@ class Launcher {
     throw Error(name, kernel_.name() + "() " + problem);
   }
 
-  void match(const Invocation& invocation, std::span<nb::handle> objects, CompileOptions& options) const {
+  const Meaning& meaningOf(nb::handle keyword) const {
+    PyObject* index = PyDict_GetItem(keywordIndex_.ptr(), keyword.ptr());
+    if (index == nullptr) refuse("bad-argument", "has no parameter or option " + reprOf(keyword));
+    return meanings_[PyLong_AsSize_t(index)];
+  }
+
+  void* readStream(nb::handle stream) const {
+    uintptr_t handle = 0;
+    if (!nb::try_cast(PyLong_Check(stream.ptr()) ? nb::borrow(stream) : nb::getattr(stream, "cuda_stream", stream),
+                      handle))
+      refuse("bad-argument", "needs a CUDA stream or its handle for 'stream', not " + reprOf(stream));
+    return reinterpret_cast<void*>(handle);
+  }
+
+  void match(Invocation& invocation, std::span<nb::handle> objects, CompileOptions& options) const {
     if (invocation.positional.size() > objects.size()) {
       refuse("bad-argument", "takes " + std::to_string(objects.size()) + " arguments, but got " +
                                  std::to_string(invocation.positional.size()));
     }
     std::copy(invocation.positional.begin(), invocation.positional.end(), objects.begin());
     for (const auto& [name, value] : invocation.keywords) {
-      PyObject* index = PyDict_GetItem(keywordIndex_.ptr(), name.ptr());
-      if (index == nullptr) refuse("bad-argument", "has no parameter or option " + reprOf(name));
-      const auto& [parameter, option] = meanings_[PyLong_AsSize_t(index)];
+      const auto& [parameter, option] = meaningOf(name);
+      if (option == Option::Stream) invocation.stream = value;
       if (option != Option::None && !value.is_none()) setOption(option, name, value, options);
       if (!parameter) continue;
       if (objects[*parameter]) refuse("bad-argument", "got two values for argument " + reprOf(name));
       objects[*parameter] = value;
     }
+    for (const auto& [position, value] : fixed_) objects[position] = value;
     for (size_t i = 0; i < objects.size(); ++i) {
       if (!objects[i]) objects[i] = defaults_[i];
       if (!objects[i]) refuse("bad-argument", "is missing its argument " + reprOf(names_[i]));
@@ -168,6 +240,17 @@ class Launcher {
     if (option == Option::Debug) options.debug = options.debug || nb::bool_(value);
     if (option == Option::Contraction) options.allowsContraction = static_cast<bool>(nb::bool_(value));
     if (option == Option::Cooperative) options.cooperative = static_cast<bool>(nb::bool_(value));
+    if (option == Option::Precision && options.dotPrecision == DotPrecision::Default)
+      options.dotPrecision = readPrecision(value);
+    if (option == Option::Override) refuse("bad-launch", "is given 'ir_override', but Despina cannot read Triton's IR");
+  }
+
+  DotPrecision readPrecision(nb::handle value) const {
+    const std::string name = nb::str(value).c_str();
+    if (name == "ieee" || name == "bf16x6") return DotPrecision::Ieee;
+    if (name == "tf32x3" || name == "bf16x3") return DotPrecision::Tf32x3;
+    if (name != "tf32") refuse("bad-launch", "has no dot precision " + reprOf(value));
+    return DotPrecision::Tf32;
   }
 
   nb::dict byName(std::span<const nb::handle> objects) const {
@@ -186,12 +269,12 @@ class Launcher {
     };
     const bool isSequence = PyTuple_Check(sizes.ptr()) || PyList_Check(sizes.ptr());
     const Py_ssize_t rank = isSequence ? PySequence_Fast_GET_SIZE(sizes.ptr()) : 0;
-    if (rank < 1 || rank > 3) refuseGrid();
+    if (rank < 1) refuseGrid();
     std::array<int32_t, 3> grid{1, 1, 1};
     for (Py_ssize_t axis = 0; axis < rank; ++axis) {
       const Py_ssize_t size = PyNumber_AsSsize_t(PySequence_Fast_GET_ITEM(sizes.ptr(), axis), nullptr);
-      if (size < 0 || size > INT32_MAX) refuseGrid();
-      grid[axis] = static_cast<int32_t>(size);
+      if (size < 0 || size > INT32_MAX || (axis >= 3 && size != 1)) refuseGrid();
+      if (axis < 3) grid[axis] = static_cast<int32_t>(size);
     }
     return {grid[0], grid[1], grid[2]};
   }
@@ -207,6 +290,10 @@ class Launcher {
     given["debug"] = options.debug;
     given["enable_fp_fusion"] = options.allowsContraction;
     given["launch_cooperative_grid"] = options.cooperative;
+    if (options.dotPrecision != DotPrecision::Default) {
+      given["default_dot_input_precision"] =
+          std::array{"", "ieee", "tf32", "tf32x3"}[static_cast<size_t>(options.dotPrecision)];
+    }
     nb::object wrapper = helpers.wrapCompiled(function, nb::find(this), native, byName(objects), given);
     return wrappers_.emplace(&compiled, std::move(wrapper)).first->second;
   }
@@ -216,20 +303,17 @@ class Launcher {
   CompileOptions options_;
   std::vector<nb::object> names_;
   std::vector<nb::object> defaults_;
+  std::vector<std::pair<size_t, nb::object>> fixed_;  ///< arguments that replace whatever a launch gives
   std::vector<Meaning> meanings_;
   nb::dict keywordIndex_;  ///< positions in `meanings_`
   std::unordered_map<const CompiledKernel*, nb::object> wrappers_;
 };
 
-nb::dict formsOf(const CompiledKernel& compiled) {
-  nb::dict forms;
-  for (const auto& [name, contents] : compiled.forms()) {
-    forms[name.c_str()] = name == "cubin" ? nb::bytes(contents.data(), contents.size()) : nb::cast(contents);
-  }
-  return forms;
-}
-
 }  // namespace
+
+nb::object runLauncher(nb::handle launcher, nb::handle function, Invocation& invocation) {
+  return nb::cast<Launcher&>(launcher).launch(function, invocation);
+}
 
 nb::object runJit(nb::handle function, Invocation& invocation) {
   static const nb::handle kHooks = interned("pre_run_hooks");
@@ -237,8 +321,7 @@ nb::object runJit(nb::handle function, Invocation& invocation) {
   if (const nb::object hooks = attribute(function, kHooks); PyObject_IsTrue(hooks.ptr()) == 1) {
     for (const nb::handle hook : hooks) hook(*tupleOf(invocation.positional), **invocation.keywordDict());
   }
-  const nb::object launcher = attribute(function, kLauncher);
-  return nb::cast<Launcher&>(launcher).launch(function, invocation);
+  return runLauncher(attribute(function, kLauncher), function, invocation);
 }
 
 void bindKernel(nb::module_& module) {
@@ -247,7 +330,15 @@ void bindKernel(nb::module_& module) {
       .def_ro("architecture", &CompileOptions::architecture);
   module.def("read_settings", CompileOptions::fromEnvironment);
   static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};
-  nb::class_<Launcher>(module, "Launcher", nb::type_slots(kSlots)).def(nb::init<nb::handle, const CompileOptions&>());
+  nb::class_<Launcher>(module, "Launcher", nb::type_slots(kSlots))
+      .def(nb::init<nb::handle, const CompileOptions&, nb::handle, const nb::dict&, const nb::dict&>())
+      .def("specialize", &Launcher::specialize);
+  module.def(
+      "observe_launches",
+      [](nb::handle observer) {
+        std::exchange(launchObserver, observer.is_none() ? nb::handle() : observer.inc_ref()).dec_ref();
+      },
+      nb::arg().none());
 
   const auto encoded = [](const std::string& text) { return nb::bytes(text.data(), text.size()); };
   nb::class_<Report>(module, "Report")
@@ -260,7 +351,7 @@ void bindKernel(nb::module_& module) {
 
   nb::class_<CompiledKernel>(module, "CompiledKernel")
       .def("hash", &CompiledKernel::hash)
-      .def("forms", formsOf)
+      .def("forms", [](const CompiledKernel& compiled) { return formsToPython(compiled.forms()); })
       .def("gpu",
            [](const CompiledKernel& compiled) { return compiled.device().isCuda() ? compiled.device().index : -1; })
       .def("resources", [](const CompiledKernel& compiled) {

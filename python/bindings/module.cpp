@@ -22,6 +22,7 @@ nb::object decoded(const std::string& text) {
 void raise(const Error& error) {
   const Diagnostic& diagnostic = error.diagnostic();
   if (diagnostic.name == "interrupted" && PyErr_Occurred() != nullptr) return;
+  if (!helpers.makeError) nb::module_::import_("despina.runtime");  // which connects the helpers
   const nb::object exception = helpers.makeError(diagnostic.name, decoded(diagnostic.message), decoded(error.what()),
                                                  diagnostic.where.line != 0);
   PyErr_SetObject(exception.type().ptr(), exception.ptr());
@@ -98,6 +99,7 @@ NB_MODULE(_native, module) {
   bindLanguage(module);
   bindInvocation(module);
   bindKernel(module);
+  bindSpecialization(module);
   bindDLPack(module);
   bindTuning(module);
   module.def("connect", connect);
@@ -108,6 +110,7 @@ NB_MODULE(_native, module) {
   });
   module.def("device_properties", deviceProperties);
   module.def("cache_directory", despina::cache::directory);
+  module.def("build_key", despina::cache::buildKey);
   module.def("cache_load", [](const std::string& key) { return despina::cache::load(key); });
   module.def("cache_store",
              [](const std::string& key, const std::string& value) { despina::cache::store(key, value); });

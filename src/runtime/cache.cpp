@@ -83,11 +83,13 @@ bool shouldTrim(const std::string& name, size_t bytes, uint64_t most) {
 
 std::string directory() {
   if (std::string own = setting("DESPINA_CACHE_DIR"); !own.empty()) return own;
-  for (const char* parent : {"TRITON_CACHE_DIR", "XDG_CACHE_HOME"}) {
-    if (!setting(parent).empty()) return setting(parent) + "/despina";
-  }
+  if (const std::string parent = setting("TRITON_CACHE_DIR"); !parent.empty()) return parent + "/despina";
+  if (const std::string home = setting("TRITON_HOME"); !home.empty()) return home + "/.triton/cache/despina";
+  if (const std::string parent = setting("XDG_CACHE_HOME"); !parent.empty()) return parent + "/despina";
   return setting("HOME") + "/.cache/despina";
 }
+
+std::string buildKey() { return digest(runtime::buildId()); }
 
 std::optional<std::string> load(std::string_view key) {
   const std::string name = nameOf(key);

@@ -2,16 +2,12 @@
 
 #include <vector>
 
+#include "despina/specialization.h"
 #include "ir/function.h"
 
 // What a launch must know about a kernel's use of memory.
 
 namespace despina::runtime {
-
-struct MemoryUse {
-  bool reads = false;
-  bool writes = false;
-};
 
 struct MemoryEffects {
   /// For each of the function's parameters, what is done through pointers that come from it.

@@ -2,24 +2,14 @@
 
 #include "analysis/spans.h"
 #include "cpu/cpu.h"
-#include "despina/cache.h"
-#include "runtime/digest.h"
+#include "runtime/artifact.h"
 
 namespace despina::runtime {
 namespace {
 
-std::string objectFor(const Job& job) {
-  const std::string key = job.cacheKey();
-  const Observer dump = dumper(job);
-  if (std::optional<std::string> object = dump ? std::nullopt : cache::load(key)) return std::move(*object);
-  std::string object = job.compileForCpu(dump);
-  cache::store(key, object);
-  return object;
-}
-
 class CpuExecutable final : public Executable {
  public:
-  explicit CpuExecutable(Job source) : Executable(std::move(source), Device::cpu()), kernel_(objectFor(job())) {}
+  explicit CpuExecutable(Job source) : Executable(std::move(source), Device::cpu()), kernel_(codeOf(job())) {}
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
     if (needsAllProgramsAtOnce()) return kernel_.runCooperatively(call.values(), grid, interruptionOf(options.caller));
@@ -45,7 +35,7 @@ const MemoryEffects& Executable::memoryEffects() const {
   return effects_;
 }
 
-std::string Executable::hash() const { return digest(buildId() + job_.cacheKey()); }
+std::string Executable::hash() const { return hashOf(job_); }
 
 std::map<std::string, std::string> Executable::forms() const {
   std::map<std::string, std::string> forms;

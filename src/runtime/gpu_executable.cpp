@@ -8,6 +8,7 @@
 #include "despina/cache.h"
 #include "despina/error.h"
 #include "ir/element.h"
+#include "runtime/artifact.h"
 #include "runtime/cuda_driver.h"
 #include "runtime/executable.h"
 #include "runtime/gpu_module.h"
@@ -26,16 +27,6 @@ constexpr size_t kMaxRank = 5;
 
 int32_t sizeAlong(Grid grid, int axis) { return std::array{grid.x, grid.y, grid.z}[axis]; }
 
-/// What `ptxas` cannot assemble is left to the driver, which reports the fault if it is the PTX's own.
-std::optional<std::string> tryAssembling(const Target& target, const gpu::Program& program) {
-  try {
-    if (target.assembler) return target.assembler->assemble(program).cubin;
-  } catch (const Error& error) {
-    if (error.diagnostic().name == "bad-setting") throw;
-  }
-  return std::nullopt;
-}
-
 std::optional<GpuModule> tryLoading(GpuBinary binary) {
   try {
     GpuModule module(std::move(binary));
@@ -47,34 +38,15 @@ std::optional<GpuModule> tryLoading(GpuBinary binary) {
   }
 }
 
-GpuModule compileAndLoad(const Job& job, const Observer& dump) {
-  gpu::Program program = job.compileForGpu(dump);
-  std::optional<std::string> cubin = tryAssembling(job.target, program);
-  std::string ptx = std::exchange(program.ptx, {});
-  program.assembly.reset();
-  if (cubin) {
-    if (dump) dump("cubin", *cubin);
-    if (std::optional<GpuModule> module = tryLoading({program, std::move(*cubin)})) return std::move(*module);
-  }
-  // A `ptxas` may be newer than the driver, which can still assemble the PTX itself.
-  GpuModule module({std::move(program), std::move(ptx)});
-  module.function();
-  return module;
-}
-
-/// The disk cache keeps only what the driver has accepted.
+/// Code that the driver refuses does not stay in the disk cache.
 GpuModule moduleFor(const Job& job, Device device) {
   const cuda::ContextScope scope(cuda::primaryContext(device.index));
-  int driverVersion = 0;
-  cuda::check(cuda::driver().getVersion(&driverVersion), "reading the driver's version");
-  const std::string key = format("{} {}\n{}", propertiesOf(device).name, driverVersion, job.cacheKey());
-  const Observer dump = dumper(job);
-  if (const std::optional<std::string> stored = dump ? std::nullopt : cache::load(key)) {
-    if (std::optional<GpuModule> module = tryLoading(deserialize(*stored))) return std::move(*module);
-    cache::erase(key);
-  }
-  GpuModule module = compileAndLoad(job, dump);
-  cache::store(key, serialize(module.binary()));
+  if (std::optional<GpuModule> module = tryLoading(deserialize(codeOf(job)))) return std::move(*module);
+  cache::erase(job.cacheKey());
+  // A `ptxas` may be newer than the driver, which can still assemble the PTX itself.
+  GpuModule module(assemble(job.compileForGpu({}), Target{}, {}));
+  module.function();
+  cache::store(job.cacheKey(), serialize(module.binary()));
   return module;
 }
 

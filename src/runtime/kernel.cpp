@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "analysis/structure.h"
 #include "despina/error.h"
 #include "frontend/file_host.h"
 #include "runtime/kernel_state.h"
@@ -30,6 +31,16 @@ Kernel fromKernelFile(const frontend::KernelFile& file, std::string_view name) {
                           .promotesBool = declared.promotesBool});
   }
   return {std::string(name), std::move(function), std::move(parameters)};
+}
+
+/// Launches that differ only in a number that the kernel ignores then share their code. PyTorch's kernels take their
+/// sizes as arguments, and overwrite those that are fixed.
+void forgetUnusedNumbers(ir::Function& fn) {
+  const analysis::Structure structure(fn);
+  const ir::Values& values = fn.block(ir::Function::body()).arguments;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (fn.dtype(values[i]) != DType::Pointer && structure.uses(values[i]).empty()) fn.parameters[i].facts = {};
+  }
 }
 
 template <typename Work>
@@ -78,6 +89,13 @@ Kernel::State::Variant& Kernel::State::variantFor(const runtime::Call& call) {
   return *variants.emplace(hash, std::move(variant))->second;
 }
 
+runtime::Translation Kernel::State::translate(const runtime::Call& call, const runtime::Target& target,
+                                              const CompileOptions& options) const {
+  runtime::Translation translation = runtime::translate(function, call.signature(), call.facts(), target, options);
+  forgetUnusedNumbers(translation.function);
+  return translation;
+}
+
 const runtime::Executable& Kernel::State::compile(Variant& variant, const runtime::Call& call,
                                                   const LaunchOptions& launch) const {
   const std::lock_guard lock(variant.compiling);
@@ -89,7 +107,7 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
   const CompileOptions& options = launch.compile;
   const Device device = call.device();
   const auto target = runtime::Target::of(device, options);
-  runtime::Translation translation = runtime::translate(function, call.signature(), call.facts(), target, options);
+  runtime::Translation translation = translate(call, target, options);
   runtime::Job job{std::move(translation.function), target, options};
 
   auto version = std::make_unique<Version>();

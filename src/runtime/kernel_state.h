@@ -30,6 +30,8 @@ struct Kernel::State {
   };
 
   Variant& variantFor(const runtime::Call& call);
+  runtime::Translation translate(const runtime::Call& call, const runtime::Target& target,
+                                 const CompileOptions& options) const;
   const runtime::Executable& compile(Variant& variant, const runtime::Call& call, const LaunchOptions& launch) const;
 
   std::string name;
