@@ -11,8 +11,7 @@ import numpy
 
 from . import _demo_kernels as kernels
 from . import cdiv, next_power_of_2, testing
-from ._tensors import CPU
-from .runtime.driver import default_device, properties_of
+from ._devices import CPU, default_device, properties_of
 
 torch: Any = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
 GPU = default_device() if torch else CPU

@@ -2,7 +2,9 @@
 
 import ast
 import inspect
+import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any
@@ -21,6 +23,13 @@ def find_lines(function: Callable[..., Any]) -> tuple[list[str], int]:
         f"cannot find the source of {function.__name__}(), which `jit` compiles: "
         "define it in a file or a notebook, or keep the text given to exec() in a variable"
     )
+
+
+def from_def(text: str) -> str:
+    """A function's text, without its indentation and its decorators."""
+    text = textwrap.dedent(text)
+    start = re.search(r"^[ \t]*def\s", text, re.MULTILINE)
+    return text[start.start() if start else 0 :]
 
 
 def _texts_in_reach() -> Iterator[str]:

@@ -19,6 +19,8 @@ TRITON_VERSION = "3.6.0"
 """The release whose language and host API Despina implements."""
 
 _PACKAGE_FOLDER = os.path.dirname(__file__)
+_INTERNALS = ("_C", "_utils")
+_LANGUAGE_MODULES = ("", ".extra.libdevice", ".extra.cuda", ".target_info")
 
 
 def _is_triton(name: str) -> bool:
@@ -26,7 +28,16 @@ def _is_triton(name: str) -> bool:
 
 
 def _own_name(name: str) -> str:
-    return "despina" + name.removeprefix("triton")
+    is_internal = name.partition(".")[2].partition(".")[0] in _INTERNALS
+    return ("despina._internals" if is_internal else "despina") + name.removeprefix("triton")
+
+
+def _claim_names(module_name: str) -> None:
+    """PyTorch copies a kernel's text, and imports what that names only if its `__module__` starts with "triton"."""
+    for name, value in vars(importlib.import_module(_own_name(module_name))).items():
+        is_own = callable(value) and str(getattr(value, "__module__", "")).startswith("despina")
+        if is_own and not name.startswith("_") and getattr(value, "__name__", None) == name:
+            value.__module__ = module_name
 
 
 class _Importer:
@@ -54,6 +65,10 @@ class _Importer:
             sys.modules[module.__name__] = own
             return
         public = {name: getattr(own, name) for name in dir(own) if not name.startswith("__")}
+        public |= {name: importlib.import_module(_own_name(f"triton.{name}")) for name in _INTERNALS}
+        for name in _LANGUAGE_MODULES:
+            _claim_names(f"triton.language{name}")
+        own.cdiv.__module__ = own.next_power_of_2.__module__ = "triton"
         # Importing an alias would also bind it in its package, where the name may stand for something else.
         loaded = {name: found for name, found in list(sys.modules.items()) if name.startswith("despina.")}
         sys.modules.update({"triton" + name.removeprefix("despina"): found for name, found in loaded.items()})
@@ -95,3 +110,4 @@ def install() -> None:
     startup = os.path.join(_PACKAGE_FOLDER, "_startup")
     paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path and path != startup]
     os.environ["PYTHONPATH"] = os.pathsep.join([startup, *paths])
+    sys.path.insert(1, startup)  # PyTorch gives its workers a PYTHONPATH that it makes from this

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import _native
-
-CPU = -1
+from ._devices import CPU, current_stream
 
 _TYPES = {
     "bool": "i1",
@@ -42,6 +41,51 @@ class Description(NamedTuple):
     capsule: Any = None  # what keeps the memory alive, if the tensor itself may not
 
 
+class Imaginary:
+    """A tensor that has no memory, for compiling alone."""
+
+    def __init__(self, description: Description) -> None:
+        self.description = description
+        self.dtype = description.element_type
+
+    def data_ptr(self) -> int:
+        return self.description.address
+
+
+class TensorWrapper:
+    """A tensor that kernels see as having another dtype. Its other attributes are the tensor's."""
+
+    def __init__(self, base: Any, dtype: Any) -> None:
+        self.base = base
+        self.dtype = dtype
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "base" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.base, name)
+
+    def data_ptr(self) -> int:
+        return int(self.base.data_ptr())
+
+    def cpu(self) -> "TensorWrapper":
+        return TensorWrapper(self.base.cpu(), self.dtype)
+
+    def clone(self) -> "TensorWrapper":
+        return TensorWrapper(self.base.clone(), self.dtype)
+
+    def to(self, device: Any) -> "TensorWrapper":
+        return TensorWrapper(self.base.to(device), self.dtype)
+
+    def new_empty(self, sizes: Sequence[int]) -> "TensorWrapper":
+        return TensorWrapper(self.base.new_empty(sizes), self.dtype)
+
+    def copy_(self, other: "TensorWrapper") -> None:
+        self.base.copy_(other.base)
+
+    def __repr__(self) -> str:
+        return f"TensorWrapper[{self.dtype}]({self.base})"
+
+
 def type_name(dtype: Any) -> str:
     """A PyTorch, NumPy or language dtype, as signatures spell it."""
     name = str(dtype).removeprefix("torch.")
@@ -50,8 +94,8 @@ def type_name(dtype: Any) -> str:
 
 def describe(tensor: Any) -> Description | str:
     """Where the tensor lies, or why it cannot be an argument."""
-    from .runtime.jit import TensorWrapper
-
+    if isinstance(tensor, Imaginary):
+        return tensor.description
     if isinstance(tensor, TensorWrapper):
         base = describe(tensor.base)
         return base if isinstance(base, str) else base._replace(element_type=type_name(tensor.dtype))
@@ -116,8 +160,6 @@ def _describe_cupy(cupy: Any, array: Any) -> Description:
 
 
 def _describe_dlpack(tensor: Any) -> Description | str:
-    from .runtime.driver import current_stream
-
     kind, index = tensor.__dlpack_device__() if hasattr(tensor, "__dlpack_device__") else (None, 0)
     # The producer makes the data ready on the stream that it is told of. Other memory takes none.
     stream = current_stream(index) or _LEGACY_STREAM if kind in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED) else None

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._tensors import CPU
+from ._devices import CPU
 
 Work = Callable[[], Any]
 

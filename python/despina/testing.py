@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _timing
-from ._tensors import CPU
-from .runtime.driver import default_device, properties_of
+from ._devices import CPU, default_device, properties_of
 
 __all__ = ["Benchmark", "Mark", "assert_close", "do_bench", "do_bench_cudagraph", "get_dram_gbps", "perf_report"]
 

@@ -35,9 +35,8 @@ std::string codeOf(const Job& job) {
 GpuBinary assemble(gpu::Program program, const Target& target, const Observer& observe) {
   std::optional<std::string> cubin = tryAssembling(target, program);
   if (cubin && observe) observe("cubin", *cubin);
-  std::string ptx = std::exchange(program.ptx, {});
   program.assembly.reset();
-  return {std::move(program), cubin ? std::move(*cubin) : std::move(ptx)};
+  return {std::move(program), std::move(cubin).value_or("")};
 }
 
 }  // namespace despina::runtime

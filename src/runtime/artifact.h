@@ -15,7 +15,7 @@ std::string hashOf(const Job& job);
 /// An object file, or a serialised GpuBinary. It comes from the disk cache, or is left there.
 std::string codeOf(const Job& job);
 
-/// Gives a cubin if `ptxas` can make one. Otherwise the PTX is left to the driver, which reports the fault if it is the
+/// Has a cubin if `ptxas` can make one. Otherwise the PTX is left to the driver, which reports the fault if it is the
 /// PTX's own.
 GpuBinary assemble(gpu::Program program, const Target& target, const Observer& observe);
 

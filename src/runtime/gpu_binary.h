@@ -10,7 +10,7 @@ namespace despina::runtime {
 /// An assembled kernel, and how to launch it.
 struct GpuBinary {
   gpu::Program program;
-  std::string cubin;  ///< or PTX, for the driver to assemble
+  std::string cubin;  ///< empty if there was no `ptxas`; a GpuModule is then given the PTX here
 };
 
 /// For the disk cache, whose entries only the build that wrote them reads.

@@ -41,12 +41,21 @@ std::optional<GpuModule> tryLoading(GpuBinary binary) {
 /// Code that the driver refuses does not stay in the disk cache.
 GpuModule moduleFor(const Job& job, Device device) {
   const cuda::ContextScope scope(cuda::primaryContext(device.index));
-  if (std::optional<GpuModule> module = tryLoading(deserialize(codeOf(job)))) return std::move(*module);
-  cache::erase(job.cacheKey());
+  GpuBinary binary = deserialize(codeOf(job));
+  std::string ptx = std::exchange(binary.program.ptx, {});
+  if (!binary.cubin.empty()) {
+    if (std::optional<GpuModule> module = tryLoading(binary)) return std::move(*module);
+  }
   // A `ptxas` may be newer than the driver, which can still assemble the PTX itself.
-  GpuModule module(assemble(job.compileForGpu({}), Target{}, {}));
-  module.function();
-  cache::store(job.cacheKey(), serialize(module.binary()));
+  GpuModule module({binary.program, ptx});
+  try {
+    module.function();
+  } catch (const Error&) {
+    cache::erase(job.cacheKey());
+    throw;
+  }
+  binary.program.ptx = std::move(ptx);
+  if (!binary.cubin.empty()) cache::store(job.cacheKey(), serialize({std::move(binary.program), {}}));
   return module;
 }
 

@@ -230,7 +230,7 @@ X = torch.zeros(8)
         ((1,), [X, 1], {"num_stages": "2"}, TypeError, "an integer for 'num_stages'"),
         *[
             (grid, [X, 1], {}, ValueError, "needs a grid")
-            for grid in (4, (), (1, 1, 1, 1), (-1,), (2.0,), (2**31,), None)
+            for grid in (4, (), (1, 1, 1, 2), (-1,), (2.0,), (2**31,), None)
         ],
     ],
 )

@@ -13,7 +13,12 @@ with contextlib.suppress(ImportError):  # the child may be a Python that has no 
 
 # This module hides the system's own of the same name, which must still run.
 _this = sys.modules.pop(__name__)
+_is_installed = _folder in sys.path
+sys.path[:] = [path for path in sys.path if path != _folder]
 try:
     importlib.import_module(__name__)
 except ModuleNotFoundError:
     sys.modules[__name__] = _this
+finally:
+    if _is_installed:
+        sys.path.insert(0, _folder)

@@ -1,8 +1,16 @@
 """Compiled kernels, and the errors of compiling."""
 
-from .. import language  # noqa: F401 (first, since it loads the rest in an order that has no cycle)
 from . import compiler, errors
-from .compiler import CompiledKernel, compile
+from .compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend
 from .errors import CompilationError
 
-__all__ = ["CompilationError", "CompiledKernel", "compile", "compiler", "errors"]
+__all__ = [
+    "ASTSource",
+    "CompilationError",
+    "CompiledKernel",
+    "LazyDict",
+    "compile",
+    "compiler",
+    "errors",
+    "make_backend",
+]

@@ -19,6 +19,3 @@ __all__ = [
 ]
 __all__ += _members("language")
 globals().update(_members("language"))
-
-# Whatever uses the compiler imports the language first, so the native module is connected here.
-from .. import _bridge  # noqa: E402, F401

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from ._constexpr import constexpr
 from ._contents import take_snapshot
 from ._declarations import Builtin, declared_name
-from ._decorators import marked_function
+from ._decorators import ConstexprFunction, marked_function
 from ._types import dtype
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, range)
@@ -39,7 +39,7 @@ def _is_immutable(value: Any) -> bool:
         return _is_immutable(value.value)
     if isinstance(value, (tuple, frozenset)):
         methods = (member for name, member in vars(type(value)).items() if not name.startswith("_"))
-        has_own_code = any(isinstance(member, (types.FunctionType, property)) for member in methods)
+        has_own_code = any(isinstance(member, (types.FunctionType, ConstexprFunction, property)) for member in methods)
         return not has_own_code and all(map(_is_immutable, value))
     if isinstance(value, type):
         return value.__module__ == "builtins" or value is constexpr or issubclass(value, dtype)

@@ -1,6 +1,7 @@
 """The language's names, made from the compiler's own declarations of them."""
 
 import inspect
+import types
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -41,16 +42,22 @@ class Builtin:
 
     @cached_property
     def __signature__(self) -> inspect.Signature:
-        from .. import language
-
+        language = types.SimpleNamespace(**members("language"))
         parameters = self._declaration.parameters if self._declaration.is_function else "*args"
         return inspect.signature(eval(f"lambda {parameters}: None", {"tl": language}))
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise OnlyInKernels(f"{self.__name__}() can be called only inside a kernel. Did you forget to add @triton.jit?")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find, (self._despina_builtin,)
+
     def __repr__(self) -> str:
         return f"<builtin {self._despina_builtin}>"
+
+
+def _find(qualified_name: str) -> Any:
+    return OBJECTS[qualified_name]
 
 
 def stands_for(qualified_name: str) -> Callable[[T], T]:

@@ -2,31 +2,48 @@
 
 import functools
 import inspect
+import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .. import _source
 from ._constexpr import unwrap
 
 T = TypeVar("T")
 
 
+class ConstexprFunction:
+    """What `constexpr_function` makes."""
+
+    __qualname__: str
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, fn)
+        self.fn = fn
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.fn(*map(unwrap, args), **{name: unwrap(value) for name, value in kwargs.items()})
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    @property
+    def src(self) -> str:
+        """The text, from `def` on."""
+        return _source.from_def(inspect.getsource(self.fn))
+
+
 def constexpr_function(fn: Callable[..., Any]) -> Any:
     """Marks a Python function that kernels call while they compile. Python can call it too."""
-
-    @functools.wraps(fn)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return fn(*map(unwrap, args), **{name: unwrap(value) for name, value in kwargs.items()})
-
-    call.fn = fn  # type: ignore[attr-defined]
-    return call
-
-
-_MARKED_CODE = constexpr_function(len).__code__
+    return ConstexprFunction(fn)
 
 
 def marked_function(value: Any) -> Any:
     """The function that `constexpr_function` was given, if the value is what it made. Otherwise None."""
-    return vars(value)["fn"] if inspect.isfunction(value) and value.__code__ is _MARKED_CODE else None
+    return value.fn if isinstance(value, ConstexprFunction) else None
 
 
 def aggregate(cls: type[T]) -> type[T]:

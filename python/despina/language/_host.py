@@ -113,6 +113,8 @@ def attribute(value: Any, name: str) -> tuple[Any, ...]:
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _calls.Answer | None:
     """None if the function turns out to be written in the language, so that the compiler inlines it instead."""
+    if getattr(function, "__triton_builtin__", False) is True:  # written for Triton, which wraps a builtin's constants
+        args, kwargs = tuple(map(constexpr, args)), {name: constexpr(value) for name, value in kwargs.items()}
     try:
         return _calls.answer(function, args, kwargs) if callable(function) else None
     except OnlyInKernels:
@@ -139,7 +141,7 @@ def _function(value: Any) -> types.FunctionType | None:
     """The plain function whose text and names a kernel would use."""
     value, _ = _member(value)
     if hasattr(type(value), "__despina_jit__"):
-        value = inspect.unwrap(value.fn)  # as in Triton, the text is that of the `def`
+        value = inspect.unwrap(value._definition)  # as in Triton, the text is that of the `def`
     value = marked_function(value) or value
     return value if inspect.isfunction(value) else None
 

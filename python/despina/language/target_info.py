@@ -2,13 +2,12 @@
 
 from typing import Any
 
+from .. import _devices
 from ._declarations import stands_for
 
 
 def current_target() -> Any:
-    from ..runtime.driver import driver
-
-    return driver.active.get_current_target()
+    return _devices.target_of(_devices.default_device())
 
 
 @stands_for("target_info.is_cuda")

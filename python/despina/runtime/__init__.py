@@ -1,7 +1,6 @@
 """Launching kernels."""
 
-from .. import language  # noqa: F401 (first, since it loads the rest in an order that has no cycle)
-from . import autotuner, cache, errors, jit
+from . import _bridge, autotuner, cache, errors, jit  # noqa: F401 (importing the bridge connects the native module)
 from .autotuner import Autotuner, Config, Heuristics, autotune, heuristics
 from .driver import driver
 from .errors import InterpreterError, OutOfResources

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 from .. import _tensors
-from .driver import default_device
+from .._devices import default_device
 
 if TYPE_CHECKING:
     from .autotuner import Config

@@ -5,10 +5,12 @@ import os
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import _native, _tensors, _timing, knobs
+from .._devices import CPU
 from ..errors import AutotunerError, OutOfResources, PTXASError
 from . import _search
 from .jit import JITFunction, KernelInterface, MockTensor
@@ -118,6 +120,12 @@ class Autotuner(KernelInterface[Any]):
     def run(self, *args: Any, **kwargs: Any) -> Any:
         return _native.run_autotuner(self, *args, **kwargs)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_locks": {}, "_trials": None, "nargs": None, "restore_copies": {}, "base_fn": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, base_fn=state["_jit"].fn)
+
     def warmup(self, *args: Any, **kwargs: Any) -> list[Any]:
         """Compiles every configuration that pruning leaves, in parallel."""
         return self._compile_all(tuple(map(MockTensor.wrap_dtype, args)), kwargs)
@@ -131,7 +139,7 @@ class Autotuner(KernelInterface[Any]):
         if (model := self.perf_model) is None:
             return configs
         keep = self.configs_top_k
-        keep = max(1, int(len(self.configs) * keep)) if isinstance(keep, float) and keep <= 1 else int(keep)
+        keep = max(1, int(len(configs) * keep)) if isinstance(keep, float) and keep <= 1 else int(keep)
         return sorted(configs, key=lambda config: model(**(self.nargs or {}) | kwargs | config.all_kwargs()))[:keep]
 
     def _prepare_arguments(self, arguments: Arguments, reset_only: bool = False) -> None:
@@ -190,11 +198,14 @@ class Autotuner(KernelInterface[Any]):
         with self._working_on(args):
             if key in self.cache and self.cache[key] is not failed:
                 return self.cache[key]
+            if not self.cache and (unknown := [name for name in self.keys if name not in (*self.arg_names, *kwargs)]):
+                message = f"{self._jit.__name__}() has no parameter {unknown[0]!r}, which its autotuning key names"
+                warnings.warn(message, stacklevel=2)
             configs = self.prune_configs(kwargs)
             if conflicts := sorted(kwargs.keys() & {name for config in configs for name in config.kwargs}):
                 raise ValueError(f"{self._jit.__name__}() is given {', '.join(conflicts)}, which autotuning chooses")
             gpu = _search.device_of([*args, *kwargs.values()])
-            if gpu == _tensors.CPU and not {"num_warps", "num_stages"} & set(self.arg_names):
+            if gpu == CPU and not {"num_warps", "num_stages"} & set(self.arg_names):
                 configs = _search.distinct_on_cpu(configs)
             if len(configs) == 1:
                 winner = self.cache[key] = configs[0]
@@ -276,7 +287,7 @@ class Autotuner(KernelInterface[Any]):
         with contextlib.nullcontext(self._trials) if self._trials else self._new_trials() as trials:
             if self.do_bench:
                 return self.do_bench(launch, quantiles=_QUANTILES)
-            if self.use_cuda_graph and _search.device_of(arguments.values()) != _tensors.CPU:
+            if self.use_cuda_graph and _search.device_of(arguments.values()) != CPU:
                 return _timing.quantiles(_timing.time_graph(launch, self.num_reps or _BUDGET_MS), _QUANTILES)
             return _timing.quantiles([seconds * 1e3 for seconds in trials.time(launch)], _QUANTILES)
 

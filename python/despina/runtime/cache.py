@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from .. import knobs
+from .. import _native, knobs
 
 
 class FileCacheManager:
@@ -38,7 +38,5 @@ def get_cache_manager(key: str) -> FileCacheManager:
 
 
 def triton_key() -> str:
-    """Names the compiler, for others' cache keys."""
-    from .. import __version__
-
-    return f"despina-{__version__}"
+    """Names this build of the compiler, for others' cache keys."""
+    return f"despina-{_native.build_key()}"

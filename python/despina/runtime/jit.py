@@ -3,16 +3,20 @@
 import inspect
 import math
 import re
-import textwrap
+import sys
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from types import ModuleType
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from .. import _native, _source, language
-from ..language._decorators import constexpr_function
+from .._internals.arguments import mangle_type, native_specialize_impl
+from .._tensors import TensorWrapper
+from ..language._decorators import ConstexprFunction, constexpr_function
+from . import _pickling
 
 __all__ = [
+    "ConstexprFunction",
     "JITFunction",
     "KernelInterface",
     "KernelParam",
@@ -20,6 +24,8 @@ __all__ = [
     "TensorWrapper",
     "constexpr_function",
     "jit",
+    "mangle_type",
+    "native_specialize_impl",
     "reinterpret",
 ]
 
@@ -90,6 +96,8 @@ class JITFunction(KernelInterface[T]):
         if not inspect.isfunction(fn):
             raise TypeError(f"`jit` takes a function, not a {type(fn).__name__}; put it nearest to the `def`")
         self.fn: Any = fn
+        self._definition: Any = fn  # PyTorch erases `fn` and `__globals__` before it pickles a kernel
+        self.used_global_vals: dict[Any, Any] = {}
         self.__name__ = fn.__name__
         self.__qualname__ = fn.__qualname__
         self.__module__ = self.module = fn.__module__
@@ -105,12 +113,13 @@ class JITFunction(KernelInterface[T]):
         self._repr = repr
         # Now, as the file may have changed by the first launch, and so may the environment.
         self._file_lines, self._first_index = _source.find_lines(inspect.unwrap(fn))
+        self.starting_line_number = self._first_index + 1
         self._settings = _native.read_settings()
         self._edited_source: str | None = None
 
     @cached_property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self.fn)
+        return inspect.signature(self._definition)
 
     @cached_property
     def params(self) -> list[KernelParam]:
@@ -135,7 +144,8 @@ class JITFunction(KernelInterface[T]):
     @cached_property
     def _launcher(self) -> _native.Launcher:
         # Threads that get here together must all take the same one.
-        launcher: _native.Launcher = vars(self).setdefault("_launcher", _native.Launcher(self, self._settings))
+        new = _native.Launcher(self, self._settings, self.params, {}, {})
+        launcher: _native.Launcher = vars(self).setdefault("_launcher", new)
         return launcher
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
@@ -151,17 +161,11 @@ class JITFunction(KernelInterface[T]):
         return list(inspect.getblock(self._file_lines[self._first_index :]))
 
     @property
-    def starting_line_number(self) -> int:
-        return self._first_index + 1
-
-    @property
     def src(self) -> str:
         """The text, from `def` on."""
         if self._edited_source is not None:
             return self._edited_source
-        text = textwrap.dedent("".join(self.raw_src))
-        start = re.search(r"^[ \t]*def\s", text, re.MULTILINE)
-        return text[start.start() if start else 0 :]
+        return _source.from_def("".join(self.raw_src))
 
     def _unsafe_update_src(self, new_src: str) -> None:
         self._edited_source = new_src
@@ -169,11 +173,11 @@ class JITFunction(KernelInterface[T]):
 
     def _despina_source(self) -> tuple[str, str, int]:
         """The path, the text and its first line's number, for the compiler."""
-        path = inspect.unwrap(self.fn).__code__.co_filename
+        path = inspect.unwrap(self._definition).__code__.co_filename
         return path, self._edited_source or "".join(self.raw_src), self.starting_line_number
 
     def get_capture_scope(self) -> dict[str, Any]:
-        return self.__globals__ | dict(inspect.getclosurevars(self.fn).nonlocals)
+        return {**self._definition.__globals__, **inspect.getclosurevars(self._definition).nonlocals}
 
     @property
     def cache_key(self) -> str:
@@ -192,6 +196,8 @@ class JITFunction(KernelInterface[T]):
                 value = vars(value).get(member)
             if isinstance(value, JITFunction) and id(value) not in seen:
                 yield from value._dependencies(seen)
+            elif isinstance(value, ConstexprFunction):
+                yield value.src
             elif isinstance(value, (int, float, str, language.constexpr)):
                 yield f"{name}.{member} = {value!r}"
 
@@ -202,9 +208,25 @@ class JITFunction(KernelInterface[T]):
         name = self.__name__
         raise RuntimeError(f"{name}() is a jit function: launch it as {name}[grid](...), or call it from a kernel")
 
-    def __reduce__(self) -> str:
-        """Copied and pickled by name, as functions are."""
-        return self.__qualname__
+    def __copy__(self) -> "JITFunction[T]":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "JITFunction[T]":
+        return self
+
+    def __reduce__(self) -> Any:
+        """By name, as functions are, if that finds it. Otherwise by value."""
+        path = self.__qualname__.split(".")
+        found = reduce(lambda owner, name: getattr(owner, name, None), path, sys.modules.get(self.module))
+        return self.__qualname__ if found is self else (_pickling.loads, (_pickling.dumps(self),))  # type: ignore[comparison-overlap]
+
+    def _state(self) -> dict[str, Any]:
+        """All but what belongs to this process."""
+        remade = ("_launcher", "_settings", "_hash_lock", "__globals__", "signature", "params")
+        return {name: value for name, value in vars(self).items() if name not in remade}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, __globals__=state["_definition"].__globals__, _settings=_native.read_settings())
 
     def __repr__(self) -> str:
         return f"JITFunction({self.module}:{self.__qualname__})"
@@ -260,40 +282,6 @@ class MockTensor:
     @staticmethod
     def data_ptr() -> int:
         return 0
-
-
-class TensorWrapper:
-    """A tensor that kernels see as having another dtype. Its other attributes are the tensor's."""
-
-    def __init__(self, base: Any, dtype: Any) -> None:
-        self.base = base
-        self.dtype = dtype
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "base" or name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self.base, name)
-
-    def data_ptr(self) -> int:
-        return int(self.base.data_ptr())
-
-    def cpu(self) -> "TensorWrapper":
-        return TensorWrapper(self.base.cpu(), self.dtype)
-
-    def clone(self) -> "TensorWrapper":
-        return TensorWrapper(self.base.clone(), self.dtype)
-
-    def to(self, device: Any) -> "TensorWrapper":
-        return TensorWrapper(self.base.to(device), self.dtype)
-
-    def new_empty(self, sizes: Sequence[int]) -> "TensorWrapper":
-        return TensorWrapper(self.base.new_empty(sizes), self.dtype)
-
-    def copy_(self, other: "TensorWrapper") -> None:
-        self.base.copy_(other.base)
-
-    def __repr__(self) -> str:
-        return f"TensorWrapper[{self.dtype}]({self.base})"
 
 
 def reinterpret(tensor: Any, dtype: Any) -> Any:

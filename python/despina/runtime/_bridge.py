@@ -6,17 +6,17 @@ import sys
 import warnings
 from typing import Any
 
-from . import _native, _tensors, errors, language
-from ._debugger import make_array, pause
-from .compiler.compiler import CompiledKernel
-from .runtime.autotuner import Autotuner, Heuristics
-from .runtime.driver import current_stream, default_device
-from .runtime.jit import JITFunction
+from .. import _native, _tensors, errors, language
+from .._debugger import make_array, pause
+from .._devices import current_stream, default_device
+from ._compiled import LaunchedKernel
+from .autotuner import Autotuner, Heuristics
+from .jit import JITFunction
 
 __all__ = ["current_stream", "default_device", "make_array", "pause"]
 
 describe_tensor = _tensors.describe
-wrap_compiled = CompiledKernel
+wrap_compiled = LaunchedKernel
 jit_run = JITFunction.run
 autotuner_run = Autotuner.run
 heuristics_run = Heuristics.run

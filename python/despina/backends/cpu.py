@@ -1,0 +1,7 @@
+"""The processor of this machine."""
+
+from .compiler import BaseBackend
+
+
+class CPUBackend(BaseBackend):
+    name = "cpu"

@@ -1,0 +1,115 @@
+"""A kernel whose arguments are given as types, and arguments that stand for those types."""
+
+import copy
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .. import _native, _tensors, language
+from .._devices import GPUTarget
+from .._internals import ttir
+from ..tools.tensor_descriptor import TensorDescriptor
+from .jit import JITFunction, KernelParam
+
+Path = tuple[int, ...]
+"""A parameter's position, and then positions in its nested tuples."""
+
+_EXAMPLE_BYTES = 1 << 16
+
+
+class ASTSource:
+    """What `compile` takes. `signature` gives each parameter a type such as "*fp16", "i32" or "constexpr", `constexprs`
+    gives values by name or by path, and `attrs` promises multiples, as in `{(0,): [["tt.divisibility", 16]]}`."""
+
+    ext = "ttir"
+
+    def __init__(
+        self,
+        fn: JITFunction[Any],
+        signature: Mapping[str, Any],
+        constexprs: Mapping[str | Path, Any] | None = None,
+        attrs: Mapping[Path, Any] | None = None,
+    ) -> None:
+        if not isinstance(fn, JITFunction):
+            raise TypeError(f"ASTSource takes a jit function, not a {type(fn).__name__}")
+        self.fn = fn
+        self.name = fn.__name__
+        self.signature = dict(signature)
+        self.constants = {self._path_of(key): value for key, value in (constexprs or {}).items()}
+        self.attrs = dict(attrs or {})
+        for name in self.signature:
+            self._path_of(name)
+
+    def _path_of(self, key: str | Path) -> Path:
+        if isinstance(key, tuple):
+            return key
+        if key not in self.fn.arg_names:
+            raise ValueError(f"{self.name}() has no parameter {key!r}")
+        return (self.fn.arg_names.index(key),)
+
+    def hash(self) -> str:
+        parts = self.fn.cache_key, self.signature, sorted(self.constants.items()), sorted(self.attrs.items())
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def make_ir(self, target: GPUTarget, options: Any, codegen_fns: Any, module_map: Any, context: Any) -> ttir.Module:
+        """For PyTorch, which asks only what is done to each tensor."""
+        # It gives numbers as constants too, with made-up values for those that vary. No branch may be dropped for them.
+        kinds = [self.signature.get(name, "constexpr") for name in self.fn.arg_names]
+        constants: dict[str | Path, Any] = {
+            path: value for path, value in self.constants.items() if kinds[path[0]] == "constexpr" or len(path) > 1
+        }
+        source = ASTSource(self.fn, self.signature, constants, self.attrs)
+        uses = source._specialize(source._launcher({}), target).memory_uses()
+        return ttir.Module(self.name, list(zip(kinds, uses, strict=True)))
+
+    def _launcher(self, options: dict[str, Any]) -> _native.Launcher:
+        """One that gives its arguments the signature's types, whatever their values."""
+        fixed = {path[0]: value for path, value in self.constants.items() if len(path) == 1}
+        parameters = [self._typed(param, param.num in fixed) for param in self.fn.params]
+        return _native.Launcher(self.fn, self.fn._settings, parameters, fixed, options)
+
+    def _typed(self, declared: KernelParam, is_constant: bool) -> KernelParam:
+        param, kind = copy.copy(declared), self.signature.get(declared.name, "constexpr")
+        if is_constant:
+            param.is_constexpr = True
+        elif isinstance(kind, str) and not kind.startswith(("constexpr", "tensordesc")):
+            param.annotation = language.str_to_ty(kind)._signature
+            param.is_const |= kind.startswith("*k")
+        return param
+
+    def _specialize(self, launcher: _native.Launcher, target: GPUTarget) -> _native.Specialization:
+        architecture = 0 if target.backend == "cpu" else self.fn._settings.architecture or int(target.arch)
+        return launcher.specialize(self._examples(None), architecture)
+
+    def _examples(self, gpu: int | None) -> tuple[Any, ...]:
+        """The likeliest arguments: positive numbers, and small tensors that do not overlap, aligned as is promised."""
+        addresses = iter(range(_EXAMPLE_BYTES, 1 << 62, 2 * _EXAMPLE_BYTES))
+        return tuple(
+            param.default
+            if param.has_default and param.name not in self.signature and (param.num,) not in self.constants
+            else self._example(self.signature.get(param.name, "constexpr"), (param.num,), addresses, gpu)
+            for param in self.fn.params
+        )
+
+    def _example(self, kind: Any, path: Path, addresses: Iterator[int], gpu: int | None) -> Any:
+        if path in self.constants:
+            return self.constants[path]
+        if isinstance(kind, tuple):
+            items = [self._example(item, (*path, index), addresses, gpu) for index, item in enumerate(kind)]
+            return type(kind)(*items) if hasattr(kind, "_fields") else tuple(items)
+        if kind == "constexpr":
+            raise ValueError(f"{self.name}() is given neither a type nor a value for {self.fn.arg_names[path[0]]!r}")
+        if descriptor := re.fullmatch(r"tensordesc<(\w+)\[([\d, ]+)\].*>", kind):
+            block = [int(size) for size in descriptor[2].split(",")]
+            base = _example_tensor(language.str_to_ty(descriptor[1]), next(addresses), gpu)
+            return TensorDescriptor(base, [16] * len(block), [16] * (len(block) - 1) + [1], block)
+        dtype: Any = language.str_to_ty(kind)
+        divisor = min(dict(self.attrs.get(path, ())).get("tt.divisibility", 1), 16)
+        if dtype.is_ptr():
+            return _example_tensor(dtype.element_ty, next(addresses) + max(divisor, dtype.element_ty.itemsize), gpu)
+        return 1.0 if dtype.is_floating() else True if dtype.is_bool() else 3 * divisor
+
+
+def _example_tensor(dtype: Any, address: int, gpu: int | None) -> _tensors.Imaginary:
+    return _tensors.Imaginary(_tensors.Description(address, dtype._signature, gpu, (address, _EXAMPLE_BYTES)))
