@@ -3,7 +3,7 @@
     python bench/field/suite.py [--only REGEX] [--json FILE]  # Despina on an H100, against baseline.json
     python bench/field/suite.py --record                      # Triton on an H100 writes baseline.json; slow
     python bench/field/suite.py --device cpu                  # small sizes: does everything compile and run?
-    python bench/field/suite.py --small                       # the same on a GPU, as for compute-sanitizer
+    python bench/field/suite.py --small                       # the same in one process, for compute-sanitizer
 
 Each job runs in a process of its own, twice. The first runs go side by side and only fill the compiler's cache. The
 second ones take the GPU in turns, autotune, and are timed by PyTorch's profiler. Ratios above 1 mean that Despina
@@ -42,7 +42,6 @@ class Run:
     job: Callable[[], Any]
     compiler: str
     device: str
-    full_size: bool
     folder: Path
     timed: bool = False
     share: slice | None = None  # of the configurations: Triton compiles them one at a time, so processes divide them
@@ -122,7 +121,7 @@ def work(run: Run) -> None:
     result: dict[str, Any] = {}
     try:
         choose_compiler(run)
-        with fixtures.on(run.device, run.full_size), open(run.folder / "turn", "w") as turn:
+        with fixtures.on(run.device, full_size=run.device == "cuda"), open(run.folder / "turn", "w") as turn:
             call = run.job()
             if run.timed:
                 profiled(lambda: None)  # the profiler's own start takes seconds
@@ -135,6 +134,15 @@ def work(run: Run) -> None:
         result = {"error": f"{type(error).__name__}: {error}"[:1500]}
     run.out.write_text(json.dumps(result))
     os._exit(0)
+
+
+def run_small(jobs: list[Callable[[], Any]], device: str) -> None:
+    """In this process, since compute-sanitizer crashes on one that forks."""
+    choose_compiler(Run(jobs[0], "despina", device, Path()))
+    for job in jobs:
+        with fixtures.on(device, full_size=False):
+            sketch(job()())
+        print(job.__name__, "ran", flush=True)
 
 
 def attempt(run: Run, seconds: float) -> dict[str, Any]:
@@ -183,14 +191,16 @@ def main() -> int:
     torch.set_num_threads(1)
 
     jobs = [job for job in fixtures.JOBS if re.search(options.only, job.__name__)]
+    if options.small:
+        run_small(jobs, options.device)
+        return 0
     baseline = json.loads(BASELINE.read_text())
 
-    full_size = options.device == "cuda" and not options.small
     rows = []
     with tempfile.TemporaryDirectory() as folder:
 
         def start(pool: ThreadPoolExecutor, job: Any, **how: Any) -> Any:
-            run = Run(job, "triton" if options.record else "despina", options.device, full_size, Path(folder), **how)
+            run = Run(job, "triton" if options.record else "despina", options.device, Path(folder), **how)
             return pool.submit(attempt, run, options.seconds)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -201,7 +211,7 @@ def main() -> int:
                 ):
                     runs[job] = start(pool, job, share=share)
         with ThreadPoolExecutor(8) as pool:
-            if full_size:
+            if options.device == "cuda":
                 runs |= {
                     job: start(pool, job, timed=True)
                     for job in jobs
