@@ -30,13 +30,16 @@ if TYPE_CHECKING:
         reinterpret,
     )
     from .runtime._allocation import set_allocator
+    from .runtime._async_compile import AsyncCompileMode, FutureKernel
     from .runtime.jit import jit
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncCompileMode",
     "CompilationError",
     "Config",
+    "FutureKernel",
     "InterpreterError",
     "JITFunction",
     "KernelInterface",
@@ -72,6 +75,7 @@ _HOMES = {
     "errors": ("TritonError",),
     "language._decorators": ("aggregate", "constexpr_function", "must_use_result"),
     "runtime._allocation": ("set_allocator",),
+    "runtime._async_compile": ("AsyncCompileMode", "FutureKernel"),
     "runtime.jit": ("jit",),
 }
 """Where the public names live, unless in `runtime`."""

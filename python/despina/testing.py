@@ -1,6 +1,7 @@
 """Timing, comparing and reporting, as in `triton.testing`."""
 
 import os
+import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,20 @@ from typing import Any
 
 from . import _timing
 from ._devices import CPU, default_device, properties_of
+from ._tensors import type_name
 
-__all__ = ["Benchmark", "Mark", "assert_close", "do_bench", "do_bench_cudagraph", "get_dram_gbps", "perf_report"]
+__all__ = [
+    "Benchmark",
+    "Mark",
+    "assert_close",
+    "do_bench",
+    "do_bench_cudagraph",
+    "get_dram_gbps",
+    "get_max_simd_tflops",
+    "get_max_tensorcore_tflops",
+    "nvsmi",
+    "perf_report",
+]
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "min": min,
@@ -28,6 +41,11 @@ def _summariser(quantiles: Sequence[float] | None, return_mode: str) -> Callable
     if len(quantiles) == 1:
         return lambda times: _timing.quantiles(times, quantiles)[0]
     return lambda times: _timing.quantiles(times, quantiles)
+
+
+def _summarize_statistics(times: list[float], quantiles: Sequence[float] | None, return_mode: str) -> Any:
+    """Helion imports this from Triton."""
+    return _summariser(quantiles, return_mode)(times)
 
 
 def _drop_gradients(tensors: Iterable[Any] | None) -> None:
@@ -97,6 +115,31 @@ def get_dram_gbps(device: int | None = None) -> float:
     """A GPU's nominal memory bandwidth."""
     gpu = properties_of(max(default_device(), 0) if device is None else device)
     return float(2 * gpu["mem_clock_rate"] * gpu["mem_bus_width"] / 8e6)
+
+
+def _peak_tflops(operations: dict[str, int], dtype: Any, clock_rate: float, device: int | None) -> float:
+    """`operations` are those of one multiprocessor in one cycle, for each type."""
+    if (name := type_name(dtype)) not in operations:
+        raise RuntimeError(f"there is no nominal rate for {dtype}")
+    gpu = properties_of(max(default_device(), 0) if device is None else device)
+    return float(operations[name] * gpu["multiprocessor_count"] * clock_rate / 1e9)
+
+
+def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:
+    """The nominal peak at a clock rate in kHz. As in Triton, every GPU is taken to have an A100's tensor cores."""
+    rates = {1024: ("fp32", "i32"), 2048: ("fp16", "bf16", "i16"), 4096: ("i8", "fp8e4nv", "fp8e5")}
+    return _peak_tflops({name: rate for rate, names in rates.items() for name in names}, dtype, clock_rate, device)
+
+
+def get_max_simd_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:
+    """The same without tensor cores."""
+    return _peak_tflops({"fp32": 128, "fp16": 256, "bf16": 256}, dtype, clock_rate, device)
+
+
+def nvsmi(attrs: Sequence[str]) -> list[int]:
+    """What `nvidia-smi` says of the first GPU, for queries such as "clocks.max.sm"."""
+    command = ["nvidia-smi", "--id=0", f"--query-gpu={','.join(attrs)}", "--format=csv,noheader,nounits"]
+    return [int(field) for field in subprocess.check_output(command, text=True).split(",")]
 
 
 @dataclass

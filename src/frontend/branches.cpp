@@ -7,7 +7,18 @@
 
 namespace despina::frontend {
 
+namespace {
+
 using syntax::Operator;
+
+/// Whether `to` is a wider type of the same kind and shape, and so holds every value of `from`.
+bool widens(const KernelType& from, const KernelType& to) {
+  if (from.indirection > 0 || to.indirection > 0 || from.shape != to.shape || from.scalar == DType::I1) return false;
+  if (bitWidth(from.scalar) >= bitWidth(to.scalar) || isFloat(from.scalar) != isFloat(to.scalar)) return false;
+  return isFloat(to.scalar) || isSigned(to.scalar) || !isSigned(from.scalar);
+}
+
+}  // namespace
 
 /// A run-time `if` under construction. Each side has its own block and its own copy of the state, and may be entered
 /// any number of times before `join` merges the states. In a function on single elements both sides are emitted in
@@ -31,8 +42,13 @@ class Interpreter::Fork {
 
   void within(int which, const std::function<void()>& work) {
     std::swap(in_.state(), states_[which]);
-    if (!emit_.elementwise) emit_.builder.block = blocks_[which];
+    if (emit_.elementwise) {
+      emit_.laneConditions.emplace_back(condition_, which == 0);
+    } else {
+      emit_.builder.block = blocks_[which];
+    }
     work();
+    if (emit_.elementwise) emit_.laneConditions.pop_back();
     emit_.builder.block = outer_;
     std::swap(in_.state(), states_[which]);
   }
@@ -133,7 +149,9 @@ class Interpreter::Fork {
     if (emit_.elementwise) type.shape = second.shape();
     if (type != second.type) {
       if (in_.adopts(first, second.type)) return choose(first, second, second.type);
-      return in_.adopts(second, first.type) ? std::optional(choose(first, second, first.type)) : std::nullopt;
+      if (in_.adopts(second, first.type)) return choose(first, second, first.type);
+      if (widens(type, second.type)) return choose(first, second, second.type);
+      return widens(second.type, type) ? std::optional(choose(first, second, first.type)) : std::nullopt;
     }
     type.readOnly = first.type.readOnly || second.type.readOnly;
     return choose(first, second, type);
@@ -224,6 +242,14 @@ void Interpreter::ifStatement(const Stmt& stmt, Rest& rest) {
   fork.join();
 }
 
+void Interpreter::branch(const Value& test, const std::function<void()>& ifTrue, const std::function<void()>& ifFalse) {
+  if (!test.as<Tensor>()) return isTrue(test) ? ifTrue() : ifFalse();
+  Fork fork(*this, *test.as<Tensor>());
+  fork.within(0, ifTrue);
+  fork.within(1, ifFalse);
+  fork.join();
+}
+
 void Interpreter::unlessLeft(const std::function<void()>& work) {
   Fork fork(*this, emit.binary(Operator::Equal, state().code, static_cast<int>(Exit::None)));
   fork.side(0).exits = State::bit(Exit::None);
@@ -236,8 +262,8 @@ void Interpreter::unlessLeft(const std::function<void()>& work) {
 Value Interpreter::conditional(const Expr& expr) {
   const Value chooser = evaluate(expr[0]);
   if (chooser.as<Tensor>() && ir::elementCount(chooser.as<Tensor>()->shape()) > 1 && !emit.elementwise) {
-    const Value ifTrue = evaluate(expr[1]);
-    return emit.select(chooser, ifTrue, evaluate(expr[2]));
+    const Value ifTrue = evaluateEagerly([&] { return evaluate(expr[1]); });
+    return emit.select(chooser, ifTrue, evaluateEagerly([&] { return evaluate(expr[2]); }));
   }
   const Value test = condition(chooser);
   if (!test.as<Tensor>()) {

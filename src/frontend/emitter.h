@@ -20,6 +20,10 @@ class Emitter {
   /// Set inside a function that is applied to single elements. There both sides of every branch are computed and then
   /// selected between, so nothing may have an effect.
   bool elementwise = false;
+  /// There, the shape of the tiles that stand for single elements, which is empty in a combining function; and the
+  /// conditions round the code, each with the value that it has on this side.
+  Shape lanes;
+  std::vector<std::pair<Tensor, bool>> laneConditions;
 
   ir::Function& fn() const { return builder.fn; }
   Tensor emit(ir::OpKind kind, ir::Values operands, KernelType type, ir::Attributes attributes = {});

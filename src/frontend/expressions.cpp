@@ -133,7 +133,7 @@ Value Interpreter::evaluate(const Expr& expr) {
     case ExprKind::Comprehension: return comprehension(expr);
     case ExprKind::Imaginary: unsupported("a complex number");
     case ExprKind::Bytes: unsupported("a bytes literal");
-    case ExprKind::Walrus: unsupported("`:=`");
+    case ExprKind::Walrus: return namedExpression(expr);
     case ExprKind::Await: unsupported("`await`");
     case ExprKind::Yield: unsupported("`yield`");
     default: unsupported("unpacking in this place");
@@ -185,7 +185,7 @@ Value Interpreter::binary(Operator op, const Value& left, const Value& right) {
 Value Interpreter::logical(Operator op, const Value& left, const std::function<Value()>& right) {
   const auto decides = [&](const Value& value) { return truth(value) == (op == Operator::Or); };
   if (!left.as<Tensor>()) return decides(left) ? left : right();
-  const Value second = right();
+  const Value second = evaluateEagerly(right);
   if (!second.as<Tensor>()) return decides(second) ? second : left;
   const auto isBool = [](const Value& value) { return value.as<Tensor>()->dtype() == DType::I1; };
   const bool mixesPointers = left.as<Tensor>()->isPointer() != second.as<Tensor>()->isPointer();
@@ -248,6 +248,7 @@ Value Interpreter::formatted(const Expr& expr) {
 
 Value Interpreter::comprehension(const Expr& expr) {
   Frame frame{frame_->function, frame_->caller, enclosure()};
+  frame.isComprehension = true;
   return inFrame(frame, [&] {
     Values results;
     comprehend(expr, 1, results);
@@ -283,6 +284,24 @@ Value Interpreter::closure(const Stmt* definition, const Expr* lambda) {
     if (parameter->items[1]) function.defaults.emplace_back(parameter->text, evaluate((*parameter)[1]));
   }
   return function;
+}
+
+Value Interpreter::namedExpression(const Expr& expr) {
+  if (!frame_->function.definition || frame_->isComprehension)
+    unsupported("outside the statements of a function, `:=`");
+  ++frame_->namedExpressions;
+  Value value = asVariable(evaluate(expr[1]));
+  std::erase(frame_->ownLists, expr[0].text);
+  std::erase(frame_->ownLists, expr[1].text);
+  assign(expr[0], value);
+  return value;
+}
+
+Value Interpreter::evaluateEagerly(const std::function<Value()>& operand) {
+  const int before = frame_->namedExpressions;
+  Value value = operand();
+  if (frame_->namedExpressions != before) unsupported("in an operand that a run-time value may skip, `:=`");
+  return value;
 }
 
 Value Interpreter::subscript(const Expr& expr) {

@@ -27,24 +27,44 @@ Tensor slice(Emitter& emit, const Tensor& tile, int axis, const Composite& bound
               emit.binary(Operator::Add, emit.binary(Operator::Multiply, ramp, span.step), span.start));
 }
 
-/// Drops the axis.
-Tensor pick(Emitter& emit, const Tensor& tile, int axis, const Value& index) {
-  const int64_t size = tile.shape()[axis];
+/// An index along an axis of that size, counted from its start.
+Tensor positionOf(Emitter& emit, const Value& index, int64_t size) {
+  if (const auto* number = index.as<Integer>()) return emit.tensor(resolveIndex(*number, size));
   const auto* dynamic = index.as<Tensor>();
-  Tensor position;
-  if (const auto* number = index.as<Integer>()) {
-    position = emit.tensor(resolveIndex(*number, size));
-  } else if (dynamic && dynamic->rank() == 0 && isInteger(dynamic->dtype())) {
-    position = emit.cast(index, DType::I32);
-    position =
-        emit.select(emit.binary(Operator::Less, position, 0), emit.binary(Operator::Add, position, size), position);
-  } else {
+  if (!dynamic || dynamic->rank() != 0 || !isInteger(dynamic->dtype())) {
     fail("invalid-index", format("unsupported tensor index: {}", describe(index)),
          dynamic ? "to pick elements by a tile of positions, use `tl.gather`" : "");
   }
+  const Tensor position = emit.cast(index, DType::I32);
+  return emit.select(emit.binary(Operator::Less, position, 0), emit.binary(Operator::Add, position, size), position);
+}
+
+/// Drops the axis.
+Tensor pick(Emitter& emit, const Tensor& tile, int axis, const Value& index) {
+  const int64_t size = tile.shape()[axis];
+  const Tensor position = positionOf(emit, index, size);
   Shape shape = tile.shape();
   shape.erase(shape.begin() + axis);
   return emit.reshape(size == 1 ? tile : take(emit, tile, axis, position), shape);
+}
+
+/// An index or a slice for each axis of the tile.
+Values indicesByAxis(const Tensor& tile, const Value& index) {
+  const Value all = Composite{Composite::Kind::Slice, Values(3)};
+  const Values parts = index.items() ? *index.items() : Values{index};
+  Values indices;
+  for (const Value& part : parts) {
+    if (isBuiltin(part, "builtins.Ellipsis")) {
+      indices.insert(indices.end(), std::max<int64_t>(tile.rank() + 1 - std::ssize(parts), 0), all);
+    } else {
+      indices.push_back(part);
+    }
+  }
+  if (std::ssize(indices) > tile.rank()) {
+    fail("invalid-index", format("unsupported tensor index: too many for {}", describe(tile)));
+  }
+  indices.resize(tile.rank(), all);
+  return indices;
 }
 
 }  // namespace
@@ -79,6 +99,50 @@ Tensor indexTile(Emitter& emit, const Tensor& tile, const Value& index) {
   }
   while (std::ssize(axes) < result.rank()) keep();
   return emit.view(result, shape, std::move(axes));
+}
+
+Tensor replaceInTile(Emitter& emit, const Tensor& tile, const Value& index, const Value& value) {
+  emit.requireWholeTiles("indexing");
+  const Values indices = indicesByAxis(tile, index);
+  std::vector<std::optional<Span>> spans;
+  Shape partShape;  // that of `tile[index]`
+  std::vector<int> slicedAxes;
+  for (int axis = 0; axis < tile.rank(); ++axis) {
+    const Composite* bounds = composite(indices[axis], Composite::Kind::Slice);
+    spans.push_back(bounds ? std::optional(resolveSlice(bounds->items, tile.shape()[axis])) : std::nullopt);
+    if (const std::optional<Span>& span = spans.back()) {
+      if (span->count == 0) return tile;
+      partShape.push_back(span->count);
+      slicedAxes.push_back(axis);
+    }
+  }
+  Shape keptShape(tile.rank(), 1);
+  for (size_t i = 0; i < slicedAxes.size(); ++i) keptShape[slicedAxes[i]] = partShape[i];
+
+  // The value is spread over the whole tile, and then chosen where the index points.
+  Tensor spread = emit.cast(value, tile.type);
+  const bool isUniform = spread.rank() == 0;
+  if (!isUniform) spread = emit.view(emit.broadcast(spread, partShape), keptShape, slicedAxes);
+  Value isChosen = true;
+  for (int axis = 0; axis < tile.rank(); ++axis) {
+    const int64_t size = tile.shape()[axis];
+    const std::optional<Span>& span = spans[axis];
+    if (span && span->count == size && span->step == 1) continue;
+    const Tensor ramp = emit.emit(OpKind::Iota, {}, {.shape = {size}});
+    Value source;  // the place that the nearest element of the value goes to
+    if (span) {
+      const Tensor steps =
+          emit.binary(Operator::FloorDivide, emit.binary(Operator::Subtract, ramp, span->start), span->step);
+      const Tensor nearest = emit.arithmetic(OpKind::Min, {emit.arithmetic(OpKind::Max, {steps, 0}), span->count - 1});
+      if (!isUniform && span->count > 1) spread = take(emit, spread, axis, nearest);
+      source = emit.binary(Operator::Add, emit.binary(Operator::Multiply, nearest, span->step), span->start);
+    } else {
+      source = positionOf(emit, indices[axis], size);
+    }
+    isChosen = emit.binary(Operator::And, isChosen,
+                           emit.view(emit.binary(Operator::Equal, ramp, source), tile.shape(), {axis}));
+  }
+  return emit.select(isChosen, emit.broadcast(spread, tile.shape()), tile);
 }
 
 }  // namespace despina::frontend

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "frontend/counting.h"
 #include "frontend/emitter.h"
 #include "frontend/function.h"
 #include "frontend/limits.h"
@@ -116,6 +117,8 @@ class Interpreter {
     /// Plain Python that is given no tensor: its loops run at compile time, as they would under Python.
     bool isStatic = false;
     bool returnsInBranch = false;
+    bool isComprehension = false;
+    int namedExpressions = 0;  ///< how many times a `:=` has been evaluated
     /// Made for the first function or comprehension inside.
     Enclosure* enclosure = nullptr;
     /// The variables whose lists nothing else can refer to.
@@ -173,6 +176,9 @@ class Interpreter {
   const Enclosure* enclosure();
   Value closure(const Stmt* definition, const Expr* lambda);
   Value subscript(const Expr& expr);
+  Value namedExpression(const Expr& expr);
+  /// Evaluates an operand that Python might have skipped, where that cannot be known while compiling.
+  Value evaluateEagerly(const std::function<Value()>& operand);
 
   // ---- names.cpp
 
@@ -208,6 +214,7 @@ class Interpreter {
   void assignment(const Stmt& stmt);
   void assign(const Expr& target, const Value& value);
   void assignField(const Expr& target, const Value& value);
+  void assignElements(const Expr& target, const Value& value);
   Value asVariable(const Value& value);
   void trackLists(const Stmt& stmt, const Value& value);
   void functionDefinition(const Stmt& stmt);
@@ -225,6 +232,8 @@ class Interpreter {
   bool adopts(const Tensor& scalar, const KernelType& type);
   std::optional<Value> literalOf(const Tensor& scalar) const;
   void ifStatement(const Stmt& stmt, Rest& rest);
+  /// `test` comes from `condition`.
+  void branch(const Value& test, const std::function<void()>& ifTrue, const std::function<void()>& ifFalse);
   /// Emits `work` for when no exit has been taken.
   void unlessLeft(const std::function<void()>& work);
   Value conditional(const Expr& expr);
@@ -234,10 +243,16 @@ class Interpreter {
   // ---- loops.cpp
 
   void loopStatement(const Stmt& stmt);
+  void buildLoop(const Stmt& stmt, const std::optional<Counting>& counting);
+  void buildWhile(const Stmt& stmt, Names assigned, std::function<Value()> test, std::function<void()> iterate);
   void unroll(const Stmt& stmt, const Values& items);
   /// Runs a `while` for as long as its condition is known. False if iterations remain for run time.
   bool unrollWhile(const Stmt& stmt);
   void declareLoopVariable(const Expr& target, const Value& start, DType dtype);
+
+  // ---- lanes.cpp
+
+  void loopOverLanes(const Stmt& stmt, const std::optional<Counting>& counting);
 
   Frame* frame_ = nullptr;
   int depth_ = 0;
@@ -255,6 +270,8 @@ class Interpreter {
 std::optional<Constant> evaluateConstant(const Function& scope, const syntax::Expr& expr);
 /// `tile[index]`: adds axes, picks elements and slices.
 Tensor indexTile(Emitter& emit, const Tensor& tile, const Value& index);
+/// The tile after `tile[index] = value`.
+Tensor replaceInTile(Emitter& emit, const Tensor& tile, const Value& index, const Value& value);
 /// The attributes and predicates of a dtype.
 std::optional<Value> typeAttribute(const KernelType& type, std::string_view name);
 /// Whether a value is the entry of the prelude with that qualified name.

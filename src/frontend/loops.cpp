@@ -9,81 +9,12 @@ namespace {
 
 using ir::OpKind;
 using syntax::ExprKind;
-using syntax::Operator;
 using syntax::StmtKind;
 
 /// Whether two values differ at most in which tensors they hold.
 bool haveSameTypes(const Value& left, const Value& right) {
   const auto anonymous = [](const Tensor& tensor) { return Tensor{.type = tensor.type}; };
   return identical(mapTensors(left, anonymous), mapTensors(right, anonymous));
-}
-
-/// A `range` as the IR wants it: for k below `count`, the variable is `start + k * step`.
-struct Counting {
-  Tensor count;
-  Value start;
-  Value step;
-  DType dtype{};  ///< of the variable
-  int stages = 0;
-};
-
-/// How many steps of a positive `stride` start below `high`, for 32-bit bounds. It is worked out in 64 bits, where
-/// their distance cannot overflow; a later pass narrows what it can. An empty range may get a negative count.
-Tensor countShortRange(Emitter& emit, const Tensor& low, const Tensor& high, const Value& stride) {
-  const auto wide = [&](const Value& part) { return emit.cast(part, DType::I64, {.implicit = true}); };
-  const Tensor distance = emit.binary(Operator::Subtract, wide(high), wide(low));
-  if (identical(stride, 1)) return distance;
-  if (!stride.as<Tensor>()) {
-    const Tensor padded = emit.binary(Operator::Add, distance, emit.binary(Operator::Subtract, wide(stride), 1));
-    const Tensor count = emit.binary(Operator::FloorDivide, padded, stride);
-    return stride.real() > 2 ? emit.cast(count, DType::I32, {.implicit = true}) : count;
-  }
-  const auto positive = [&](const Value& part) { return emit.arithmetic(OpKind::Max, {wide(part), 1}); };
-  const Tensor last = emit.binary(Operator::Subtract, positive(distance), 1);
-  const Tensor count = emit.binary(Operator::Add, emit.binary(Operator::FloorDivide, last, positive(stride)), 1);
-  return emit.select(emit.binary(Operator::And, emit.binary(Operator::Less, low, high), stride), count, 0);
-}
-
-/// The same for 64-bit bounds, whose distance is exact as a uint64.
-Tensor countLongRange(Emitter& emit, const Tensor& low, const Tensor& high, const Value& stride) {
-  Tensor count = emit.cast(emit.binary(Operator::Subtract, high, low), DType::U64);
-  if (!identical(stride, 1)) {
-    const Tensor last = emit.binary(Operator::Subtract, count, 1);
-    count = emit.binary(Operator::Add, emit.binary(Operator::FloorDivide, last, emit.cast(stride, DType::U64)), 1);
-  }
-  // No loop gets as far as step 2^63.
-  if (stride.as<Tensor>() || stride.real() <= 2) count = emit.arithmetic(OpKind::Min, {count, Integer(INT64_MAX)});
-  count = emit.cast(count, DType::I64);
-  Tensor runs = emit.binary(Operator::Less, low, high);
-  if (stride.as<Tensor>()) runs = emit.binary(Operator::And, runs, stride);
-  const Value settled = emit.known(runs);
-  return settled.as<Tensor>() ? emit.select(runs, count, 0) : isTrue(settled) ? count : emit.zero(count.type);
-}
-
-Counting countIterations(Emitter& emit, const Composite& range) {
-  const Values& parts = range.items;
-  Counting counting{
-      .start = emit.known(parts[0]), .step = emit.known(parts[2]), .stages = static_cast<int>(parts[3].real())};
-  counting.dtype =
-      promoteTypes(promoteTypes(typeOf(parts[0]).scalar, typeOf(parts[1]).scalar), typeOf(parts[2]).scalar);
-  const DType boundType = bitWidth(counting.dtype) < 32 ? DType::I32 : counting.dtype;
-  Tensor low = emit.cast(parts[0], boundType, {.implicit = true});
-  Tensor high = emit.cast(parts[1], boundType, {.implicit = true});
-  Value stride = counting.step;
-  if (identical(counting.start, 0) && identical(stride, 1) && isSigned(boundType)) {
-    counting.count = high;
-    return counting;
-  }
-  if (const auto* dynamic = stride.as<Tensor>(); dynamic && isSigned(dynamic->dtype())) {
-    const Tensor descends = emit.binary(Operator::Less, stride, 0);
-    std::tie(low, high) = std::pair{emit.select(descends, high, low), emit.select(descends, low, high)};
-    stride = emit.arithmetic(OpKind::Abs, {emit.cast(stride, DType::I64, {.implicit = true})});
-  } else if (stride.real() < 0) {
-    std::swap(low, high);
-    stride = applyToConstant(Operator::Negate, stride);
-  }
-  counting.count = (bitWidth(boundType) == 32 ? countShortRange : countLongRange)(emit, low, high, stride);
-  return counting;
 }
 
 }  // namespace
@@ -123,14 +54,18 @@ struct Interpreter::LoopMemory {
 /// from the carried values, so that the bounds and strides inside a block pointer are plainly invariant.
 class Interpreter::Loop {
  public:
-  Loop(Interpreter& interpreter, const Stmt& stmt, std::optional<Counting> counting)
+  /// `iterate` emits the body, after a `for` has assigned its variable. `test` emits the condition of a `while`.
+  Loop(Interpreter& interpreter, const Stmt& stmt, std::optional<Counting> counting, Names assigned,
+       std::function<Value()> test, std::function<void()> iterate)
       : in_(interpreter),
         emit_(interpreter.emit),
         fn_(emit_.fn()),
         stmt_(stmt),
         counting_(std::move(counting)),
         outer_(emit_.builder.block),
-        assigned_(assignedNames(stmt)),
+        assigned_(std::move(assigned)),
+        emitTest_(std::move(test)),
+        emitBody_(std::move(iterate)),
         original_(in_.state().variables),
         entry_(in_.state()) {}
 
@@ -194,21 +129,15 @@ class Interpreter::Loop {
     provisional_.clear();
     if (!counting_) {
       test_ = enterBlock();
-      goesOn_ = emit_.tensor(in_.condition(in_.evaluate(*stmt_.items[0]))).id;
+      goesOn_ = emit_.tensor(emitTest_()).id;
     }
     body_ = enterBlock();
-    if (counting_) in_.assign(*stmt_.items[0], loopVariable());
-    in_.run(stmt_.body, Exit::Continue);
+    if (counting_)
+      in_.assign(*stmt_.items[0],
+                 counting_->variable(emit_, {fn_.block(body_).arguments.front(), counting_->count.type}));
+    emitBody_();
     in_.resume(Exit::Continue);
     emit_.builder.block = outer_;
-  }
-
-  Tensor loopVariable() {
-    const KernelType type = scalarType(counting_->dtype);
-    const auto typed = [&](const Value& part) { return emit_.cast(part, type, {.implicit = true}); };
-    Tensor value = typed(Tensor{fn_.block(body_).arguments.front(), counting_->count.type});
-    if (!identical(counting_->step, 1)) value = emit_.binary(Operator::Multiply, value, typed(counting_->step));
-    return identical(counting_->start, 0) ? value : emit_.binary(Operator::Add, typed(counting_->start), value);
   }
 
   /// What a variable must be on entry if the body leaves it as `last`. Nothing if it cannot be carried.
@@ -408,6 +337,8 @@ class Interpreter::Loop {
   std::optional<Counting> counting_;  ///< nothing for a `while`
   ir::BlockId outer_;
   Names assigned_;
+  std::function<Value()> emitTest_;
+  std::function<void()> emitBody_;
   Variables original_;
   State entry_;
   LoopMemory* memory_ = nullptr;
@@ -427,15 +358,33 @@ void Interpreter::loopStatement(const Stmt& stmt) {
   const Value iterable = isFor ? evaluate(*stmt.items[1]) : Value();
   const Composite* range = composite(iterable, Composite::Kind::Range);
   ++frame_->loopDepth;
-  if (isFor && (!range || emit.elementwise || (frame_->isStatic && !range->holdsTensor))) {
+  const auto isKnown = [&](const Value& bound) { return !emit.known(bound).as<Tensor>(); };
+  const bool unrollsOnElements =
+      range && emit.elementwise && std::all_of(range->items.begin(), range->items.end(), isKnown);
+  if (isFor && (!range || unrollsOnElements || (frame_->isStatic && !range->holdsTensor))) {
     unroll(stmt, itemsOf(iterable));
   } else if (isFor || !frame_->isStatic || !unrollWhile(stmt)) {
-    emit.requireWholeTiles("`while`");
     const std::optional<Counting> counting = range ? std::optional(countIterations(emit, *range)) : std::nullopt;
     if (counting) declareLoopVariable(*stmt.items[0], range->items[0], counting->dtype);
-    Loop(*this, stmt, counting).build();
+    emit.elementwise ? loopOverLanes(stmt, counting) : buildLoop(stmt, counting);
   }
   --frame_->loopDepth;
+}
+
+void Interpreter::buildLoop(const Stmt& stmt, const std::optional<Counting>& counting) {
+  const auto test = [&] { return condition(evaluate(*stmt.items[0])); };
+  const auto iterate = [&] { run(stmt.body, Exit::Continue); };
+  if (counting || namesAssignedIn(*stmt.items[0]).empty()) {
+    return Loop(*this, stmt, counting, assignedNames(stmt), test, iterate).build();
+  }
+  // Only a body hands values on, so a condition with `:=` moves into it.
+  buildWhile(
+      stmt, assignedNames(stmt), [] { return true; }, [&] { branch(test(), iterate, [&] { leave(Exit::Break); }); });
+}
+
+void Interpreter::buildWhile(const Stmt& stmt, Names assigned, std::function<Value()> test,
+                             std::function<void()> iterate) {
+  Loop(*this, stmt, std::nullopt, std::move(assigned), std::move(test), std::move(iterate)).build();
 }
 
 /// A loop's variable keeps its last value afterwards. If anything may read that, it is carried like any other.
@@ -450,6 +399,8 @@ void Interpreter::declareLoopVariable(const Expr& target, const Value& start, DT
 bool Interpreter::unrollWhile(const Stmt& stmt) {
   while (state().must(Exit::None)) {
     const Value test = condition(evaluate(*stmt.items[0]));
+    if (test.as<Tensor>() && !namesAssignedIn(*stmt.items[0]).empty())
+      unsupported("in a plain function of constants, `:=` in a run-time `while`");
     if (test.as<Tensor>()) return false;
     if (!isTrue(test)) return true;
     run(stmt.body);

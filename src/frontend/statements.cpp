@@ -165,10 +165,7 @@ Value Interpreter::asVariable(const Value& value) {
 void Interpreter::assign(const Expr& target, const Value& value) {
   if (target.kind == ExprKind::Name) return state().set(target.text, value);
   if (target.kind == ExprKind::Attribute) return assignField(target, value);
-  if (target.kind != ExprKind::Tuple && target.kind != ExprKind::List) {
-    fail("immutable", "tiles and tuples cannot be changed in place",
-         "make a new one, for a tile with `tl.where`; memory is written with `tl.store`");
-  }
+  if (target.kind != ExprKind::Tuple && target.kind != ExprKind::List) return assignElements(target, value);
   const Values items = itemsOf(value);
   const auto isStarred = [](const Expr* part) { return part->kind == ExprKind::Starred; };
   const int64_t stars = std::count_if(target.items.begin(), target.items.end(), isStarred);
@@ -201,6 +198,23 @@ void Interpreter::assignField(const Expr& target, const Value& value) {
   Values items = record->items;
   items[field - record->fields.begin()] = value;
   assign(target[0], record->with(std::move(items)));
+}
+
+/// Tiles are values, so this gives the variable a new one. Python would change it for its other names too, and so there
+/// must be none.
+void Interpreter::assignElements(const Expr& target, const Value& value) {
+  const bool isOfVariable = target.kind == ExprKind::Subscript && target[0].kind == ExprKind::Name;
+  const Value whole = isOfVariable ? evaluate(target[0]) : Value();
+  if (!whole.as<Tensor>() || whole.as<Tensor>()->rank() == 0) {
+    fail("immutable", "only a tile in a variable can be assigned to in part",
+         "for a tuple, make a new one; memory is written with `tl.store`");
+  }
+  const std::string& name = target[0].text;
+  if (!frame_->function.definition || !state().find(name) || mayHaveAlias(*frame_->function.definition, target[0])) {
+    fail("immutable", format("`{}` cannot be assigned to in part, since its tile may have another name too", name),
+         "assign to a variable of this function that has a copy of its own, as from `y = x.to(x.dtype)`");
+  }
+  state().set(name, replaceInTile(emit, *whole.as<Tensor>(), emit.known(evaluate(target[1])), value));
 }
 
 /// Triton's hints mark their operand itself, so `tl.multiple_of(x, 16)` on a line of its own must change `x`.

@@ -6,6 +6,7 @@ from snippets import integers
 
 import despina
 import despina.language as tl
+from despina.tools import ragged_tma
 from despina.tools.tensor_descriptor import TensorDescriptor
 
 
@@ -125,3 +126,33 @@ def test_atomic_extremes_of_floats(device, dtype, name, expected):
     x, old = before.clone(), torch.empty_like(y)
     meet[(1,)](x, y, old, name)
     torch.testing.assert_close((x, old), (expected(before, y), before), rtol=0, atol=0, equal_nan=True)
+
+
+def test_atomic_loads_stores_and_polls(device):
+    @despina.jit
+    def kernel(X, Flags, Out):
+        i = tl.arange(0, 8)
+        tl.atomic_store(Flags + i, 3, scope="sys")
+        seen = tl.atomic_poll(Flags + i, 3) & tl.atomic_poll(Flags, 3, sem="relaxed")
+        tl.atomic_store(Out + i, tl.expect_zero(tl.atomic_load(X + i, i < 6), i >= 6), seen)
+
+    x, out = torch.tensor([-0.0, 1, 2, 3, 4, 5, 6, 7], device=device), torch.ones(8, device=device)
+    kernel[(1,)](x, torch.zeros(8, dtype=torch.int32, device=device), out, debug=True)
+    assert out.tolist() == [0, 1, 2, 3, 4, 5, 0, 0] and out[0].signbit() and x[0].signbit()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_ragged_descriptors(device, axis):
+    @despina.jit
+    def kernel(Source, Target, first, count, AXIS: tl.constexpr):
+        block = ragged_tma.load_ragged(Source, first, count, [0, 0, 0], AXIS)
+        ragged_tma.store_ragged(Target, 1, count + 1, [0, 0, 0], block, AXIS)
+        ragged_tma.atomic_add_ragged(Target, 1, 1, [0, 0, 0], block, AXIS)
+
+    shape = [4, 4, 16]
+    shape[axis] = 9
+    x, out = torch.randn(shape, device=device), torch.ones(shape, device=device)
+    kernel[(1,)](*(ragged_tma.create_ragged_descriptor(t, [4, 4, 16], axis) for t in (x, out)), 5, 2, axis)
+    x, expected = x.movedim(axis, 0), torch.ones_like(out).movedim(axis, 0)
+    expected[1], expected[2], expected[3] = 2 * x[5], x[6], 0
+    assert torch.equal(out.movedim(axis, 0), expected)

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -150,3 +151,12 @@ def test_a_parameter_may_have_the_name_of_an_option():
     assert out.item() == 3.5
     with pytest.raises(ValueError, match="grid"):
         kernel[(1, 1, 1, 2)](out, 0, 0)
+
+
+def test_warming_up_on_other_threads():
+    out = torch.zeros(1)
+    with ThreadPoolExecutor(2) as pool, triton.AsyncCompileMode(pool):
+        futures = [square.warmup(out, 2, shift, grid=(1,)) for shift in (10, 11)]
+    assert futures[1].result() is square[(1,)](out, 2, 11) and futures[0].hash != futures[1].hash
+    with pytest.raises(triton.CompilationError), ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
+        square.warmup(out, 2, "text", grid=(1,))

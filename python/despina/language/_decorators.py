@@ -66,9 +66,9 @@ def assign_fields(self: Any, *args: Any, **kwargs: Any) -> None:
     vars(self).update(values)
 
 
-def must_use_result(fn: T, reason: object = True) -> T:
+def must_use_result(x: T, s: object = True) -> T:
     """Marks a function whose result should not be dropped. Despina does not check that."""
-    return fn
+    return x
 
 
 def builtin(fn: T) -> T:

@@ -83,7 +83,7 @@ class ASTSource:
         return launcher.specialize(self._examples(None), architecture)
 
     def _examples(self, gpu: int | None) -> tuple[Any, ...]:
-        """The likeliest arguments: positive numbers, and small tensors that do not overlap, aligned as is promised."""
+        """The likeliest arguments: positive numbers, and small, aligned tensors that do not overlap."""
         addresses = iter(range(_EXAMPLE_BYTES, 1 << 62, 2 * _EXAMPLE_BYTES))
         return tuple(
             param.default
@@ -105,9 +105,9 @@ class ASTSource:
             base = _example_tensor(language.str_to_ty(descriptor[1]), next(addresses), gpu)
             return TensorDescriptor(base, [16] * len(block), [16] * (len(block) - 1) + [1], block)
         dtype: Any = language.str_to_ty(kind)
-        divisor = min(dict(self.attrs.get(path, ())).get("tt.divisibility", 1), 16)
         if dtype.is_ptr():
-            return _example_tensor(dtype.element_ty, next(addresses) + max(divisor, dtype.element_ty.itemsize), gpu)
+            return _example_tensor(dtype.element_ty, next(addresses), gpu)
+        divisor = min(dict(self.attrs.get(path, ())).get("tt.divisibility", 1), 16)
         return 1.0 if dtype.is_floating() else True if dtype.is_bool() else 3 * divisor
 
 

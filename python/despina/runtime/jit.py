@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from types import ModuleType
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
@@ -14,6 +14,7 @@ from .._internals.arguments import mangle_type, native_specialize_impl
 from .._tensors import TensorWrapper
 from ..language._decorators import ConstexprFunction, constexpr_function
 from . import _pickling
+from ._async_compile import active_mode
 
 __all__ = [
     "ConstexprFunction",
@@ -42,7 +43,8 @@ class KernelInterface(Generic[T]):
 
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
         """Compiles without launching. A dtype may stand for a tensor."""
-        return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+        work = partial(self.run, *map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+        return mode.submit(work) if (mode := active_mode.get()) else work()
 
 
 def _spell(annotation: Any) -> str:

@@ -119,7 +119,8 @@ Value makeRange(Call& call, Kind kind, int64_t stages) {
     if (bound.isNone() && name != "arg1") continue;
     if (kind == Kind::StaticRange) call.integer(name);
     const auto* tensor = bound.as<Tensor>();
-    const bool isWhole = tensor ? tensor->rank() == 0 && isInteger(tensor->dtype()) : bound.integer().has_value();
+    const bool isWhole = tensor ? (tensor->rank() == 0 || call.emit.elementwise) && isInteger(tensor->dtype())
+                                : bound.integer().has_value();
     if (!isWhole) call.refuse(name, "a single integer", bound);
   }
   const bool fromZero = call["arg2"].isNone();

@@ -12,7 +12,9 @@ using ir::OpKind;
 
 Value callOnElements(Call& call, std::string_view parameter, Values arguments) {
   const bool outer = std::exchange(call.emit.elementwise, true);
+  Shape lanes = std::exchange(call.emit.lanes, commonShape(arguments));
   Value result = call.interpreter.call(call[parameter], {std::move(arguments)});
+  call.emit.lanes = std::move(lanes);
   call.emit.elementwise = outer;
   return result;
 }

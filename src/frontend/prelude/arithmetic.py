@@ -176,8 +176,8 @@ def _on_elements(function, *arguments):
 
 
 def map_elementwise(scalar_fn, *args, pack=1):
-    """Applies a function of scalars to each element; it may branch. With `pack`, it takes that many neighbouring
-    elements of each tile at once, and returns as many for each result."""
+    """Applies a function of scalars to each element; it may branch and loop. With `pack`, it takes that many
+    neighbouring elements of each tile at once, and returns as many for each result."""
     shaped = args[0]
     for arg in args:
         shaped, _ = tl.broadcast(shaped, arg)

@@ -36,3 +36,9 @@ def device_print(prefix, *args, hex=False):
 def device_assert(cond, msg="", mask=None):
     """Stops the launch if the condition fails in a live element. Like `assert`, it is checked only with
     `debug=True`."""
+
+
+def expect_zero(x, mask):
+    """Gives `x`. With `debug=True` it asserts that `x` is zero wherever `mask` holds."""
+    device_assert(x == 0, "expect_zero: a value is not zero", mask)
+    return x

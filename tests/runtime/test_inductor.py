@@ -1,0 +1,63 @@
+"""`torch.compile`, through Inductor's Triton back end. Starting it is slow, so each process checks several things."""
+
+START = """
+    import torch, triton, triton.language as tl
+    from torch._inductor import config
+    from torch._inductor.utils import run_and_get_code
+    config.cpu_backend = "triton"
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+
+    def check(function, *inputs, **options):
+        found, code = run_and_get_code(torch.compile(function, fullgraph=True, **options), *inputs)
+        assert "@triton.jit" in code[0]
+        torch.testing.assert_close(found, function(*inputs), rtol=1e-4, atol=1e-4)
+"""
+
+
+def run(project, text, workers):
+    variables = {"TORCHINDUCTOR_CACHE_DIR": str(project.folder / "inductor"), "TORCHINDUCTOR_COMPILE_THREADS": workers}
+    return project.script(START + text, **variables)
+
+
+def test_generated_kernels_and_a_users_own(project):
+    script = """
+    from torch._higher_order_ops.triton_kernel_wrap import identify_mutated_tensors
+    from triton.language import exp
+
+    x = torch.randn(5, 8, device=device)
+    check(lambda x: (x.softmax(1), x.max(0), x.cumsum(1), x.sort()), x)
+    check(lambda x: x.var(1) / x.shape[0], x, dynamic=True)
+
+    @triton.constexpr_function
+    def twice(n):
+        return 2 * n
+
+    @triton.jit
+    def own(X, Out, Rare, Unused, n, HALF: tl.constexpr):
+        i = tl.arange(0, twice(HALF))
+        tl.store(Out + i, exp(tl.load(X + i, i < n)), i < n)
+        if n > 1000:
+            tl.atomic_add(Rare, 1)
+
+    def call(x):
+        out = torch.empty_like(x)
+        own[(1,)](x + 1, out, x * 0, x, x.numel(), 32)
+        return out * 2
+
+    check(call, x)
+    assert identify_mutated_tensors(own, dict(X=x, Out=x, Rare=x, Unused=x, n=2, HALF=8), {}) == ["Out", "Rare"]
+    """
+    assert "assuming every input is mutated" not in run(project, script, "1").stderr
+
+
+def test_a_worker_compiles_what_the_launch_needs(project):
+    script = """
+    import os
+    from torch._inductor.async_compile import AsyncCompile
+    AsyncCompile.warm_pool(), AsyncCompile.use_process_pool(), AsyncCompile.wait_pool_ready()
+    os.environ["DESPINA_CACHE_DIR"] += "-of-the-parent"
+    check(lambda x: (x.cummax(1)[0] + 1).sum(1), torch.randn(6, 20, device=device))
+    """
+    run(project, script, "2")
+    loaded = sorted(path.name for path in project.folder.glob("cache-of-the-parent/*.despina"))
+    assert loaded and len(loaded) == len(project.entries())
