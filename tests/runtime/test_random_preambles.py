@@ -257,3 +257,17 @@ def test_constants_agree_with_python(folder, build):
                 )
     assert not mismatches, "\n".join(mismatches)
     assert agreed > COUNT / 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pairs = zip((1, 2), (3, 4))\nFIRST = list(pairs)\nN = len(list(pairs))",
+        "class A:\n    __n = 1\n    def f(a):\n        return a.__n\nclass B(A):\n    __n = 2\nN = B().f()",
+    ],
+    ids=["a used iterator", "private names"],
+)
+def test_what_only_python_can_follow_is_refused(project, build, text):
+    project.write("kernel.py", f"import triton\n{text}\n@triton.jit\ndef k(X):\n    triton.language.store(X, N)\n")
+    done = project.run(build / "bin/despina", "compile", "kernel.py", "-s", "*i32", status=1)
+    assert "the value of `N` depends on running line" in done.stderr

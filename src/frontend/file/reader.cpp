@@ -144,7 +144,17 @@ class Reader {
 
   // ---- Statements
 
+  /// The language's own `zip` and its like give tuples, but Python's are used up by their first reader.
+  bool makesIterator(const Expr& expr) const {
+    const std::string name = expr.kind == ExprKind::Call ? dottedName(expr) : "";
+    return name == "zip" || name == "enumerate" || name == "reversed";
+  }
+
   void assignment(const Stmt& stmt) {
+    const bool keepsWhole =
+        stmt.items.size() > 1 && stmt.items[0] && stmt.items[1] && stmt.items[1]->kind == ExprKind::Name;
+    if (keepsWhole && makesIterator(*stmt.items[0]))
+      return skip(stmt, obstacleAt(stmt.range, "only Python can keep an iterator in a variable"));
     std::vector<std::string_view> names;
     Constant values;
     const ObstaclePointer obstacle = attempt(stmt.range, [&](Interpreter& interpreter, const Function& scope) {
@@ -253,7 +263,10 @@ class Reader {
     }
     if (!beginClass(type, heading)) return skip(stmt, obstacleAt(stmt.range, "only Python can make this class"));
     Reader(type).run(stmt.body);
-    if (!finishClass(type)) return skip(stmt, obstacleAt(stmt.range, "only Python can make this class"));
+    // Python mangles a name such as `__size`, and so keeps it apart from the base's.
+    const auto isPrivate = [](const auto& each) { return each.first.starts_with("__") && !each.first.ends_with("__"); };
+    const bool mayClash = type.base && std::ranges::any_of(type.bindings, isPrivate);
+    if (mayClash || !finishClass(type)) return skip(stmt, obstacleAt(stmt.range, "only Python can make this class"));
     if (tryDepth_ > 0) mayRaise(module_.mayRaise);
     define(stmt.name, {{borrow(type)}});
   }
