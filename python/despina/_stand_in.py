@@ -28,6 +28,8 @@ def _is_triton(name: str) -> bool:
 
 
 def _own_name(name: str) -> str:
+    if name == "triton.runtime.interpreter":
+        return "despina._internals.interpreter"
     is_internal = name.partition(".")[2].partition(".")[0] in _INTERNALS
     return ("despina._internals" if is_internal else "despina") + name.removeprefix("triton")
 
@@ -66,6 +68,7 @@ class _Importer:
             return
         public = {name: getattr(own, name) for name in dir(own) if not name.startswith("__")}
         public |= {name: importlib.import_module(_own_name(f"triton.{name}")) for name in _INTERNALS}
+        importlib.import_module("despina._internals.binder").extend_jit_functions()
         for name in _LANGUAGE_MODULES:
             _claim_names(f"triton.language{name}")
         own.cdiv.__module__ = own.next_power_of_2.__module__ = "triton"

@@ -3,7 +3,7 @@
 #include "cpu/cpu.h"
 #include "despina/argument.h"
 #include "despina/error.h"
-#include "runtime/cuda_driver.h"
+#include "runtime/cuda/cuda_driver.h"
 #include "support/fork.h"
 #include "support/format.h"
 

@@ -160,3 +160,20 @@ def test_warming_up_on_other_threads():
     assert futures[1].result() is square[(1,)](out, 2, 11) and futures[0].hash != futures[1].hash
     with pytest.raises(triton.CompilationError), ThreadPoolExecutor(1) as pool, triton.AsyncCompileMode(pool):
         square.warmup(out, 2, "text", grid=(1,))
+
+
+def test_a_tuner_compiles_ahead_with_tritons_binder(project):
+    project.script(
+        """
+        import numpy, triton
+        from kernels import add
+        x, y, out = (numpy.ones(64, "float32") for _ in range(3))
+        _, _, target, backend, bind = add.device_caches[0]
+        arguments, specialization, options = bind(x, y, out, 1, BLOCK=64, num_warps=2)
+        signature = {name: kind for name, (kind, _) in zip(arguments, specialization)}
+        source = add.ASTSource(add, signature, {"BLOCK": 64}, {(3,): backend.parse_attr(specialization[3][1])})
+        ahead = add.compile(source, target, vars(backend.parse_options(options)))
+        assert ahead.hash == add[(1,)](x, y, out, 1, BLOCK=64, num_warps=2).hash
+    """,
+        TRITON_CPU_BACKEND="1",
+    )

@@ -23,7 +23,7 @@ add_test(NAME backends COMMAND backends_test)
 
 # The runtime's tests again, with the runtime, where all the locking is, under ThreadSanitizer.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp ${PROJECT_SOURCE_DIR}/src/runtime/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp ${PROJECT_SOURCE_DIR}/src/runtime/*.cpp)
   add_executable(runtime_race_test ${sources})
   get_target_property(stages despina_runtime LINK_LIBRARIES)
   target_link_libraries(runtime_race_test PRIVATE ${stages} GTest::gtest_main)

@@ -107,8 +107,9 @@ class ASTSource:
         dtype: Any = language.str_to_ty(kind)
         if dtype.is_ptr():
             return _example_tensor(dtype.element_ty, next(addresses), gpu)
-        divisor = min(dict(self.attrs.get(path, ())).get("tt.divisibility", 1), 16)
-        return 1.0 if dtype.is_floating() else True if dtype.is_bool() else 3 * divisor
+        attributes = dict(self.attrs.get(path, ()))
+        integer = attributes.get("despina.example", 3 * min(attributes.get("tt.divisibility", 1), 16))
+        return 1.0 if dtype.is_floating() else True if dtype.is_bool() else integer
 
 
 def _example_tensor(dtype: Any, address: int, gpu: int | None) -> _tensors.Imaginary:

@@ -224,7 +224,7 @@ class JITFunction(KernelInterface[T]):
 
     def _state(self) -> dict[str, Any]:
         """All but what belongs to this process."""
-        remade = ("_launcher", "_settings", "_hash_lock", "__globals__", "signature", "params")
+        remade = ("_launcher", "_settings", "_hash_lock", "__globals__", "signature", "params", "device_caches")
         return {name: value for name, value in vars(self).items() if name not in remade}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

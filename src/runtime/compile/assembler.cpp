@@ -1,0 +1,127 @@
+#include "runtime/compile/assembler.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <filesystem>
+#include <sstream>
+#include <vector>
+
+#include "despina/error.h"
+#include "runtime/environment.h"
+#include "runtime/files.h"
+#include "support/format.h"
+
+namespace despina::runtime {
+namespace {
+
+/// A folder that is removed, with its files, when this dies.
+class Scratch {
+ public:
+  Scratch() : folder_((setting("TMPDIR").empty() ? "/tmp" : setting("TMPDIR")) + "/despina-XXXXXX") {
+    if (mkdtemp(folder_.data()) == nullptr) throw Error("cannot-write", format("cannot make {}", folder_));
+  }
+  ~Scratch() {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder_, ignored);
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  std::string file(std::string_view name) const { return format("{}/{}", folder_, name); }
+
+ private:
+  std::string folder_;
+};
+
+/// Whether the program ran and succeeded.
+bool runProgram(std::vector<std::string> command, const std::string& logPath) {
+  std::vector<char*> words(command.size() + 1);
+  for (size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, logPath.c_str(), O_WRONLY | O_CREAT, 0600);
+  pid_t child = 0;
+  const int failure = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) {
+    throw Error("bad-setting", format("cannot run the assembler {}: {}; TRITON_PTXAS_PATH can name another", command[0],
+                                      std::generic_category().message(failure)));
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return status == 0;
+}
+
+bool isProgram(const std::string& path) {
+  std::error_code unknown;
+  return std::filesystem::is_regular_file(path, unknown) && access(path.c_str(), X_OK) == 0;
+}
+
+/// As a shell would: a name with no slash is looked for on the PATH.
+std::optional<std::string> findProgram(const std::string& name) {
+  if (name.find('/') != std::string::npos) return isProgram(name) ? std::optional(name) : std::nullopt;
+  std::istringstream folders(setting("PATH"));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (std::string path = std::filesystem::path(folder) / name; isProgram(path)) return path;
+  }
+  return std::nullopt;
+}
+
+/// The number that comes just before `words` in the log.
+int numberBefore(std::string_view words, const std::string& log) {
+  const size_t end = log.find(words);
+  if (end == std::string::npos || end == 0) return 0;
+  int number = 0;
+  std::from_chars(&log[log.find_last_not_of("0123456789", end - 1) + 1], &log[end], number);
+  return number;
+}
+
+}  // namespace
+
+std::optional<Assembler> Assembler::find(int architecture) {
+  if (const std::string chosen = setting("TRITON_PTXAS_PATH"); !chosen.empty()) {
+    if (const std::optional<std::string> path = findProgram(chosen)) return Assembler(*path, architecture);
+    throw Error("bad-setting", format("TRITON_PTXAS_PATH is '{}', but there is no such program", chosen));
+  }
+  const std::string packages = packagesFolder();
+  for (const std::string& name :
+       {packages + "nvidia/cu13/bin/ptxas", packages + "torch/bin/ptxas", packages + "triton/backends/nvidia/bin/ptxas",
+        toolkitFolder() + "bin/ptxas", std::string("ptxas")}) {
+    if (const std::optional<std::string> path = findProgram(name)) return Assembler(*path, architecture);
+  }
+  return std::nullopt;
+}
+
+// Asking for its version would start a process in every program, even one that finds all its kernels in the cache.
+Assembler::Assembler(std::string path, int architecture)
+    : path_(std::move(path)), target_(format("sm_{}{}", architecture, architecture == 90 ? "a" : "")) {
+  std::error_code unknown;
+  identity_ = format("{} {} {} {}", target_, std::filesystem::canonical(path_, unknown).string(),
+                     std::filesystem::file_size(path_, unknown),
+                     std::filesystem::last_write_time(path_, unknown).time_since_epoch().count());
+}
+
+Assembly Assembler::assemble(const gpu::Program& program) const {
+  if (program.assembly) return *program.assembly;
+  const Scratch scratch;
+  const std::string input = scratch.file("kernel.ptx");
+  const std::string output = scratch.file("kernel.cubin");
+  writeFile(input, program.ptx);
+  const bool succeeded =
+      runProgram({path_, "-arch=" + target_, "-lineinfo", "-v", input, "-o", output}, scratch.file("log"));
+  const std::string log = readFile(scratch.file("log")).value_or("");
+  std::optional<std::string> cubin = readFile(output);
+  if (!succeeded || !cubin) throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, log));
+  return {.cubin = std::move(*cubin),
+          .registers = numberBefore(" registers", log.substr(std::min(log.find("Used "), log.size()))),
+          .spilledBytes = numberBefore(" bytes stack frame", log),
+          .serializesWgmma = log.find("instructions are serialized") != std::string::npos};
+}
+
+}  // namespace despina::runtime

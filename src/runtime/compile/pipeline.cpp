@@ -1,0 +1,169 @@
+#include "runtime/compile/pipeline.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "cpu/cpu.h"
+#include "despina/error.h"
+#include "ir/printer.h"
+#include "ir/verifier.h"
+#include "passes/passes.h"
+#include "runtime/cache/digest.h"
+#include "runtime/environment.h"
+#include "runtime/files.h"
+#include "runtime/compile/libdevice.h"
+#include "runtime/compile/limits.h"
+#include "support/check.h"
+#include "support/fork.h"
+#include "support/format.h"
+
+namespace despina::runtime {
+namespace {
+
+int sharedMemoryLimitOf(int architecture) {
+  if (architecture == 80 || architecture == 87) return 163 * 1024;
+  return architecture >= 90 && architecture < 120 ? 227 * 1024 : 99 * 1024;
+}
+
+std::optional<ir::Precision> toIr(DotPrecision precision) {
+  switch (precision) {
+    case DotPrecision::Ieee: return ir::Precision::Ieee;
+    case DotPrecision::Tf32: return ir::Precision::Tf32;
+    case DotPrecision::Tf32x3: return ir::Precision::Tf32x3;
+    case DotPrecision::Default: break;
+  }
+  return std::nullopt;
+}
+
+void validate(const CompileOptions& options) {
+  if (options.numWarps > 32 || !std::has_single_bit(static_cast<unsigned>(std::max(options.numWarps, 0)))) {
+    throw Error("bad-launch", format("num_warps must be a power of 2 from 1 to 32, not {}", options.numWarps));
+  }
+  if (options.numStages < 0) throw Error("bad-launch", format("num_stages cannot be {}", options.numStages));
+  if (options.maxRegisters < 0) throw Error("bad-launch", format("maxnreg cannot be {}", options.maxRegisters));
+}
+
+cpu::Options cpuOptionsFor(const Target& target) {
+  return {target.processor, target.runsElsewhere ? cpu::MatrixUnit::Unused : cpu::MatrixUnit::IfGranted};
+}
+
+std::string extensionOf(std::string_view form) {
+  if (form == "ptx" || form == "cubin") return std::string(form);
+  if (form == "llvm") return "ll";
+  return form == "asm" ? "s" : "ir";
+}
+
+}  // namespace
+
+Target Target::of(Device device, const CompileOptions& options) {
+  if (!device.isCuda()) return {.processor = setting("DESPINA_CPU")};
+  const DeviceProperties gpu = propertiesOf(device);
+  if (gpu.architecture < 80) {
+    throw Error("bad-target", format("{} is an sm_{}, and Despina needs sm_80 or later", gpu.name, gpu.architecture));
+  }
+  return {.architecture = options.architecture != 0 ? options.architecture : gpu.architecture,
+          .sharedMemoryLimit = gpu.sharedBytesPerBlock,
+          .assembler = Assembler::find(gpu.architecture)};
+}
+
+Target Target::named(std::string_view name) {
+  if (name == "cpu") return {.runsElsewhere = true};
+  if (name.starts_with("cpu:")) return {.processor = std::string(name.substr(4))};
+  const int architecture = parseArchitecture(name, "the target");
+  return {.architecture = architecture,
+          .sharedMemoryLimit = sharedMemoryLimitOf(architecture),
+          .assembler = Assembler::find(architecture)};
+}
+
+Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
+                      std::span<const ir::Facts> facts, const Target& target, const CompileOptions& options) {
+  validate(options);
+  frontend::Translation translation = frontend::translate(kernel, signature,
+                                                          {.capability = target.architecture,
+                                                           .numWarps = options.numWarps,
+                                                           .debug = options.debug,
+                                                           .allowsContraction = options.allowsContraction,
+                                                           .isInterpreted = options.interprets || options.checks,
+                                                           .dotPrecision = toIr(options.dotPrecision)});
+  ir::verify(translation.function);
+  DESPINA_CHECK(facts.size() == translation.function.parameters.size());
+  for (size_t i = 0; i < facts.size(); ++i) translation.function.parameters[i].facts = facts[i];
+  DebugInfo debugInfo{std::move(translation.breakpoints), passes::widenOffsets(translation.function)};
+  return {std::move(translation.function), std::move(translation.reads), std::move(debugInfo)};
+}
+
+std::string Job::cacheKey() const {
+  const ForkDelay delay;
+  const std::string machine = target.isGpu()
+                                  ? format("sm_{} {} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
+                                           options.numWarps, options.numStages, options.maxRegisters,
+                                           options.cooperative, target.assembler ? target.assembler->identity() : "")
+                                  : cpu::describeTarget(cpuOptionsFor(target));
+  // With its locations, since the code's messages name them.
+  return format("{}\n{}\n{}", machine, function.allowsContraction, ir::print(function, {.locations = true}));
+}
+
+ir::Function Job::optimize(const Observer& observe) const {
+  ir::Function optimized = function;
+  if (observe) observe("ir", ir::print(optimized, {.locations = true}));
+  const auto afterPass = [&](std::string_view pass, const ir::Function& fn) {
+    observe(pass, ir::print(fn));
+    ir::verify(fn);
+  };
+  withRoomFor(function,
+              [&] { passes::optimize(optimized, observe ? passes::Observer(afterPass) : passes::Observer()); });
+  ir::verify(optimized);
+  if (observe) observe("optimized", ir::print(optimized, {.locations = true}));
+  return optimized;
+}
+
+std::string Job::compileForCpu(const Observer& observe) const {
+  const ForkDelay delay;
+  std::string object;
+  withRoomFor(function, [&] { object = cpu::compile(optimize(observe), cpuOptionsFor(target), observe); });
+  return object;
+}
+
+gpu::Options Job::gpuOptions() const {
+  const auto assemble = [assembler = target.assembler](gpu::Program program) -> std::optional<Assembly> {
+    program.ptx = withLibdevice(program);
+    try {
+      if (assembler) return assembler->assemble(program);
+    } catch (const Error& error) {
+      // If the fault is the PTX's own, whoever needs the cubin reports it.
+      if (error.diagnostic().name != "assembler-failed") throw;
+    }
+    return std::nullopt;
+  };
+  return {.architecture = target.architecture,
+          .sharedMemoryLimit = target.sharedMemoryLimit,
+          .warps = options.numWarps,
+          .stages = options.numStages,
+          .maxRegisters = options.maxRegisters,
+          .cooperative = options.cooperative,
+          .assemble = assemble};
+}
+
+gpu::Program Job::compileForGpu(const Observer& observe) const {
+  const auto skipPtx = [&](std::string_view form, const std::string& text) {
+    if (form != "ptx") observe(form, text);
+  };
+  gpu::Program program;
+  withRoomFor(function, [&] {
+    program = gpu::compile(optimize(observe), gpuOptions(), observe ? Observer(skipPtx) : Observer());
+  });
+  program.ptx = withLibdevice(program);
+  if (observe) observe("ptx", program.ptx);
+  return program;
+}
+
+Observer dumper(const Job& job) {
+  const std::string root = setting("DESPINA_DUMP");
+  if (root.empty()) return {};
+  const std::string folder = format("{}/{}-{}", root, job.function.name, digest(job.cacheKey()).substr(0, 8));
+  return [folder, step = 0](std::string_view form, const std::string& contents) mutable {
+    writeFile(format("{}/{:02}-{}.{}", folder, step++, form, extensionOf(form)), contents);
+  };
+}
+
+}  // namespace despina::runtime

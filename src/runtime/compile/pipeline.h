@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+
+#include "despina/kernel.h"
+#include "frontend/frontend.h"
+#include "gpu/gpu.h"
+#include "ir/function.h"
+#include "runtime/compile/assembler.h"
+
+// The compiler's stages, joined.
+
+namespace despina::runtime {
+
+/// What code is made for.
+struct Target {
+  int architecture = 0;  ///< 0 for a CPU
+  int sharedMemoryLimit = 0;
+  std::string processor;       ///< such as x86-64-v3; empty for this machine's
+  bool runsElsewhere = false;  ///< in a process that Despina has not prepared
+  /// For the GPU that will run the code, which may be later than `architecture`.
+  std::optional<Assembler> assembler;
+
+  static Target of(Device device, const CompileOptions& options);
+  /// From "cpu", "cpu:x86-64-v3", or a name such as "sm_90".
+  static Target named(std::string_view name);
+
+  bool isGpu() const { return architecture != 0; }
+};
+
+/// Told each form of the program, by name.
+using Observer = std::function<void(std::string_view form, const std::string& contents)>;
+
+/// What only the evaluator wants to know about a function.
+struct DebugInfo {
+  std::vector<frontend::Breakpoint> breakpoints;
+  std::map<ir::ValueId, DType> widened;
+};
+
+struct Translation {
+  ir::Function function;
+  std::vector<frontend::Read> reads;
+  DebugInfo debugInfo;
+};
+
+/// Source to IR with its full meaning: what the evaluator runs, and where the back ends start. There is one
+/// of `facts` for each of the IR's parameters.
+Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
+                      std::span<const ir::Facts> facts, const Target& target, const CompileOptions& options);
+
+/// All that the code of one specialisation depends on.
+struct Job {
+  ir::Function function;
+  Target target;
+  CompileOptions options;
+
+  std::string cacheKey() const;
+
+  ir::Function optimize(const Observer& observe) const;
+  /// Gives an object file.
+  std::string compileForCpu(const Observer& observe) const;
+  gpu::Options gpuOptions() const;
+  gpu::Program compileForGpu(const Observer& observe) const;
+};
+
+/// Writes each form to a folder of its own under DESPINA_DUMP. Empty if that is not set.
+Observer dumper(const Job& job);
+
+}  // namespace despina::runtime

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "despina/kernel.h"
+#include "runtime/launch/call.h"
+#include "runtime/launch/effects.h"
+#include "runtime/compile/pipeline.h"
+
+namespace despina::runtime {
+
+/// One specialisation, ready to run.
+class Executable : public CompiledKernel {
+ public:
+  Executable(Job job, Device device);
+
+  /// The grid is not empty.
+  virtual void run(const Call& call, Grid grid, const LaunchOptions& options) const = 0;
+
+  Device device() const final { return device_; }
+  std::string hash() const final;
+  Resources resources() const override { return {}; }
+  std::map<std::string, std::string> forms() const final;
+  const Job& job() const { return job_; }
+  const MemoryEffects& memoryEffects() const;
+  /// Whether an index that this code keeps in 32 bits would overflow in so large a grid.
+  bool overflowsIn(Grid grid) const { return grid.x > safeGrid_.x || grid.y > safeGrid_.y || grid.z > safeGrid_.z; }
+
+ protected:
+  virtual void showForms(const Observer& observe) const = 0;
+  /// In a cooperative launch of programs that never wait, nothing can tell whether they run at once.
+  bool needsAllProgramsAtOnce() const { return needsAllProgramsAtOnce_; }
+
+ private:
+  Job job_;
+  Device device_;
+  Grid safeGrid_;
+  bool needsAllProgramsAtOnce_;
+  mutable std::once_flag hasEffects_;
+  mutable MemoryEffects effects_;
+};
+
+// The last two take their code from the disk cache if they can, and otherwise leave it there.
+std::unique_ptr<Executable> makeInterpreted(Job job, Device device, DebugInfo debugInfo);
+std::unique_ptr<Executable> makeCpuExecutable(Job job);
+std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device);
+
+/// The question that a long run on the CPU keeps asking.
+inline std::function<bool()> interruptionOf(Caller* caller) {
+  if (caller == nullptr) return {};
+  return [caller] { return caller->isInterrupted(); };
+}
+
+}  // namespace despina::runtime

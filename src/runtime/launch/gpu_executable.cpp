@@ -1,0 +1,209 @@
+// Loads a kernel onto one GPU, and launches it.
+
+#include <algorithm>
+#include <array>
+#include <memory_resource>
+#include <utility>
+
+#include "despina/cache.h"
+#include "despina/error.h"
+#include "ir/element.h"
+#include "runtime/compile/artifact.h"
+#include "runtime/cuda/cuda_driver.h"
+#include "runtime/launch/executable.h"
+#include "runtime/cuda/gpu_module.h"
+#include "support/check.h"
+#include "support/format.h"
+
+namespace despina::runtime {
+namespace {
+
+// From CUfunction_attribute.
+constexpr int kLocalBytes = 3;
+constexpr int kRegisterCount = 4;
+
+constexpr int32_t kMaxOuterGridSize = 65535;
+constexpr size_t kMaxRank = 5;
+
+int32_t sizeAlong(Grid grid, int axis) { return std::array{grid.x, grid.y, grid.z}[axis]; }
+
+std::optional<GpuModule> tryLoading(GpuBinary binary) {
+  try {
+    GpuModule module(std::move(binary));
+    module.function();
+    return module;
+  } catch (const Error& error) {
+    if (error.diagnostic().name != "assembler-failed") throw;
+    return std::nullopt;
+  }
+}
+
+/// Code that the driver refuses does not stay in the disk cache.
+GpuModule moduleFor(const Job& job, Device device) {
+  const cuda::ContextScope scope(cuda::primaryContext(device.index));
+  GpuBinary binary = deserialize(codeOf(job));
+  std::string ptx = std::exchange(binary.program.ptx, {});
+  if (!binary.cubin.empty()) {
+    if (std::optional<GpuModule> module = tryLoading(binary)) return std::move(*module);
+  }
+  // A `ptxas` may be newer than the driver, which can still assemble the PTX itself.
+  GpuModule module({binary.program, ptx});
+  try {
+    module.function();
+  } catch (const Error&) {
+    cache::erase(job.cacheKey());
+    throw;
+  }
+  binary.program.ptx = std::move(ptx);
+  if (!binary.cubin.empty()) cache::store(job.cacheKey(), serialize({std::move(binary.program), {}}));
+  return module;
+}
+
+class GpuExecutable final : public Executable {
+ public:
+  GpuExecutable(Job source, Device device) : Executable(std::move(source), device), module_(moduleFor(job(), device)) {
+    const cuda::ContextScope scope(primaryContext_);
+    const DeviceProperties gpu = propertiesOf(device);
+    inPrimaryContext_ = module_.function();
+    multiprocessors_ = gpu.multiprocessors;
+    if (inPrimaryContext_.blocksPerMultiprocessor == 0) {
+      throw Error("out-of-resources", format("{} threads of {} need more registers or shared memory than {} has",
+                                             program_.threads, job().function.name, gpu.name));
+    }
+    for (const ir::ValueId parameter : job().function.block(ir::Function::body()).arguments) {
+      parameterTypes_.push_back(job().function.dtype(parameter));
+    }
+  }
+
+  Resources resources() const override {
+    const cuda::ContextScope scope(primaryContext_);
+    const cuda::Handle function = inPrimaryContext_.handle;
+    Resources used{program_.threads, program_.sharedBytes};
+    cuda::check(driver_.getFunctionAttribute(&used.registers, kRegisterCount, function), "counting registers");
+    cuda::check(driver_.getFunctionAttribute(&used.spilledBytes, kLocalBytes, function), "counting spills");
+    return used;
+  }
+
+  void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
+    const cuda::ContextScope scope(device().index);
+    const LoadedFunction function = scope.context() == primaryContext_ ? inPrimaryContext_ : module_.function();
+    alignas(cuda::TensorMap) std::byte storage[1 << 12];
+    std::pmr::monotonic_buffer_resource arena(storage, sizeof storage);
+    std::pmr::vector<cuda::TensorMap> maps(program_.tensorMaps.size(), &arena);
+    std::pmr::vector<const void*> parameters(&arena);
+    parameters.reserve(call.values().size() + 3 + maps.size());
+
+    // The driver copies each parameter's own size, and the low bytes come first.
+    for (const uint64_t& value : call.values()) parameters.push_back(&value);
+    if (program_.scheduler.isPersistent) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
+    for (size_t i = 0; i < maps.size(); ++i) {
+      encode(program_.tensorMaps[i], call.values(), function.anchor, maps[i]);
+      parameters.push_back(&maps[i]);
+    }
+    const cuda::LaunchConfig config = configure(grid, options.stream, scope, function);
+    cuda::check(driver_.launch(&config, function.handle, parameters.data(), nullptr), launching_);
+  }
+
+ private:
+  cuda::LaunchConfig configure(Grid grid, void* stream, const cuda::ContextScope& scope,
+                               const LoadedFunction& function) const {
+    if (grid.y > kMaxOuterGridSize || grid.z > kMaxOuterGridSize) {
+      throw Error("bad-launch",
+                  format("the grid of {}() is ({}, {}, {}), but on a GPU its second and third sizes are at most {}",
+                         job().function.name, grid.x, grid.y, grid.z, kMaxOuterGridSize));
+    }
+    cuda::LaunchConfig config{grid, {program_.threads}, program_.sharedBytes, stream};
+    const bool isCooperative = job().options.cooperative;
+    if (!isCooperative && !program_.scheduler.isPersistent && !program_.usesMulticast) return config;
+
+    const int64_t programs = int64_t{grid.x} * grid.y * grid.z;
+    const int resident =
+        function.blocksPerMultiprocessor * scope.multiprocessorsFor(stream, device().index).value_or(multiprocessors_);
+    if (program_.scheduler.isPersistent) config.blocks = {persistentBlocks(grid, programs, resident)};
+    const int clusterAxis = program_.scheduler.clusterAxis;
+    const bool isEven = (clusterAxis < 0 ? grid.x & grid.y & grid.z : sizeAlong(grid, clusterAxis)) % 2 == 0;
+    if (isCooperative) {
+      if (programs > resident) {
+        throw Error("out-of-resources", format("a cooperative launch of {}() has {} programs, but only {} fit at once",
+                                               job().function.name, programs, resident));
+      }
+      config.attributes = &cuda::kCooperative;
+    } else if (program_.usesMulticast && isEven && config.blocks.x == resident && resident > 1) {
+      // A grid that does not fill the GPU is not short of bandwidth.
+      config.blocks.x -= config.blocks.x % 2;
+      config.attributes = &cuda::kClustersOfTwo;
+    }
+    config.attributeCount = config.attributes == nullptr ? 0 : 1;
+    return config;
+  }
+
+  int32_t persistentBlocks(Grid grid, int64_t programs, int resident) const {
+    if (programs > INT32_MAX) {
+      throw Error("bad-launch", format("the grid of {}() has {} programs, but this kernel can run at most 2^31 - 1",
+                                       job().function.name, programs));
+    }
+    const int groupAxis = program_.scheduler.groupAxis;
+    const int64_t groups = groupAxis < 0 ? 0 : sizeAlong(grid, groupAxis);
+    const bool hasSmallGroups = programs < groups * gpu::TileScheduler::kLeastGroupSize;
+    return static_cast<int32_t>(hasSmallGroups ? programs
+                                               : std::min(programs, int64_t{resident} * program_.scheduler.rounds));
+  }
+
+  int64_t evaluate(const gpu::LaunchExpression& expression, std::span<const uint64_t> values) const {
+    using Kind = gpu::LaunchExpression::Kind;
+    const auto& [kind, value, operands] = expression;
+    if (kind == Kind::Constant) return value;
+    if (kind == Kind::Parameter) return ir::decodeInteger(parameterTypes_[value], values[value]);
+    if (kind == Kind::Quotient) {
+      const int64_t divisor = evaluate(operands[1], values);
+      return divisor > 0 ? evaluate(operands[0], values) / divisor : 0;
+    }
+    uint64_t result = kind == Kind::Sum ? 0 : 1;
+    for (const gpu::LaunchExpression& operand : operands) {
+      const uint64_t next = evaluate(operand, values);
+      result = kind == Kind::Sum ? result + next : result * next;
+    }
+    return static_cast<int64_t>(result);
+  }
+
+  void encode(const gpu::TensorMap& recipe, std::span<const uint64_t> values, uint64_t anchor,
+              cuda::TensorMap& map) const {
+    static constexpr uint32_t kUnitStrides[kMaxRank] = {1, 1, 1, 1, 1};
+    const size_t rank = recipe.box.size();
+    DESPINA_CHECK(rank <= kMaxRank);
+    uint64_t extents[kMaxRank] = {};
+    uint64_t strides[kMaxRank] = {};
+    uint32_t box[kMaxRank] = {};
+    for (size_t axis = 0; axis < rank; ++axis) {
+      box[axis] = recipe.box[axis];
+      extents[axis] = std::clamp<int64_t>(evaluate(recipe.extents[axis], values), 1, INT32_MAX);
+      if (axis + 1 < rank) strides[axis] = evaluate(recipe.strides[axis], values);
+    }
+    cuda::check(
+        driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, anchor, extents, strides, box,
+                                kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes), cuda::kPromoteTo128Bytes, 0),
+        "encoding a tensor map");
+  }
+
+  void showForms(const Observer& observe) const override {
+    job().compileForGpu(observe);
+    observe("cubin", module_.binary().cubin);
+  }
+
+  const cuda::Driver& driver_ = cuda::driver();
+  const std::string launching_ = "launching " + job().function.name;
+  const cuda::Handle primaryContext_ = cuda::primaryContext(device().index);
+  const GpuModule module_;
+  const gpu::Program& program_ = module_.binary().program;
+  LoadedFunction inPrimaryContext_;
+  int multiprocessors_ = 0;
+  std::vector<DType> parameterTypes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device) {
+  return std::make_unique<GpuExecutable>(std::move(job), device);
+}
+
+}  // namespace despina::runtime
