@@ -4,8 +4,8 @@
 #include <array>
 #include <charconv>
 
-#include "gpu/ptx/pack.h"
 #include "despina/error.h"
+#include "gpu/ptx/pack.h"
 
 namespace despina::gpu {
 
@@ -15,7 +15,8 @@ namespace {
 
 class InlineAsm {
  public:
-  InlineAsm(Code& code, const Function& fn, const Op& op) : code_(code), fn_(fn), op_(op), pack_(std::max(op.attributes.pack, 1)) {
+  InlineAsm(Code& code, const Function& fn, const Op& op)
+      : code_(code), fn_(fn), op_(op), pack_(std::max(op.attributes.pack, 1)) {
     for (const char letter : op.attributes.constraints.substr(0, op.attributes.constraints.find('~'))) {
       const size_t which = std::string_view("bchrfld").find(letter);
       constexpr std::array kKinds = {Kind::Pred, Kind::B16, Kind::B16, Kind::B32, Kind::B32, Kind::B64, Kind::B64};
@@ -98,7 +99,8 @@ class InlineAsm {
 
 }  // namespace
 
-std::vector<Operands> applyInlineAsm(Code& code, const Function& fn, const Op& op, const std::vector<Operands>& operands, int count) {
+std::vector<Operands> applyInlineAsm(Code& code, const Function& fn, const Op& op,
+                                     const std::vector<Operands>& operands, int count) {
   std::vector<Operands> results(op.results.size());
   const int pack = std::max(op.attributes.pack, 1);
   InlineAsm text(code, fn, op);
