@@ -77,6 +77,9 @@ class _Runtime(_Group):
     launch_enter_hook = _Hook(HookChain())
     launch_exit_hook = _Hook(HookChain(reversed=True))
     jit_post_compile_hook = _Hook()
+    # Libraries read these, which are never called.
+    jit_cache_hook = add_stages_inspection_hook = None
+    kernel_load_start_hook, kernel_load_end_hook = HookChain(), HookChain()
 
 
 class _Language(_Group):

@@ -141,6 +141,19 @@ def test_kernels_are_copied_and_pickled(duplicate):
     assert out[0] == 6 and again.cache == tuned.cache and again.cache is not tuned.cache
 
 
+def test_a_local_kernel_is_pickled_with_what_it_captures():
+    @triton.jit
+    def helper():
+        return OFFSET
+
+    @triton.jit(repr=lambda specialization: f"local_{specialization.signature['Out']}_{len(UNUSED)}")
+    def local(Out):
+        tl.store(Out, helper())
+
+    out = torch.zeros(1)
+    assert pickle.loads(pickle.dumps(local))[(1,)](out).name == "local_*fp32_5" and out.item() == 3
+
+
 def test_a_parameter_may_have_the_name_of_an_option():
     @triton.jit
     def kernel(Out, stream, arch):

@@ -79,9 +79,17 @@ class CompiledKernel:
         specialization = src._specialize(src._launcher(options), target)
         origin, code, threads, shared = ("", b"", 0, 0) if src.fn._settings.interprets else specialization.compile()
         self._artifact = origin, code
-        self.name = _name_of(src)
         self.hash = specialization.hash()
         self.metadata = _metadata(self.name, self.hash, target, threads, shared, options)
+
+    @cached_property
+    def name(self) -> str:
+        """The function's, or what `jit(repr=...)` makes of this specialisation."""
+        signature = self.src.signature
+        constants = {name: None for name, kind in signature.items() if kind == "constexpr"} | _constants_by_name(
+            self.src
+        )
+        return self.src.fn.repr(SimpleNamespace(signature=signature, constants=constants))
 
     @cached_property
     def asm(self) -> dict[str, Any]:
@@ -169,7 +177,6 @@ class LaunchedKernel(CompiledKernel):
         constants: dict[Any, Any] = {param.name: arguments[param.name] for param in fn.params if param.is_constexpr}
         signature = {name: "constexpr" if name in constants else mangle_type(arguments[name]) for name in arguments}
         self.src = ASTSource(fn, signature, constants)
-        self.name = _name_of(self.src)
         self.module = native, launcher  # the second owns the first
         self._native = native
         self._options = options
@@ -220,7 +227,3 @@ class LaunchedKernel(CompiledKernel):
 
 def _constants_by_name(src: ASTSource) -> dict[str, Any]:
     return {src.fn.arg_names[path[0]]: value for path, value in src.constants.items() if len(path) == 1}
-
-
-def _name_of(src: ASTSource) -> str:
-    return src.fn.repr(SimpleNamespace(signature=src.signature, constants=_constants_by_name(src)))

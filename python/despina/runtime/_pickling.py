@@ -23,12 +23,17 @@ def dumps(kernel: Any) -> bytes:
     """`pickle.loads` gives a scope, and then the kernel."""
     home = kernel._definition.__globals__
     scope: Scope = {"__name__": home.get("__name__")}
-    pending = [kernel]
+    pending, seen = [kernel], set()
     while pending:
-        for name in _names_in(pending.pop()):
-            if name in home and name not in scope:
-                scope[name] = home[name]
-                pending += [home[name]] if _is_defined_in(home, home[name]) else []
+        value = pending.pop()
+        if id(value) in seen or not _is_defined_in(home, value):
+            continue
+        seen.add(id(value))
+        named = {name: home[name] for name in _names_in(value) if name in home}
+        scope |= named
+        pending += [*named.values(), *(cell.cell_contents for cell in _function_of(value).__closure__ or ())]
+        if _is_jit(value):
+            pending += [value._repr, value.launch_metadata, *value.pre_run_hooks]
     file = io.BytesIO()
     _Pickler(file, home, scope).dump((scope, kernel))
     return file.getvalue()

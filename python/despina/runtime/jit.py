@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from .. import _native, _source, language
+from .._internals._utils import find_paths_if, get_iterable_path
 from .._internals.arguments import mangle_type, native_specialize_impl
 from .._tensors import TensorWrapper
 from ..language._decorators import ConstexprFunction, constexpr_function
@@ -24,6 +25,8 @@ __all__ = [
     "MockTensor",
     "TensorWrapper",
     "constexpr_function",
+    "find_paths_if",
+    "get_iterable_path",
     "jit",
     "mangle_type",
     "native_specialize_impl",
