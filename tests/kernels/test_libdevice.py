@@ -38,6 +38,13 @@ def test_rounding(device):
     check(device, "libdevice.add_ru(x, 1e-30)", torch.nextafter(x, x + 9), x=x)
 
 
+def test_arithmetic_that_names_its_rounding_is_never_fused(device):
+    x, y = torch.randn(64), torch.randn(64)
+    check(device, "libdevice.mul_rn(x, y) - z", torch.zeros(64), x=x, y=y, z=x * y)
+    check(device, "libdevice.sub_rn(x * y, z)", torch.zeros(64), x=x, y=y, z=x * y)
+    check(device, "libdevice.add_rn(x * y, z)", torch.zeros(64), x=x, y=y, z=-x * y)
+
+
 def test_classifying(device):
     x = torch.tensor([torch.nan, torch.inf, -torch.inf, -0.0]).abs() * torch.tensor([1, 1, -1, -1])
     code = "libdevice.isnan(x) * 100 + libdevice.isinf(x) * 10 + libdevice.signbit(x)"

@@ -1,10 +1,15 @@
 """The errors that the math functions' documentation states."""
 
+import itertools
+import math
+from fractions import Fraction
+
 import pytest
 import torch
 
 import despina
 import despina.language as tl
+from despina.language.extra import libdevice
 
 ULPS = {"exp": 1.5, "exp2": 1.5, "rsqrt": 1.5, "log": 1.5, "log2": 2.5, "sin": 2.5, "cos": 2.5, "tanh": 2.5, "erf": 1.5}
 GPU_INSTRUCTIONS = {"exp", "exp2", "rsqrt"}
@@ -36,13 +41,99 @@ def test_float32_is_within_the_stated_error(device, name):
     if device.is_gpu and name in GPU_INSTRUCTIONS:
         pytest.skip("the error is the hardware's")
     x = samples(1 << 20 if device.name in ("cpu", "cuda") else 1 << 10)
-    found, exact = run(name, x, device), getattr(torch, name)(x.double())
+    check_error(run(name, x, device), getattr(torch, name)(x.double()), ULPS[name])
+
+
+def check_error(found, exact, ulps):
     rounded = exact.float()
     ordinary = rounded.isfinite() & (exact != 0)
     torch.testing.assert_close(found[~ordinary], rounded[~ordinary], rtol=0, atol=0, equal_nan=True)
     assert torch.equal(found[exact == 0].signbit(), exact[exact == 0].signbit())
     ulp = torch.exp2(exact.abs().log2().floor().clamp(min=-126) - 23)
-    assert ((found - exact).abs() / ulp)[ordinary].max() <= ULPS[name]
+    assert ((found - exact).abs() / ulp)[ordinary].max() <= ulps
+
+
+@despina.jit
+def call(Operands, Out, n, NAME: tl.constexpr):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(Out + i, getattr(libdevice, NAME)(*[tl.load(X + i, mask=i < n) for X in Operands]), mask=i < n)
+
+
+def run_libdevice(name, *operands):
+    out = torch.empty_like(operands[0])
+    call[(despina.cdiv(len(out), 1024),)](operands, out, len(out), NAME=name)
+    return out
+
+
+def tuples(arity, count):
+    """Random operands, and all combinations of the special ones."""
+    special = torch.tensor([0.0, 1e-45, 1e-30, 0.5, 1.0, 2.0, 3.0, 2.0**24 + 2, 3.4028235e38, torch.inf, torch.nan])
+    combinations = torch.tensor(list(itertools.product([*special, *-special], repeat=arity)))
+    return [torch.cat([(x := samples(count))[torch.randperm(len(x))], column]) for column in combinations.T]
+
+
+LIBDEVICE = {
+    name: getattr(torch, name)
+    for name in "acos acosh asin asinh atan atanh cosh erfc erfinv expm1 log10 log1p sinh tan atan2 hypot pow".split()
+} | {
+    "cbrt": lambda x: (x.abs() ** (1 / 3)).copysign(x),
+    "erfcx": torch.special.erfcx,
+    "erfcinv": lambda x: 0 - torch.special.ndtri(x / 2) * math.sqrt(0.5),
+    "normcdfinv": torch.special.ndtri,
+    "cyl_bessel_i0": lambda x: torch.special.i0(x.clamp(-200, 200)),
+    "cyl_bessel_i1": lambda x: torch.special.i1(x.clamp(-200, 200)).copysign(x),
+    "exp10": lambda x: 10**x,
+    "normcdf": lambda x: torch.erfc(-x * math.sqrt(0.5)) / 2,
+}
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("name", LIBDEVICE)
+def test_libdevice_on_a_cpu_is_within_an_ulp(device, name):
+    operands = tuples(2 if name in ("atan2", "hypot", "pow") else 1, 1 << 16)
+    check_error(run_libdevice(name, *operands), LIBDEVICE[name](*[x.double() for x in operands]), 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_nextafter(device, dtype):
+    x, target = (operand.to(device, dtype) for operand in tuples(2, 100))
+    found, expected = run_libdevice("nextafter", x, target), torch.nextafter(x, target)
+    torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
+    assert torch.equal(found[expected == 0].signbit(), expected[expected == 0].signbit())
+
+
+EXACT = {
+    "add": lambda x, y: x + y,
+    "sub": lambda x, y: x - y,
+    "mul": lambda x, y: x * y,
+    "div": lambda x, y: x / y,
+    "fma": lambda x, y, z: x * y + z,
+    "rcp": lambda x: 1 / x,
+}
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("name", EXACT)
+def test_directed_roundings_enclose_the_exact_result(device, name):
+    operands = tuples(EXACT[name].__code__.co_argcount, 200)
+    down, up, inward = (run_libdevice(f"{name}_{direction}", *operands) for direction in ("rd", "ru", "rz"))
+    torch.testing.assert_close(inward, torch.where(down.abs() < up.abs(), down, up), rtol=0, atol=0, equal_nan=True)
+    rough = EXACT[name](*[x.double() for x in operands])
+    ordinary = rough.isfinite() & torch.stack(operands).isfinite().all(0)
+    for found in (down, up):
+        torch.testing.assert_close(found[~ordinary], rough[~ordinary].float(), rtol=0, atol=0, equal_nan=True)
+    assert ((down == up) | (torch.nextafter(down, up) == up))[ordinary].all()
+    for low, high, *values in zip(*[x[ordinary].tolist() for x in (down, up, *operands)], strict=True):
+        exact = EXACT[name](*map(Fraction, values))
+        assert low == exact == high or low < exact < high, values
+
+
+@pytest.mark.devices("cpu")
+def test_directed_roots_and_zeros(device):
+    x = torch.rand(1000)
+    down, up = run_libdevice("sqrt_rd", x), run_libdevice("sqrt_ru", x)
+    assert (down.double() ** 2 <= x).all() and (x <= up.double() ** 2).all() and (torch.nextafter(down, up) == up).all()
+    assert run_libdevice("add_rd", x, -x).signbit().all() and not run_libdevice("add_ru", x, -x).signbit().any()
 
 
 def test_powers_of_two_are_exact(device):

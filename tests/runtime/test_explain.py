@@ -100,7 +100,7 @@ def test_says_what_the_fast_path_is(explain, target, body, remarks):
         ("sm_90", product(load="X + k * 64 + i[:, None] * 65 + j"), "aligned chunks that are then shifted into place"),
         ("cpu", COPY.format("X + tile * 2"), "each element by itself why: its lanes step by `pitch` and by 2"),
         ("cpu", "tl.atomic_add(Out + i, 1)", "a processor has no atomics on vectors"),
-        ("cpu", "tl.store(Out + i, libdevice.cbrt(i * 1.0))", "`cbrt` calls the C library for each element"),
+        ("cpu", "tl.store(Out + i, libdevice.tgamma(i * 1.0))", "`tgamma` calls the C library for each element"),
     ],
 )
 def test_says_why_a_fast_path_was_missed(explain, target, body, reason):

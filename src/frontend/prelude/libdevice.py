@@ -1,6 +1,7 @@
 """libdevice: `tl.extra.libdevice`. Float operands meet as float64 if one of them is, and otherwise as float32. The
 functions that `tl` has too are the same code, except that `exp` and `sqrt` never approximate, and the `fast_` ones are
-a GPU's own instructions. The rest are NVIDIA's on a GPU; on a CPU they are computed in float64 and rounded once."""
+a GPU's own instructions. The rest are NVIDIA's on a GPU; on a CPU they are computed in float64 and rounded once,
+which for float32 is inline and vectorised for all but a few, such as `lgamma` and `j0`."""
 
 import despina.language as tl
 
@@ -12,6 +13,22 @@ def _floats(operands):
 
 def _real(name, result=None):
     return lambda *args: tl._math(name, *_floats(args), dtype=result)
+
+
+def _inline(name, in_float64):
+    """A function that a CPU computes inline for float32."""
+
+    def apply(*args):
+        operands = _floats(args)
+        if tl._is_gpu() or operands[0].dtype == tl.float64:
+            return tl._math(name, *operands)
+        return in_float64(*[x.to(tl.float64) for x in operands]).to(tl.float32)
+
+    return apply
+
+
+def _directed(name, rounded):
+    return _inline(name, lambda *args: rounded(name[-2:], *args))
 
 
 def _whole(name, result=None):
@@ -97,6 +114,13 @@ def signbit(arg0):
 def copysign(arg0, arg1):
     size, sign = _floats((arg0, arg1))
     return tl.where(_bits(sign) < 0, -tl.abs(size), tl.abs(size))
+
+
+def nextafter(arg0, arg1):
+    x, target = _floats((arg0, arg1))
+    stepped = tl.where(x == 0.0, _bits(copysign(x, target)) + 1, _bits(x) + tl.where((x < target) == (x > 0.0), 1, -1))
+    is_unordered = (x != x) | (target != target)
+    return tl.where(is_unordered, x + target, tl.where(x == target, target, stepped.to(x.dtype, bitcast=True)))
 
 
 def round(arg0):
@@ -190,47 +214,46 @@ rint = _rounding("nearest")
 nearbyint = rint
 llrint = _to_integer(tl.int64, "nearest")
 
-acos = _real("acos")
-acosh = _real("acosh")
-asin = _real("asin")
-asinh = _real("asinh")
-atan = _real("atan")
-atan2 = _real("atan2")
-atanh = _real("atanh")
-cbrt = _real("cbrt")
-cosh = _real("cosh")
+acos = _inline("acos", tl._wide_acos)
+acosh = _inline("acosh", tl._wide_acosh)
+asin = _inline("asin", tl._wide_asin)
+asinh = _inline("asinh", tl._wide_asinh)
+atan = _inline("atan", tl._wide_atan)
+atan2 = _inline("atan2", tl._wide_atan2)
+atanh = _inline("atanh", tl._wide_atanh)
+cbrt = _inline("cbrt", tl._wide_cbrt)
+cosh = _inline("cosh", tl._wide_cosh)
 cospi = _real("cospi")
-cyl_bessel_i0 = _real("cyl_bessel_i0")
-cyl_bessel_i1 = _real("cyl_bessel_i1")
-erfc = _real("erfc")
-erfcinv = _real("erfcinv")
-erfcx = _real("erfcx")
-erfinv = _real("erfinv")
-exp10 = _real("exp10")
-expm1 = _real("expm1")
+cyl_bessel_i0 = _inline("cyl_bessel_i0", tl._wide_cyl_bessel_i0)
+cyl_bessel_i1 = _inline("cyl_bessel_i1", tl._wide_cyl_bessel_i1)
+erfc = _inline("erfc", tl._wide_erfc)
+erfcinv = _inline("erfcinv", tl._wide_erfcinv)
+erfcx = _inline("erfcx", tl._wide_erfcx)
+erfinv = _inline("erfinv", tl._wide_erfinv)
+exp10 = _inline("exp10", tl._wide_exp10)
+expm1 = _inline("expm1", tl._wide_expm1)
 fdim = _real("fdim")
-hypot = _real("hypot")
+hypot = _inline("hypot", tl._wide_hypot)
 j0 = _real("j0")
 j1 = _real("j1")
 lgamma = _real("lgamma")
-log10 = _real("log10")
-log1p = _real("log1p")
+log10 = _inline("log10", tl._wide_log10)
+log1p = _inline("log1p", tl._wide_log1p)
 logb = _real("logb")
-nextafter = _real("nextafter")
 norm3d = _real("norm3d")
 norm4d = _real("norm4d")
-normcdf = _real("normcdf")
-normcdfinv = _real("normcdfinv")
-pow = _real("pow")
+normcdf = _inline("normcdf", tl._wide_normcdf)
+normcdfinv = _inline("normcdfinv", tl._wide_normcdfinv)
+pow = _inline("pow", tl._wide_pow)
 rcbrt = _real("rcbrt")
 rcp64h = _real("rcp64h")
 remainder = _real("remainder")
 rhypot = _real("rhypot")
 rnorm3d = _real("rnorm3d")
 rnorm4d = _real("rnorm4d")
-sinh = _real("sinh")
+sinh = _inline("sinh", tl._wide_sinh)
 sinpi = _real("sinpi")
-tan = _real("tan")
+tan = _inline("tan", tl._wide_tan)
 tgamma = _real("tgamma")
 y0 = _real("y0")
 y1 = _real("y1")
@@ -240,30 +263,30 @@ scalbn = _scaling("scalbn")
 jn = _of_order("jn")
 yn = _of_order("yn")
 
-add_rn = _real("add_rn")
-add_rz = _real("add_rz")
-add_rd = _real("add_rd")
-add_ru = _real("add_ru")
-sub_rn = _real("sub_rn")
-sub_rz = _real("sub_rz")
-sub_rd = _real("sub_rd")
-sub_ru = _real("sub_ru")
-mul_rn = _real("mul_rn")
-mul_rz = _real("mul_rz")
-mul_rd = _real("mul_rd")
-mul_ru = _real("mul_ru")
-div_rz = _real("div_rz")
-div_rd = _real("div_rd")
-div_ru = _real("div_ru")
-fma_rz = _real("fma_rz")
-fma_rd = _real("fma_rd")
-fma_ru = _real("fma_ru")
-rcp_rz = _real("rcp_rz")
-rcp_rd = _real("rcp_rd")
-rcp_ru = _real("rcp_ru")
-sqrt_rz = _real("sqrt_rz")
-sqrt_rd = _real("sqrt_rd")
-sqrt_ru = _real("sqrt_ru")
+add_rn = _wide(lambda x, y: tl.fma(x, 1.0, y))  # these must not be fused with their neighbours
+add_rz = _directed("add_rz", tl._rounded_add)
+add_rd = _directed("add_rd", tl._rounded_add)
+add_ru = _directed("add_ru", tl._rounded_add)
+sub_rn = _wide(lambda x, y: tl.fma(y, -1.0, x))
+sub_rz = _directed("sub_rz", tl._rounded_sub)
+sub_rd = _directed("sub_rd", tl._rounded_sub)
+sub_ru = _directed("sub_ru", tl._rounded_sub)
+mul_rn = _wide(lambda x, y: tl.fma(x, y, -0.0))
+mul_rz = _directed("mul_rz", tl._rounded_mul)
+mul_rd = _directed("mul_rd", tl._rounded_mul)
+mul_ru = _directed("mul_ru", tl._rounded_mul)
+div_rz = _directed("div_rz", tl._rounded_div)
+div_rd = _directed("div_rd", tl._rounded_div)
+div_ru = _directed("div_ru", tl._rounded_div)
+fma_rz = _directed("fma_rz", tl._rounded_fma)
+fma_rd = _directed("fma_rd", tl._rounded_fma)
+fma_ru = _directed("fma_ru", tl._rounded_fma)
+rcp_rz = _directed("rcp_rz", tl._rounded_rcp)
+rcp_rd = _directed("rcp_rd", tl._rounded_rcp)
+rcp_ru = _directed("rcp_ru", tl._rounded_rcp)
+sqrt_rz = _directed("sqrt_rz", tl._rounded_sqrt)
+sqrt_rd = _directed("sqrt_rd", tl._rounded_sqrt)
+sqrt_ru = _directed("sqrt_ru", tl._rounded_sqrt)
 
 clz = _whole("clz", tl.int32)
 ffs = _whole("ffs", tl.int32)

@@ -1,0 +1,58 @@
+"""libdevice's float32 arithmetic in a direction of rounding, on a CPU: "rz" is towards zero, "rd" down and "ru" up.
+
+Each takes float32 values that have been widened. It rounds to the nearest, and steps back if that went the wrong way.
+"""
+
+import despina.language as tl
+
+
+def _rounded(wide, lost, direction):
+    """The exact result is `wide + lost`."""
+    nearest = wide.to(tl.float32)
+    excess = (nearest.to(tl.float64) - wide) - lost
+    bits = nearest.to(tl.int32, bitcast=True)
+    is_negative = bits < 0
+    if direction == "rz":
+        step = -tl.where(is_negative, excess < 0.0, excess > 0.0).to(tl.int32)
+    elif direction == "ru":
+        step = tl.where(excess < 0.0, tl.where(is_negative, -1, 1), 0)
+    else:
+        step = tl.where(excess > 0.0, tl.where(is_negative, 1, -1), 0)
+    return (bits + step).to(tl.float32, bitcast=True)
+
+
+def _rounded_add(direction, x, y):
+    if direction == "rd":  # in which opposites add up to a negative zero
+        return _sign_flipped(_rounded_add("ru", _sign_flipped(x), _sign_flipped(y)).to(tl.float64)).to(tl.float32)
+    total = x + y
+    part = total - x
+    return _rounded(total, (x - (total - part)) + (y - part), direction)
+
+
+def _sign_flipped(x):
+    return (x.to(tl.int64, bitcast=True) ^ -(2**63)).to(tl.float64, bitcast=True)
+
+
+def _rounded_sub(direction, x, y):
+    return _rounded_add(direction, x, _sign_flipped(y))
+
+
+def _rounded_fma(direction, x, y, z):
+    return _rounded_add(direction, x * y, z)
+
+
+def _rounded_mul(direction, x, y):
+    return _rounded(x * y, 0.0, direction)
+
+
+def _rounded_div(direction, x, y):
+    """A quotient or a root of float32 values is never so near to a float32 that float64 would round it to one."""
+    return _rounded(x / y, 0.0, direction)
+
+
+def _rounded_rcp(direction, x):
+    return _rounded_div(direction, 1.0, x)
+
+
+def _rounded_sqrt(direction, x):
+    return _rounded(tl._operation("sqrt", x), 0.0, direction)
