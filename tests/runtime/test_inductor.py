@@ -21,7 +21,7 @@ def run(project, text, workers):
 
 def test_generated_kernels_and_a_users_own(project):
     script = """
-    from torch._higher_order_ops.triton_kernel_wrap import identify_mutated_tensors
+    from torch._higher_order_ops import triton_kernel_wrap as wrap
     from triton.language import exp
 
     x = torch.randn(5, 8, device=device)
@@ -33,7 +33,7 @@ def test_generated_kernels_and_a_users_own(project):
         return 2 * n
 
     @triton.jit
-    def own(X, Out, Rare, Unused, n, HALF: tl.constexpr):
+    def own(n, X, absent, Out, Rare, Unused, HALF: tl.constexpr):
         i = tl.arange(0, twice(HALF))
         tl.store(Out + i, exp(tl.load(X + i, i < n)), i < n)
         if n > 1000:
@@ -41,11 +41,17 @@ def test_generated_kernels_and_a_users_own(project):
 
     def call(x):
         out = torch.empty_like(x)
-        own[(1,)](x + 1, out, x * 0, x, x.numel(), 32)
+        own[(1,)](x.numel(), x + 1, None, out, x * 0, x, 32)
         return out * 2
 
     check(call, x)
-    assert identify_mutated_tensors(own, dict(X=x, Out=x, Rare=x, Unused=x, n=2, HALF=8), {}) == ["Out", "Rare"]
+    question = own, dict(n=2, X=x, absent=None, Out=x, Rare=x, Unused=x, HALF=8), {}
+    if hasattr(wrap, "identify_accessed_tensors"):  # as later releases call it
+        accesses = wrap.identify_accessed_tensors(*question).read_writes
+        assert [each.name for each in accesses.reads] == ["X", "Rare"]
+        assert [each.name for each in accesses.writes] == ["Out", "Rare"]
+    else:
+        assert wrap.identify_mutated_tensors(*question) == ["Out", "Rare"]
     """
     assert "assuming every input is mutated" not in run(project, script, "1").stderr
 

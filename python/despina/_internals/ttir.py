@@ -1,7 +1,7 @@
 """As much of Triton's IR as PyTorch walks to learn which tensors a kernel writes.
 
-Despina knows the answer, and shows it as one function with a load for each tensor that is read, and a store for each
-that is written.
+Despina knows the answer, and shows it as one function with a load for each tensor that is read, and stores for each
+that is written. There are two of those, since PyTorch may fuse other work into a kernel's only store.
 """
 
 from collections.abc import Callable, Sequence
@@ -66,17 +66,15 @@ class Operation:
 
 class Module:
     def __init__(self, name: str, parameters: Sequence[tuple[Any, tuple[bool, bool]]]) -> None:
-        """Each parameter has its type from the signature, and whether it is read and whether it is written."""
+        """Each parameter that is not a constant has its type, whether it is read, and whether it is written."""
         body = Block(Node(), [])
         self.operations = []
         for kind, (reads, writes) in parameters:
-            if not (isinstance(kind, str) and kind.startswith(("*", "tensordesc"))):
-                continue  # PyTorch counts only tensors, and a descriptor's sizes and strides
-            tensor = Node()
-            rank = 0 if kind.startswith("*") else kind.count(",") + 1
-            body.arguments += [tensor, *(Node() for _ in range(2 * rank))]
-            self.operations += [Operation("tt.load", body, [tensor])] * reads
-            self.operations += [Operation("tt.store", body, [tensor])] * writes
+            argument = Node()
+            rank = kind.count(",") + 1 if isinstance(kind, str) and kind.startswith("tensordesc") else 0
+            body.arguments += [argument, *(Node() for _ in range(2 * rank))]  # with a descriptor's sizes and strides
+            self.operations += [Operation("tt.load", body, [argument])] * reads
+            self.operations += [Operation("tt.store", body, [argument])] * (2 * writes)
         self.operations += [Operation("tt.return", body), Operation("tt.func", regions=[body.region], symbol=name)]
 
     def verify(self) -> bool:

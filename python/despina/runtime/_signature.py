@@ -54,14 +54,15 @@ class ASTSource:
 
     def make_ir(self, target: GPUTarget, options: Any, codegen_fns: Any, module_map: Any, context: Any) -> ttir.Module:
         """For PyTorch, which asks only what is done to each tensor."""
-        # It gives numbers as constants too, with made-up values for those that vary. No branch may be dropped for them.
+        # Some releases give numbers as constants too, with made-up values. No branch may be dropped for those.
         kinds = [self.signature.get(name, "constexpr") for name in self.fn.arg_names]
         constants: dict[str | Path, Any] = {
             path: value for path, value in self.constants.items() if kinds[path[0]] == "constexpr" or len(path) > 1
         }
         source = ASTSource(self.fn, self.signature, constants, self.attrs)
         uses = source._specialize(source._launcher({}), target).memory_uses()
-        return ttir.Module(self.name, list(zip(kinds, uses, strict=True)))
+        positions = (position for position in range(len(kinds)) if (position,) not in self.constants)
+        return ttir.Module(self.name, [(kinds[position], uses[position]) for position in positions])
 
     def _launcher(self, options: dict[str, Any]) -> _native.Launcher:
         """One that gives its arguments the signature's types, whatever their values."""
