@@ -1,7 +1,7 @@
 """Compiled kernels, and the errors of compiling."""
 
 from . import compiler, errors
-from .compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend
+from .compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend, max_shared_mem
 from .errors import CompilationError
 
 __all__ = [
@@ -13,4 +13,5 @@ __all__ = [
     "compiler",
     "errors",
     "make_backend",
+    "max_shared_mem",
 ]

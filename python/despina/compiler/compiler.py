@@ -9,7 +9,7 @@ from ..runtime._compiled import CompiledKernel, LazyDict
 from ..runtime._signature import ASTSource
 from ..runtime.driver import driver
 
-__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "make_backend"]
+__all__ = ["ASTSource", "CompiledKernel", "LazyDict", "compile", "make_backend", "max_shared_mem"]
 
 
 def make_backend(target: GPUTarget) -> BaseBackend:
@@ -17,6 +17,10 @@ def make_backend(target: GPUTarget) -> BaseBackend:
         if backend.compiler.supports_target(target):
             return backend.compiler(target)
     raise RuntimeError(f"Despina compiles for 'cuda' and 'cpu', not for {target.backend!r}")
+
+
+def max_shared_mem(device: int) -> int:
+    return int(driver.active.utils.get_device_properties(device)["max_shared_mem"])
 
 
 def compile(

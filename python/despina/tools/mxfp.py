@@ -72,5 +72,10 @@ class MXScaleTensor(_Encoded):
         return self
 
     def to(self, dtype: Any) -> Any:
-        powers = torch.exp2(self.data.double() - _E8M0_BIAS)
-        return torch.where(self.data == _E8M0_NAN, math.nan, powers).to(dtype)
+        return fp8e8m0_to_float32(self.data).to(dtype)
+
+
+def fp8e8m0_to_float32(scale: Any) -> Any:
+    """From a tensor of E8M0 codes."""
+    codes = scale.view(torch.uint8)
+    return torch.where(codes == _E8M0_NAN, math.nan, torch.exp2(codes.double() - _E8M0_BIAS)).float()

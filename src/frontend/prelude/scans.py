@@ -14,9 +14,10 @@ def cumsum(input, axis=0, reverse=False, dtype=None):
     return associative_scan(tl._accumulating(input.to(dtype)), axis, tl._add, reverse).to(dtype)
 
 
-def cumprod(input, axis=0, reverse=False):
-    """The running product."""
-    return associative_scan(tl._without_bfloat16(input), axis, lambda a, b: a * b, reverse)
+def cumprod(input, axis=0, reverse=False, dtype=None):
+    """The running product, in `dtype` if that is given."""
+    input = tl._without_bfloat16(input) if dtype is None else input.to(dtype)
+    return associative_scan(input, axis, lambda a, b: a * b, reverse)
 
 
 def _mirrored(bits):
