@@ -16,7 +16,7 @@ def says(X):
 
 @triton.jit
 def inverts(X):
-    tl.store(X, libdevice.erfinv(tl.load(X)))
+    tl.store(X, libdevice.erfinv(tl.load(X).to(tl.float64)))
 
 @triton.jit
 def inline(X, TEXT: tl.constexpr, CONSTRAINTS: tl.constexpr):
