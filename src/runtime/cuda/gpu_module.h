@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "runtime/cuda/cuda_driver.h"
 #include "runtime/compile/gpu_binary.h"
+#include "runtime/cuda/cuda_driver.h"
 
 namespace despina::runtime {
 

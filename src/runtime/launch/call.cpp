@@ -7,8 +7,8 @@
 
 #include "despina/error.h"
 #include "ir/element.h"
-#include "runtime/cuda/cuda_driver.h"
 #include "runtime/cache/digest.h"
+#include "runtime/cuda/cuda_driver.h"
 #include "support/format.h"
 
 namespace despina::runtime {

@@ -4,9 +4,9 @@
 #include <mutex>
 
 #include "despina/kernel.h"
+#include "runtime/compile/pipeline.h"
 #include "runtime/launch/call.h"
 #include "runtime/launch/effects.h"
-#include "runtime/compile/pipeline.h"
 
 namespace despina::runtime {
 

@@ -10,8 +10,8 @@
 #include "ir/element.h"
 #include "runtime/compile/artifact.h"
 #include "runtime/cuda/cuda_driver.h"
-#include "runtime/launch/executable.h"
 #include "runtime/cuda/gpu_module.h"
+#include "runtime/launch/executable.h"
 #include "support/check.h"
 #include "support/format.h"
 

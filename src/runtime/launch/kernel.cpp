@@ -4,9 +4,9 @@
 #include "analysis/structure.h"
 #include "despina/error.h"
 #include "frontend/file_host.h"
+#include "runtime/cuda/streams.h"
 #include "runtime/launch/kernel_state.h"
 #include "runtime/report/report_state.h"
-#include "runtime/cuda/streams.h"
 #include "runtime/tuning/trials_state.h"
 #include "support/format.h"
 

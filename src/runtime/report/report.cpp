@@ -2,8 +2,8 @@
 
 #include "explain/footprints.h"
 #include "explain/remarks.h"
-#include "runtime/launch/host_view.h"
 #include "runtime/compile/limits.h"
+#include "runtime/launch/host_view.h"
 #include "runtime/report/report_state.h"
 #include "runtime/report/roof.h"
 #include "runtime/tuning/timing.h"
