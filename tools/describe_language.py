@@ -32,7 +32,9 @@ from . import math as math
 from . import random as random
 from . import standard as standard
 from . import target_info as target_info
-from ._constexpr import constexpr as constexpr
+from ._annotations import constexpr as constexpr
+from ._annotations import tensor as tensor
+from ._annotations import tensor_descriptor as tensor_descriptor
 from ._types import dtype as dtype
 from ._types import str_to_ty as str_to_ty
 from ._types import void as void
@@ -64,10 +66,11 @@ def page() -> str:
 
 
 def _stub(declaration: Declaration) -> str:
-    value = OBJECTS[f"language.{declaration.name}"]
+    value = OBJECTS[f"{declaration.space}.{declaration.name}"]
     if not isinstance(value, Builtin):
         return f"{declaration.name} = _types.{value.__name__}" if callable(value) else f"{declaration.name}: dtype"
-    function = ast.parse(f"def {declaration.name}({declaration.parameters}) -> Any: ...").body[0]
+    parameters = declaration.parameters if declaration.is_function else "*args, **kwargs"
+    function = ast.parse(f"def {declaration.name}({parameters}) -> Any: ...").body[0]
     for node in ast.walk(function):
         if isinstance(node, ast.arg):
             node.annotation = ast.Name("Any")
@@ -85,6 +88,19 @@ def stubs() -> str:
     return STUBS_HEAD + "\n".join(lines) + "\n"
 
 
+def submodule_stubs() -> dict[Path, str]:
+    """For the modules that get their functions from the compiler."""
+    head = "# Written by tools/describe_language.py from src/frontend/prelude.\n\nfrom typing import Any\n\n"
+    groups = {"math": ("math", "arithmetic"), "random": ("random",), "extra/libdevice": ("libdevice",)}
+    texts = {}
+    for module, wanted in groups.items():
+        members = [each for each in DECLARATIONS.values() if each.group in wanted]
+        texts[STUBS.parent / f"{module}.pyi"] = head + "\n".join(sorted(map(_stub, members))) + "\n"
+    return texts
+
+
 if __name__ == "__main__":
     PAGE.write_text(page())
     STUBS.write_text(stubs())
+    for path, text in submodule_stubs().items():
+        path.write_text(text)

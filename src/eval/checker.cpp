@@ -64,7 +64,24 @@ void Checker::beforeAccess(const Op& op, const Lanes& lanes) {
   }
   BoundedEvaluator::beforeAccess(op, lanes);
   warnOfOverflow(op, lanes);
+  if (op.kind == OpKind::Store) checkCollisions(op, lanes);
   checkRaces(op, lanes);
+}
+
+/// On a GPU, any of the lanes that write one element may win.
+void Checker::checkCollisions(const Op& store, const Lanes& lanes) {
+  if (std::ranges::adjacent_find(lanes, std::greater_equal(), &Lane::address) == lanes.end()) return;
+  Lanes sorted = lanes;
+  std::ranges::sort(sorted, {}, [](const Lane& lane) { return std::pair(lane.address, lane.position); });
+  const Tile& values = tiles_[store.value()];
+  const auto first = std::ranges::adjacent_find(sorted, [&](const Lane& a, const Lane& b) {
+    return a.address == b.address && values[a.position] != values[b.position];
+  });
+  if (first == sorted.end()) return;
+  fail(store, "colliding-lanes",
+       format("{}, which {} sets to another value in the same store",
+              describeDeed(store, first[1], ownerOf(store, first->address)),
+              describeLane(fn_.shape(store.value()), first->position)));
 }
 
 bool Checker::mayBeWritten(ValueId pointer) {

@@ -9,7 +9,7 @@
 namespace despina::eval {
 
 /// Throws Error at a kernel's first mistake, before that has any effect on memory: besides a stray access, a
-/// "data-race", a "false-promise" or a "division-by-zero". It warns of an "offset-overflow".
+/// "data-race", "colliding-lanes", a "false-promise" or a "division-by-zero". It warns of an "offset-overflow".
 class Checker final : public BoundedEvaluator {
  public:
   Checker(const ir::Function& fn, std::span<const uint64_t> arguments, Grid grid, const Options& options);
@@ -22,6 +22,7 @@ class Checker final : public BoundedEvaluator {
   void carry(std::span<const ir::ValueId> targets, std::span<const ir::ValueId> sources) override;
 
   bool mayBeWritten(ir::ValueId pointer);
+  void checkCollisions(const ir::Op& store, const Lanes& lanes);
   void checkRaces(const ir::Op& op, const Lanes& lanes);
   void checkAssumption(const ir::Op& op) const;
   void checkHint(const ir::Op& op) const;

@@ -45,6 +45,14 @@ MISTAKES = {
         "tl.store(X + pid, tl.load(X + 1) + 5)": "program (1, 0, 0) writes X[1], which program (0, 0, 0) reads",
         "tl.store(Y, 0, pid == 0)\ntl.atomic_add(Y, 1)": "(1, 0, 0) updates Y[0], which program (0, 0, 0) writes",
     },
+    "colliding-lanes": {
+        "tl.store(Y + i // 2, i)": "lane (1) of program (0, 0, 0) writes Y[0], which lane (0) of program",
+        "tl.store(Y + i * 3 % 7, i)": "lane (7) of program (0, 0, 0) writes Y[0], which lane (0)",
+    },
+    "assertion-failed": {
+        "tl.device_assert(i < 7, 'too long')": "too long",
+        "assert pid == 0, 'not the first'": "not the first",
+    },
     "false-promise": {
         "tl.assume(pid < 1)": "the assumption is false in program (1, 0, 0)",
         "j = pid * 2; tl.max_contiguous(tl.multiple_of(j, 4), 1); tl.store(Y + j, 1)": "tl.multiple_of promises 4",

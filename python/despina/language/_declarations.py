@@ -4,7 +4,7 @@ import inspect
 import types
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .. import _native
 
@@ -46,7 +46,7 @@ class Builtin:
         parameters = self._declaration.parameters if self._declaration.is_function else "*args"
         return inspect.signature(eval(f"lambda {parameters}: None", {"tl": language}))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise OnlyInKernels(f"{self.__name__}() can be called only inside a kernel. Did you forget to add @triton.jit?")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -71,6 +71,7 @@ _LAUNCH_ERRORS: dict[str, Any] = {
 _RUN_TIME_ERRORS = {
     "assertion-failed",
     "data-race",
+    "colliding-lanes",
     "division-by-zero",
     "false-promise",
     "out-of-bounds",

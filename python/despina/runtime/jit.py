@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial, reduce
 from types import ModuleType
-from typing import Any, Generic, NoReturn, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 
 from .. import _native, _source, language
 from .._internals._utils import find_paths_if, get_iterable_path
@@ -209,7 +209,7 @@ class JITFunction(KernelInterface[T]):
     def repr(self, specialization: Any) -> str:
         return self._repr(specialization) if self._repr else self.__name__
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         name = self.__name__
         raise RuntimeError(f"{name}() is a jit function: launch it as {name}[grid](...), or call it from a kernel")
 

@@ -35,7 +35,7 @@ def device_print(prefix, *args, hex=False):
 
 def device_assert(cond, msg="", mask=None):
     """Stops the launch if the condition fails in a live element. Like `assert`, it is checked only with
-    `debug=True`."""
+    `debug=True`, and by the checker."""
 
 
 def expect_zero(x, mask):

@@ -81,7 +81,7 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
   frontend::Translation translation = frontend::translate(kernel, signature,
                                                           {.capability = target.architecture,
                                                            .numWarps = options.numWarps,
-                                                           .debug = options.debug,
+                                                           .debug = options.debug || options.checks,
                                                            .allowsContraction = options.allowsContraction,
                                                            .isInterpreted = options.interprets || options.checks,
                                                            .dotPrecision = toIr(options.dotPrecision)});

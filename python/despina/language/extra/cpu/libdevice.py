@@ -1,5 +1,3 @@
 """The same as `extra.libdevice`."""
 
-from ..._declarations import members as _members
-
-globals().update(_members("libdevice"))
+from ..libdevice import *  # noqa: F403
