@@ -34,8 +34,8 @@ std::string compile(ir::Function fn, const Options& options = {}, const Observer
 /// Machine code, loaded and ready. Several threads may run it at once.
 class Kernel {
  public:
-  /// Throws the Error "bad-object" unless `object` came from this version's `compile`.
-  explicit Kernel(std::string_view object);
+  /// Throws the Error "bad-object" unless `object` came from this version's `compile`. `name` is said if it crashes.
+  explicit Kernel(std::string_view object, std::string_view name = "kernel");
   ~Kernel();
 
   /// Runs the grid on all cores and waits for it. Each argument is a bit pattern, zero-extended. Throws the Error

@@ -181,3 +181,23 @@ def test_a_kernel_that_is_defined_again_is_loaded_on_a_gpu_once(project):
         print(log().count("load"), x.host[0])
     """
     assert project.simulate(script).stdout == "1 8.0\n"
+
+
+@pytest.mark.parametrize("setup", ["", "import faulthandler; faulthandler.enable()"])
+@pytest.mark.parametrize(
+    ("crash", "is_named"), [("add[(64,)](x, x, x, 2**30, 2**14)", True), ("ctypes.string_at(8)", False)]
+)
+def test_a_crash_names_the_kernel_only_if_it_is_in_one(project, setup, crash, is_named):
+    script = f"""
+        import ctypes, mmap, numpy
+        from kernels import add
+        {setup}
+        pages = mmap.mmap(-1, 2**24)
+        x = numpy.frombuffer(pages, "float32")
+        add[(1,)](x, x, x, 8, 8)
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(x.ctypes.data), ctypes.c_size_t(2**24), 0)
+        {crash}
+    """
+    report = project.script(script, status=-11).stderr
+    assert ("the kernel add() touched memory that is not there" in report) == is_named
+    assert ("Fatal Python error" in report) == bool(setup)

@@ -16,6 +16,7 @@
 
 #include "cpu/cpu.h"
 #include "cpu/machine/llvm.h"
+#include "cpu/run/crash_note.h"
 #include "cpu/run/frame.h"
 #include "cpu/run/manifest.h"
 #include "cpu/run/threads.h"
@@ -61,8 +62,11 @@ int64_t cacheableBytes() {
 
 /// A kernel's machine code and what it refers to.
 struct Executable {
-  explicit Executable(const Package& package)
-      : manifest(package.manifest), object(package.object), entry(std::bit_cast<Entry>(object.address(kEntryName))) {
+  Executable(const Package& package, std::string_view name)
+      : manifest(package.manifest),
+        object(package.object),
+        entry(std::bit_cast<Entry>(object.address(kEntryName))),
+        crashNote(name) {
     for (const Manifest::Math& math : manifest.maths) {
       const std::optional<ir::MathCall> call = ir::MathCall::of(math.name, math.result, math.operands);
       if (!call) internalError("a compiled kernel calls an unknown function");
@@ -73,6 +77,7 @@ struct Executable {
   Manifest manifest;
   llvm::LinkedObject object;
   Entry entry;
+  CrashNote crashNote;
   std::vector<ir::MathCall> maths;
   /// How long a program took in the latest launch, or 0.
   mutable std::atomic<nanoseconds> programTime{};
@@ -176,6 +181,7 @@ class Launch {
                     *this,
                     isCaller};
       const Arena arena(kernel_.manifest.arenaBytes);
+      const CrashNote::Scope noted(kernel_.crashNote);
       if (count_ > 1) {
         takeShares(worker, arena, limit);
       } else {
@@ -316,9 +322,9 @@ struct Kernel::Loaded : Executable {
   using Executable::Executable;
 };
 
-Kernel::Kernel(std::string_view object) {
+Kernel::Kernel(std::string_view object, std::string_view name) {
   const ForkDelay delay;
-  loaded_ = std::make_unique<Loaded>(Package::fromBytes(object));
+  loaded_ = std::make_unique<Loaded>(Package::fromBytes(object), name);
 }
 
 Kernel::~Kernel() {

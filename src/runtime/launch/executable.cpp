@@ -9,7 +9,8 @@ namespace {
 
 class CpuExecutable final : public Executable {
  public:
-  explicit CpuExecutable(Job source) : Executable(std::move(source), Device::cpu()), kernel_(codeOf(job())) {}
+  explicit CpuExecutable(Job source)
+      : Executable(std::move(source), Device::cpu()), kernel_(codeOf(job()), job().function.name) {}
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
     if (needsAllProgramsAtOnce()) return kernel_.runCooperatively(call.values(), grid, interruptionOf(options.caller));
