@@ -6,6 +6,8 @@ namespace despina::ir {
 
 /// Just below 2^31, so that a tile which reaches past a moderate index is still within int32.
 inline constexpr int64_t kModerateLimit = (int64_t{1} << 31) - (int64_t{1} << 24);
+/// How far from a moderate index the lanes of its tile, and the constants added to it, may lie.
+inline constexpr int64_t kModerateHeadroom = (int64_t{1} << 31) - kModerateLimit;
 
 /// What the launch knows about one argument and the compiler may rely on. The default knows nothing.
 /// Facts are part of the specialisation key, so they are coarse: new sizes should rarely recompile.

@@ -88,11 +88,6 @@ double fusedMultiplyAdd(const MathOperands& a) {
   return std::fma(static_cast<float>(a.x), static_cast<float>(a.y), static_cast<float>(a.z));
 }
 
-double nextAfter(const MathOperands& a) {
-  return a.type == DType::F32 ? std::nextafter(static_cast<float>(a.x), static_cast<float>(a.y))
-                              : std::nextafter(a.x, a.y);
-}
-
 int toExponent(double value) { return static_cast<int>(std::fmin(std::fmax(value, -1e5), 1e5)); }
 
 uint64_t reverseBits(uint64_t bits, int width) {
@@ -152,7 +147,6 @@ constexpr std::array kFunctions = {
     REAL("powi", 2, std::pow(a.x, a.y)),
     REAL("ldexp", 2, std::ldexp(a.x, toExponent(a.y))),
     REAL("scalbn", 2, std::ldexp(a.x, toExponent(a.y))),
-    REAL("nextafter", 2, nextAfter(a)),
     REAL("saturate", 1, std::fmin(std::fmax(a.x, 0.0), 1.0)),
     REAL("sinpi", 1, sinPi(a.x)),
     REAL("cospi", 1, cosPi(a.x)),

@@ -55,7 +55,7 @@ AxisSet anchorAddress(Scalars& scalars, Builder& out, Affine& address, const Con
     if ((unanchored & axisBit(axis)) == 0) continue;
     const analysis::Range more =
         slack + scalars.integers.range(strides[axis]) * analysis::Range{0, tile.shape[axis] - 1};
-    if (more.isWithin(((int64_t{1} << 31) - kModerateLimit) * size)) {
+    if (more.isWithin(kModerateHeadroom * size)) {
       slack = more;
     } else if ((irregular & axisBit(axis)) == 0) {
       toCorner = toCorner + strides[axis] * Polynomial::symbol(begins[axis]);

@@ -17,8 +17,6 @@ namespace {
 /// each access, in quadratic time and space.
 constexpr size_t kMostParts = 48;
 constexpr int64_t kLargestStride = 1 << 20;
-/// How far from an index the lanes of its tile, and the constants added to it, may lie.
-constexpr int64_t kNearby = (int64_t{1} << 31) - kModerateLimit;
 
 }  // namespace
 
@@ -91,7 +89,7 @@ class MaskReader::OneMask {
       return isTruncated ? !facts.isModerate : facts.isExtreme;
     };
     const auto isNearby = [](int64_t constant, int64_t unit) {
-      return Range{constant, constant}.isWithin(kNearby * unit);
+      return Range{constant, constant}.isWithin(kModerateHeadroom * unit);
     };
     return !share.isZero() && std::ranges::all_of(share.terms(), isInAddress) &&
            std::ranges::none_of(first.symbols(), isSuspect) && isNearby(start.constantTerm(), 1) &&
@@ -105,7 +103,7 @@ class MaskReader::OneMask {
     const Range span = reader_.spanOf(side);
     if (side.rampAxis() != axis || (side.mayWrap & ~axisBit(axis)) != 0) return std::nullopt;
     if (side.mayWrap == 0 && (start + span).isWithin(kLargestIndex)) return start;
-    if (span.isWithin(kNearby) && (all_.indexTests_.contains(comparison) || isIndex(side, axis))) {
+    if (span.isWithin(kModerateHeadroom) && (all_.indexTests_.contains(comparison) || isIndex(side, axis))) {
       reliesOnIndex_ = true;
       return start & Range{-kLargestIndex, kLargestIndex};
     }

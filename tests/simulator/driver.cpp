@@ -222,9 +222,6 @@ const char* simulatorTakeLog() {
 }
 
 Status cuInit(unsigned) { return Status::Success; }
-Status cuDriverGetVersion(int* version) {
-  return guarded([&] { *version = 13000; });
-}
 Status cuGetErrorString(Status, const char** text) {
   return guarded([&] { *text = lastError.c_str(); });
 }

@@ -22,11 +22,8 @@ bool divides(OpKind kind) { return kind == OpKind::Div || kind == OpKind::Rem; }
 /// The outcome of an ordering, if its operands' ranges settle it.
 std::optional<bool> knownOutcome(const AnalyzedKernel& kernel, const Op& op) {
   if (op.kind != OpKind::Lt && op.kind != OpKind::Le) return std::nullopt;
-  const analysis::Range lhs = kernel.integers.range(op.lhs());
-  const analysis::Range rhs = kernel.integers.range(op.rhs());
-  const auto holds = [&](int64_t a, int64_t b) { return op.kind == OpKind::Lt ? a < b : a <= b; };
-  const bool atBest = holds(lhs.low, rhs.high);
-  return atBest == holds(lhs.high, rhs.low) ? std::optional(atBest) : std::nullopt;
+  const analysis::Range outcome = kernel.integers.range(op.result());
+  return outcome.low == outcome.high ? std::optional(outcome.low == 1) : std::nullopt;
 }
 
 /// The type to compute in.

@@ -20,13 +20,14 @@ constexpr int64_t kSaturatingBytes = 32 * 1024;
 /// These stay live for long, so only a few are spent.
 constexpr int kMostHoistedRegisters = 8;
 
+int64_t tileBytes(const AccessPattern& pattern) { return int64_t{pattern.elementBytes} << pattern.order.size(); }
+
 bool suitsCachePrefetch(const AnalyzedKernel& kernel, OpId load) {
   const Function& fn = kernel.fn;
   const Access access = Access::of(fn.op(load));
   const AccessPattern& pattern = kernel.patternOf(load);
   return fn.type(access.pointer).isScalar() && fn.type(access.mask).isScalar() && pattern.innerAxis >= 0 &&
-         (pattern.elementBytes << pattern.innerBits) >= kSectorBytes &&
-         (pattern.elementBytes << pattern.order.size()) >= kLeastCachedBytes;
+         (pattern.elementBytes << pattern.innerBits) >= kSectorBytes && tileBytes(pattern) >= kLeastCachedBytes;
 }
 
 /// The assembler moves no load above these.
@@ -71,13 +72,13 @@ class Chooser {
   }
 
   void chooseInLoop(OpId loop) {
-    if (kernel_.mostIterations(loop) < 2 || fn_.op(loop).attributes.stages == 1) return;
+    const int64_t iterations = kernel_.mostIterations(loop);
+    if (iterations < 2 || fn_.op(loop).attributes.stages == 1) return;
     std::vector<OpId> loads = fn_.block(fn_.op(loop).regions[0]).ops;
     std::erase_if(loads, [&](OpId id) { return !isCandidate(id) || !isAddressableAhead(kernel_, id); });
     std::ranges::sort(loads, {}, [&](OpId load) { return std::pair(registersOf(load), load); });
     int64_t bytes = 0;
-    for (const OpId load : loads) bytes += bytesOf(load);
-    const int64_t iterations = kernel_.mostIterations(loop);
+    for (const OpId load : loads) bytes += tileBytes(kernel_.patternOf(load));
     const bool mayUseCache =
         iterations > Prefetches::kCacheDistance && bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop);
     int spare = spareRegisters_;
@@ -88,14 +89,9 @@ class Chooser {
         spare -= registersOf(load);
       }
       // Few blocks that stream through long loops have too little in flight with one iteration's loads.
-      const bool streams = iterations > kShortLoop && bytesOf(load) >= kLeastStreamedBytes;
+      const bool streams = iterations > kShortLoop && tileBytes(kernel_.patternOf(load)) >= kLeastStreamedBytes;
       if (mayUseCache && (!fits || streams) && suitsCachePrefetch(kernel_, load)) chosen_.toCache.insert(load);
     }
-  }
-
-  int64_t bytesOf(OpId load) const {
-    const AccessPattern& pattern = kernel_.patternOf(load);
-    return int64_t{pattern.elementBytes} << pattern.order.size();
   }
 
   const AnalyzedKernel& kernel_;

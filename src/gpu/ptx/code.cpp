@@ -93,11 +93,6 @@ void Code::jump(const std::string& label, Operand condition, bool isUniform) {
   if (!condition.is(0)) emit("{}bra{} {}", guard(condition), isUniform ? ".uni" : "", label);
 }
 
-bool Code::isInLoopWithin(int depth) const {
-  return std::any_of(scopes_.begin() + depth + 1, scopes_.begin() + depth_ + 1,
-                     [](const Scope& s) { return s.isLoop; });
-}
-
 void Code::nest(const Body& body, bool isLoop) {
   // While code is being hoisted, the scopes that are open further in wait aside.
   std::vector<Scope> waiting(std::make_move_iterator(scopes_.begin() + depth_ + 1),

@@ -106,8 +106,6 @@ class Code {
   ScopeId scope() const { return {depth_, scopes_[depth_].number}; }
   /// Whether what was computed in that scope can be used here.
   bool isOpen(ScopeId id) const { return id.depth <= depth_ && scopes_[id.depth].number == id.number; }
-  /// Whether a loop lies between here and the open scope at `depth`.
-  bool isInLoopWithin(int depth) const;
   /// Writes `body` at the end of the open scope at `depth`. It may use only what is known there.
   void hoist(int depth, const Body& body);
   /// Within `body`, a pure instruction goes before the innermost loop, if its operands are there.

@@ -45,7 +45,7 @@ typedef unsigned int u32;
 typedef long long i64;
 typedef unsigned long long u64;
 namespace language {
-ROUNDED(_rn) ROUNDED(_rz) ROUNDED(_rd) ROUNDED(_ru)
+ROUNDED(_rz) ROUNDED(_rd) ROUNDED(_ru)
 BY_WIDTH(rhypot, TWO, a, b)
 BY_WIDTH(norm3d, THREE, a, b, c) BY_WIDTH(rnorm3d, THREE, a, b, c)
 BY_WIDTH(norm4d, FOUR, a, b, c, d) BY_WIDTH(rnorm4d, FOUR, a, b, c, d)

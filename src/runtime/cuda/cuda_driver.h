@@ -49,7 +49,6 @@ inline constexpr int kPromoteTo128Bytes = 2;
 // Each entry gives the member, the symbol and the parameters.
 #define DESPINA_CUDA_FUNCTIONS(X)                                                                                   \
   X(init, cuInit, unsigned)                                                                                         \
-  X(getVersion, cuDriverGetVersion, int*)                                                                           \
   X(getErrorString, cuGetErrorString, Result, const char**)                                                         \
   X(getDeviceCount, cuDeviceGetCount, int*)                                                                         \
   X(getDeviceName, cuDeviceGetName, char*, int, int)                                                                \
