@@ -37,6 +37,9 @@ struct CompileOptions {
   DotPrecision dotPrecision = DotPrecision::Default;
   /// Runs all programs at once, so that any may wait for any other. A grid that is too large for that is refused.
   bool cooperative = false;
+  /// Makes GPU code that any launcher can run, on a block for each program and with the kernel's own arguments. It
+  /// assumes nothing about them but their alignment, where a parameter specialises on that.
+  bool standalone = false;
 
   /// The defaults, changed by DESPINA_CHECK, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
   /// TRITON_F32_DEFAULT and TRITON_DEFAULT_FP_FUSION.
@@ -81,6 +84,8 @@ struct LaunchOptions {
   std::span<void* const> otherStreams;
   /// Makes the launch one of these, which leave no trace.
   Trials* trials = nullptr;
+  /// Asked when code is compiled, for the name that profilers will show. By default that is the kernel's.
+  std::function<std::string()> codeName;
 };
 
 struct Parameter {

@@ -18,6 +18,8 @@ struct Artifact {
   /// Names the specialisation and the build, whichever `ptxas` assembled the code.
   std::string origin;
   std::string contents;
+  /// The symbol to launch, on a GPU.
+  std::string entry;
   /// For each block on a GPU, and 0 on a CPU.
   int threads = 0;
   int sharedBytes = 0;
@@ -32,9 +34,9 @@ struct MemoryUse {
 class DESPINA_API Specialization {
  public:
   /// That which a launch with these arguments would get. Their memory is not touched, and need not exist.
-  /// `architecture` is a compute capability times ten, or 0 for this machine's CPU.
+  /// `architecture` is a compute capability times ten, or 0 for this machine's CPU. `codeName` is as in LaunchOptions.
   Specialization(const Kernel& kernel, std::span<const Argument> arguments, int architecture,
-                 const CompileOptions& options = {});
+                 const CompileOptions& options = {}, std::string_view codeName = {});
 
   /// These two are as in CompiledKernel.
   std::string hash() const;
@@ -46,6 +48,8 @@ class DESPINA_API Specialization {
 
   /// Takes the code from the disk cache if it can, and otherwise leaves it there.
   Artifact compile() const;
+  /// The cubin in an artifact, or nothing if there was no `ptxas`. Only standalone code may be launched from it.
+  static std::string cubinOf(const Artifact& artifact);
   /// Leaves code from another process in the disk cache, so that a launch only loads it. An artifact of any other
   /// specialisation is ignored.
   void adopt(const Artifact& artifact) const;

@@ -122,6 +122,11 @@ class Launcher {
     }
   }
 
+  void fixCode(std::string name, bool standalone) {
+    codeName_ = std::move(name);
+    options_.standalone = standalone;
+  }
+
   Specialization specialize(const nb::tuple& objects, int architecture) {
     const References::Scope scope(references_);
     std::pmr::monotonic_buffer_resource arena;
@@ -130,7 +135,7 @@ class Launcher {
     for (size_t i = 0; i < objects.size(); ++i)
       arguments.push_back(reader.read(objects[i], kernel_.parameters().at(i)));
     std::optional<Specialization> result;
-    interpreter().block([&] { result.emplace(kernel_, arguments, architecture, options_); });
+    interpreter().block([&] { result.emplace(kernel_, arguments, architecture, options_, codeName_); });
     return result.value();  // NOLINT(bugprone-unchecked-optional-access)
   }
 
@@ -155,6 +160,11 @@ class Launcher {
       trials->enrol(options, nb::make_tuple(byName(objects), reader.capsules() ? reader.capsules() : nb::none()));
       options.report = nullptr;
     }
+    const auto codeName = [&] {
+      const nb::gil_scoped_acquire acquire;
+      return codeName_.empty() ? nb::cast<std::string>(function.attr("_name_for")(byName(objects))) : codeName_;
+    };
+    options.codeName = std::cref(codeName);
     nb::object afterLaunch;
     if (launchObserver) {
       const nb::object observer = nb::borrow(launchObserver);  // compiling lets other threads remove it
@@ -301,6 +311,7 @@ class Launcher {
   References references_;
   Kernel kernel_;
   CompileOptions options_;
+  std::string codeName_;  ///< if empty, the function names each variant
   std::vector<nb::object> names_;
   std::vector<nb::object> defaults_;
   std::vector<std::pair<size_t, nb::object>> fixed_;  ///< arguments that replace whatever a launch gives
@@ -332,6 +343,7 @@ void bindKernel(nb::module_& module) {
   static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};
   nb::class_<Launcher>(module, "Launcher", nb::type_slots(kSlots))
       .def(nb::init<nb::handle, const CompileOptions&, nb::handle, const nb::dict&, const nb::dict&>())
+      .def("fix_code", &Launcher::fixCode)
       .def("specialize", &Launcher::specialize);
   module.def(
       "observe_launches",

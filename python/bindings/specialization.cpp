@@ -13,8 +13,8 @@ namespace {
 nb::tuple compile(const Specialization& specialization) {
   Artifact artifact;
   interpreter().block([&] { artifact = specialization.compile(); });
-  const auto& [origin, contents, threads, sharedBytes] = artifact;
-  return nb::make_tuple(origin, nb::bytes(contents.data(), contents.size()), threads, sharedBytes);
+  const auto& [origin, contents, entry, threads, sharedBytes] = artifact;
+  return nb::make_tuple(origin, nb::bytes(contents.data(), contents.size()), entry, threads, sharedBytes);
 }
 
 nb::list memoryUses(const Specialization& specialization) {
@@ -25,6 +25,11 @@ nb::list memoryUses(const Specialization& specialization) {
 
 void adopt(const Specialization& specialization, const std::string& origin, const nb::bytes& contents) {
   specialization.adopt({origin, {contents.c_str(), contents.size()}});
+}
+
+nb::bytes cubinOf(const nb::bytes& contents) {
+  const std::string cubin = Specialization::cubinOf({.contents = {contents.c_str(), contents.size()}});
+  return nb::bytes(cubin.data(), cubin.size());
 }
 
 }  // namespace
@@ -43,6 +48,7 @@ void bindSpecialization(nb::module_& module) {
       .def("forms", [](const Specialization& specialization) { return formsToPython(specialization.forms()); })
       .def("memory_uses", memoryUses)
       .def("compile", compile)
+      .def_static("cubin_of", cubinOf)
       .def("adopt", adopt);
 }
 

@@ -26,6 +26,9 @@ class Launcher:
     ) -> None:
         """The values in `fixed` replace whatever a launch gives at those positions."""
 
+    def fix_code(self, name: str, standalone: bool, /) -> None:
+        """Gives all variants one name. For `standalone`, see CompileOptions in include/despina/kernel.h."""
+
     def specialize(self, arguments: tuple[Any, ...], architecture: int, /) -> Specialization: ...
 
 class Specialization:
@@ -36,9 +39,11 @@ class Specialization:
     def memory_uses(self) -> list[tuple[bool, bool]]:
         """For each parameter, whether it is read and whether it is written."""
 
-    def compile(self) -> tuple[str, bytes, int, int]:
-        """The artifact's origin, contents, threads and shared bytes."""
+    def compile(self) -> tuple[str, bytes, str, int, int]:
+        """The artifact's origin, contents, entry, threads and shared bytes."""
 
+    @staticmethod
+    def cubin_of(contents: bytes, /) -> bytes: ...
     def adopt(self, origin: str, contents: bytes, /) -> None: ...
 
 class CompiledKernel:

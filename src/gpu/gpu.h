@@ -38,6 +38,9 @@ struct Options {
   int maxRegisters = 0;
   /// Whether the launch keeps all programs resident at once, so that they may wait for each other.
   bool cooperative = false;
+  /// Whether a launcher that knows no recipe must be able to launch it: with a block for each program, no clusters, and
+  /// only the function's own parameters.
+  bool standalone = false;
   /// Assembles a candidate, if there is an assembler. Without one, registers are only estimated.
   std::function<std::optional<Assembly>(const Program&)> assemble;
   /// Told what was decided, once the kernel fits.

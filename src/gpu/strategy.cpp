@@ -113,7 +113,8 @@ Strategy chooseStrategy(const AnalyzedKernel& kernel, const TargetInfo& target, 
   strategy.allowsWgmma = wantsWgmma && strategy.warps >= kWarpsPerGroup && strategy.warps <= kMostWgmmaWarps;
   // A cooperative grid is sized for what Triton keeps resident, and its `mma.sync` loops have one buffer fewer.
   if (options.cooperative && !strategy.allowsWgmma) strategy.stages = std::max(strategy.stages - 1, 1);
-  if (strategy.allowsWgmma && strategy.stages >= 2) weighProducer(kernel, isExact, strategy);
+  // Tensor maps, persistent blocks and clusters all come with a producer.
+  if (strategy.allowsWgmma && strategy.stages >= 2 && !options.standalone) weighProducer(kernel, isExact, strategy);
   return strategy;
 }
 

@@ -75,7 +75,7 @@ def test_code_made_with_no_driver_is_only_loaded_by_another_process(project, ptx
         try:
             kernel.asm["cubin"]
         except KeyError as error:
-            assert "AOTInductor" in str(error)
+            assert "no `ptxas`" in str(error)
             open("kernel.pickle", "wb").write(pickle.dumps(kernel))
         """,
         DESPINA_CUDA_DRIVER="/no/driver",
@@ -190,3 +190,11 @@ def test_a_tuner_compiles_ahead_with_tritons_binder(project):
     """,
         TRITON_CPU_BACKEND="1",
     )
+
+
+@pytest.mark.devices("cpu", "sim90", "cuda")
+def test_repr_names_the_code(device):
+    kernel = triton.jit(square.fn, repr=lambda given: f"square<{given.signature['n']}>{given.constants['SHIFT']}")
+    out = torch.zeros(1, device=device)
+    for n, name in [(3, "square_i32_2"), (1, "square_constexpr_2")]:
+        assert name in kernel[(1,)](out, n, 2).asm["ptx" if device.is_gpu else "ir"] and out.item() == n * n + 2

@@ -30,6 +30,10 @@ def _attribute(value: Any) -> str | None:
     return f"={value}" if type(value) is int else None
 
 
+def _compile_ahead(src: ASTSource, target: Any = None, options: Any = None) -> Any:
+    return compile(src, target, {**(options or {}), "standalone": False})
+
+
 def _new_cache(fn: JITFunction[Any]) -> tuple[Any, ...]:
     target = driver.active.get_current_target()
     return {}, {}, target, make_backend(target), partial(_bind, fn)
@@ -37,6 +41,6 @@ def _new_cache(fn: JITFunction[Any]) -> tuple[Any, ...]:
 
 def extend_jit_functions() -> None:
     kind: Any = JITFunction
-    kind.ASTSource, kind.compile = ASTSource, staticmethod(compile)
+    kind.ASTSource, kind.compile = ASTSource, staticmethod(_compile_ahead)
     kind.device_caches = cached_property(lambda fn: defaultdict(partial(_new_cache, fn)))
     kind.device_caches.__set_name__(kind, "device_caches")

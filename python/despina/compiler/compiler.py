@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .._internals.inductor import launches_through_run
 from ..backends import BaseBackend, backends
 from ..backends.compiler import GPUTarget
 from ..runtime._compiled import CompiledKernel, LazyDict
@@ -26,9 +27,13 @@ def max_shared_mem(device: int) -> int:
 def compile(
     src: ASTSource, target: GPUTarget | None = None, options: Mapping[str, Any] | None = None
 ) -> CompiledKernel:
-    """`options` are those of a launch, such as `num_warps`. The target is the active driver's, unless it is given."""
+    """`options` are those of a launch, such as `num_warps`, and `standalone`. The target is the active driver's, unless
+    it is given."""
     if not isinstance(src, ASTSource):
         raise TypeError(f"compile() takes an ASTSource, not a {type(src).__name__}: Despina cannot read Triton's IR")
     target = target or driver.active.get_current_target()
     known = vars(make_backend(target).parse_options({}))
-    return CompiledKernel(src, target, {name: value for name, value in (options or {}).items() if name in known})
+    options = options or {}
+    wants_standalone = options.get("standalone", not launches_through_run(src.fn))
+    standalone = bool(wants_standalone) and target.backend == "cuda" and not src._has_descriptor()
+    return CompiledKernel(src, target, {name: value for name, value in options.items() if name in known}, standalone)

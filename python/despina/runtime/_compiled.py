@@ -11,6 +11,11 @@ from .._internals.arguments import mangle_type
 from ._signature import ASTSource
 from .jit import JITFunction
 
+_NOT_STANDALONE = (
+    "only Despina can launch this code. Standalone code, as AOTInductor and cpp_wrapper need, is for a GPU and takes "
+    "no TensorDescriptor from the host: make descriptors in the kernel"
+)
+
 
 class KernelMetadata(NamedTuple):
     """The options, with `num_warps` as the compiler chose it, and `shared` in bytes."""
@@ -53,19 +58,21 @@ class LazyDict:
 
 
 class _Forms(dict[str, Any]):
+    """Those of code that has no cubin to give."""
+
+    def __init__(self, forms: dict[str, Any], reason: str) -> None:
+        super().__init__(forms)
+        self.reason = reason
+
     def __missing__(self, name: str) -> NoReturn:
-        if name != "cubin":
-            raise KeyError(name)
-        raise KeyError(
-            "Despina gives out no cubin from compile(): the code is right only for arguments that its own launch has "
-            "checked. So AOTInductor and cpp_wrapper need the real Triton. To export a kernel, use `despina compile`."
-        )
+        raise KeyError(f"there is no cubin, since {self.reason}" if name == "cubin" else name)
 
 
 class CompiledKernel:
     """A kernel compiled for a signature, with no device. It can be pickled, and is loaded when it is first used.
 
-    The code is that for the likeliest arguments. A launch with others, such as tensors that overlap, compiles again.
+    Standalone code is right for all arguments that fit the signature, so others may launch it. Any other is that for
+    the likeliest arguments, and a launch with others, such as tensors that overlap, compiles again.
     """
 
     # PyTorch rebuilds this from its `__dict__`, in which it sets `module`, `function` and `run` to None.
@@ -73,29 +80,31 @@ class CompiledKernel:
     function: int | None = None
     packed_metadata = ()
 
-    def __init__(self, src: ASTSource, target: GPUTarget, options: dict[str, Any]) -> None:
+    def __init__(self, src: ASTSource, target: GPUTarget, options: dict[str, Any], standalone: bool) -> None:
         self.src = src
+        self.name = src._code_name()
         self._options = options
-        specialization = src._specialize(src._launcher(options), target)
-        origin, code, threads, shared = ("", b"", 0, 0) if src.fn._settings.interprets else specialization.compile()
+        self._standalone = standalone
+        specialization = src._specialize(self._launcher(), target)
+        interprets = src.fn._settings.interprets
+        origin, code, entry, threads, shared = ("", b"", "", 0, 0) if interprets else specialization.compile()
         self._artifact = origin, code
         self.hash = specialization.hash()
-        self.metadata = _metadata(self.name, self.hash, target, threads, shared, options)
+        self.metadata = _metadata(entry or self.name, self.hash, target, threads, shared, options)
 
-    @cached_property
-    def name(self) -> str:
-        """The function's, or what `jit(repr=...)` makes of this specialisation."""
-        signature = self.src.signature
-        constants = {name: None for name, kind in signature.items() if kind == "constexpr"} | _constants_by_name(
-            self.src
-        )
-        return self.src.fn.repr(SimpleNamespace(signature=signature, constants=constants))
+    def _launcher(self) -> _native.Launcher:
+        return self.src._launcher(self._options, self._standalone)
 
     @cached_property
     def asm(self) -> dict[str, Any]:
-        """The program at each step: "ir" and "optimized", then "ptx", or "llvm" and "asm"."""
-        forms = self.src._specialize(self.src._launcher(self._options), self.metadata.target).forms()
-        return _Forms({name: form for name, form in forms.items() if name != "cubin"})
+        """The program at each step: "ir" and "optimized", then "ptx" and "cubin", or "llvm" and "asm"."""
+        forms = self.src._specialize(self._launcher(), self.metadata.target).forms()
+        forms.pop("cubin", None)
+        if not self._standalone:
+            return _Forms(forms, _NOT_STANDALONE)
+        # That of the artifact, since `metadata` describes it, and another process may have had another `ptxas`.
+        cubin = self._artifact[1] and _native.Specialization.cubin_of(self._artifact[1])
+        return forms | {"cubin": cubin} if cubin else _Forms(forms, "no `ptxas` assembled the code")
 
     def _init_handles(self) -> None:
         """Loads the kernel onto the current device. Raises OutOfResources if it does not fit."""
@@ -105,7 +114,7 @@ class CompiledKernel:
         gpu = CPU if target.backend == "cpu" else _devices.current_gpu()
         if gpu == CPU and target.backend != "cpu":
             raise RuntimeError(f"{self.name}() was compiled for sm_{target.arch}, but there is no GPU to load it onto")
-        launcher = self.src._launcher(self._options)
+        launcher = self._launcher()
         self.src._specialize(launcher, target).adopt(*self._artifact)
         self.run = partial(_native.run_compiled, launcher, self.src.fn)
         self.function = 0
@@ -142,7 +151,7 @@ class CompiledKernel:
 
     def _by_name(self, arguments: Sequence[Any]) -> dict[str, Any]:
         """All the kernel's arguments, from all of them or from all but the constants."""
-        names, constants = self.src.fn.arg_names, _constants_by_name(self.src)
+        names, constants = self.src.fn.arg_names, self.src._constants_by_name()
         given = names if len(arguments) >= len(names) else [name for name in names if name not in constants]
         if len(arguments) > len(given):
             raise TypeError(f"{self.name}() takes {len(given)} arguments, but got {len(arguments)}")
@@ -177,6 +186,7 @@ class LaunchedKernel(CompiledKernel):
         constants: dict[Any, Any] = {param.name: arguments[param.name] for param in fn.params if param.is_constexpr}
         signature = {name: "constexpr" if name in constants else mangle_type(arguments[name]) for name in arguments}
         self.src = ASTSource(fn, signature, constants)
+        self.name = fn._name_for(arguments)
         self.module = native, launcher  # the second owns the first
         self._native = native
         self._options = options
@@ -223,7 +233,3 @@ class LaunchedKernel(CompiledKernel):
             "is_manual_warmup": is_warmup,
             "already_compiled": False,
         }
-
-
-def _constants_by_name(src: ASTSource) -> dict[str, Any]:
-    return {src.fn.arg_names[path[0]]: value for path, value in src.constants.items() if len(path) == 1}

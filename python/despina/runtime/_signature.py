@@ -4,6 +4,7 @@ import copy
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from .. import _native, _tensors, language
@@ -64,14 +65,36 @@ class ASTSource:
         positions = (position for position in range(len(kinds)) if (position,) not in self.constants)
         return ttir.Module(self.name, [(kinds[position], uses[position]) for position in positions])
 
-    def _launcher(self, options: dict[str, Any]) -> _native.Launcher:
+    def _launcher(self, options: dict[str, Any], standalone: bool = False) -> _native.Launcher:
         """One that gives its arguments the signature's types, whatever their values."""
         fixed = {path[0]: value for path, value in self.constants.items() if len(path) == 1}
-        parameters = [self._typed(param, param.num in fixed) for param in self.fn.params]
-        return _native.Launcher(self.fn, self.fn._settings, parameters, fixed, options)
+        parameters = [self._typed(param, param.num in fixed, standalone) for param in self.fn.params]
+        launcher = _native.Launcher(self.fn, self.fn._settings, parameters, fixed, options)
+        launcher.fix_code(self._code_name(), standalone)
+        return launcher
 
-    def _typed(self, declared: KernelParam, is_constant: bool) -> KernelParam:
+    def _constants_by_name(self) -> dict[str, Any]:
+        return {self.fn.arg_names[path[0]]: value for path, value in self.constants.items() if len(path) == 1}
+
+    def _code_name(self) -> str:
+        """The function's, or what `jit(repr=...)` makes of this signature."""
+        unnamed = {name: None for name, kind in self.signature.items() if kind == "constexpr"}
+        return self.fn.repr(SimpleNamespace(signature=self.signature, constants=unnamed | self._constants_by_name()))
+
+    def _has_descriptor(self) -> bool:
+        return "tensordesc" in repr(self.signature.values())
+
+    def _divisor(self, path: Path) -> int:
+        return min(int(dict(self.attrs.get(path, ())).get("tt.divisibility", 1)), 16)
+
+    def _promises_alignment(self, position: int) -> bool:
+        return any(path[0] == position and self._divisor(path) > 1 for path in self.attrs)
+
+    def _typed(self, declared: KernelParam, is_constant: bool, standalone: bool) -> KernelParam:
         param, kind = copy.copy(declared), self.signature.get(declared.name, "constexpr")
+        if standalone:
+            param.do_not_specialize = False
+            param.do_not_specialize_on_alignment = not self._promises_alignment(param.num)
         if is_constant:
             param.is_constexpr = True
         elif isinstance(kind, str) and not kind.startswith(("constexpr", "tensordesc")):
@@ -84,7 +107,8 @@ class ASTSource:
         return launcher.specialize(self._examples(None), architecture)
 
     def _examples(self, gpu: int | None) -> tuple[Any, ...]:
-        """The likeliest arguments: positive numbers, and small, aligned tensors that do not overlap."""
+        """The likeliest arguments: positive numbers, and small tensors that do not overlap. These are aligned, but in a
+        parameter with promises only as far as those go."""
         addresses = iter(range(_EXAMPLE_BYTES, 1 << 62, 2 * _EXAMPLE_BYTES))
         return tuple(
             param.default
@@ -107,9 +131,10 @@ class ASTSource:
             return TensorDescriptor(base, [16] * len(block), [16] * (len(block) - 1) + [1], block)
         dtype: Any = language.str_to_ty(kind)
         if dtype.is_ptr():
-            return _example_tensor(dtype.element_ty, next(addresses), gpu)
-        attributes = dict(self.attrs.get(path, ()))
-        integer = attributes.get("despina.example", 3 * min(attributes.get("tt.divisibility", 1), 16))
+            element_bytes = 8 if dtype.element_ty.is_ptr() else max(dtype.element_ty.primitive_bitwidth // 8, 1)
+            offset = max(self._divisor(path), element_bytes) % 16 if self._promises_alignment(path[0]) else 0
+            return _example_tensor(dtype.element_ty, next(addresses) + offset, gpu)
+        integer = dict(self.attrs.get(path, ())).get("despina.example", 3 * self._divisor(path))
         return 1.0 if dtype.is_floating() else True if dtype.is_bool() else integer
 
 

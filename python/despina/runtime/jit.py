@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial, reduce
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, Generic, TypeVar, overload
 
 from .. import _native, _source, language
@@ -208,6 +208,19 @@ class JITFunction(KernelInterface[T]):
 
     def repr(self, specialization: Any) -> str:
         return self._repr(specialization) if self._repr else self.__name__
+
+    def _name_for(self, arguments: dict[str, Any]) -> str:
+        """What `repr` makes of a launch. It takes an integer that is 1 for a constant, as Triton does."""
+        if not self._repr:
+            return self.__name__
+        signature = {
+            param.name: "constexpr"
+            if param.is_constexpr
+            else mangle_type(arguments[param.name], not param.do_not_specialize)
+            for param in self.params
+        }
+        constants = {name: arguments[name] for name, kind in signature.items() if kind == "constexpr"}
+        return self.repr(SimpleNamespace(signature=signature, constants=constants))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         name = self.__name__

@@ -3,22 +3,9 @@
 #include <utility>
 
 #include "despina/cache.h"
-#include "despina/error.h"
 #include "runtime/cache/digest.h"
 
 namespace despina::runtime {
-namespace {
-
-std::optional<std::string> tryAssembling(const Target& target, const gpu::Program& program) {
-  try {
-    if (target.assembler) return target.assembler->assemble(program).cubin;
-  } catch (const Error& error) {
-    if (error.diagnostic().name == "bad-setting") throw;
-  }
-  return std::nullopt;
-}
-
-}  // namespace
 
 std::string hashOf(const Job& job) { return digest(buildId() + job.cacheKey()); }
 
@@ -33,10 +20,10 @@ std::string codeOf(const Job& job) {
 }
 
 GpuBinary assemble(gpu::Program program, const Target& target, const Observer& observe) {
-  std::optional<std::string> cubin = tryAssembling(target, program);
-  if (cubin && observe) observe("cubin", *cubin);
+  std::optional<Assembly> assembly = target.assembler ? target.assembler->tryAssembling(program) : std::nullopt;
+  if (assembly && observe) observe("cubin", assembly->cubin);
   program.assembly.reset();
-  return {std::move(program), std::move(cubin).value_or("")};
+  return {std::move(program), assembly ? std::move(assembly->cubin) : ""};
 }
 
 }  // namespace despina::runtime

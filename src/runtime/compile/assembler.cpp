@@ -124,4 +124,13 @@ Assembly Assembler::assemble(const gpu::Program& program) const {
           .serializesWgmma = log.find("instructions are serialized") != std::string::npos};
 }
 
+std::optional<Assembly> Assembler::tryAssembling(const gpu::Program& program) const {
+  try {
+    return assemble(program);
+  } catch (const Error& error) {
+    if (error.diagnostic().name == "bad-setting") throw;
+    return std::nullopt;
+  }
+}
+
 }  // namespace despina::runtime

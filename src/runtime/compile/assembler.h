@@ -21,6 +21,9 @@ class Assembler {
 
   /// Throws the Error "assembler-failed".
   Assembly assemble(const gpu::Program& program) const;
+  /// For code that the driver can assemble instead, as it must if `ptxas` is too old or has no room for its files.
+  /// The driver reports a fault that is the PTX's own. Throws only for a `ptxas` that cannot be run.
+  std::optional<Assembly> tryAssembling(const gpu::Program& program) const;
 
   /// For cache keys: it changes with the chip, and when the program is replaced.
   const std::string& identity() const { return identity_; }

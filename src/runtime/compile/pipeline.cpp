@@ -94,11 +94,11 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
 
 std::string Job::cacheKey() const {
   const ForkDelay delay;
-  const std::string machine = target.isGpu()
-                                  ? format("sm_{} {} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
-                                           options.numWarps, options.numStages, options.maxRegisters,
-                                           options.cooperative, target.assembler ? target.assembler->identity() : "")
-                                  : cpu::describeTarget(cpuOptionsFor(target));
+  const std::string machine =
+      target.isGpu() ? format("sm_{} {} {} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
+                              options.numWarps, options.numStages, options.maxRegisters, options.cooperative,
+                              options.standalone, target.assembler ? target.assembler->identity() : "")
+                     : cpu::describeTarget(cpuOptionsFor(target));
   // With its locations, since the code's messages name them.
   return format("{}\n{}\n{}", machine, function.allowsContraction, ir::print(function, {.locations = true}));
 }
@@ -126,14 +126,9 @@ std::string Job::compileForCpu(const Observer& observe) const {
 
 gpu::Options Job::gpuOptions() const {
   const auto assemble = [assembler = target.assembler](gpu::Program program) -> std::optional<Assembly> {
+    if (!assembler) return std::nullopt;
     program.ptx = withLibdevice(program);
-    try {
-      if (assembler) return assembler->assemble(program);
-    } catch (const Error& error) {
-      // If the fault is the PTX's own, whoever needs the cubin reports it.
-      if (error.diagnostic().name != "assembler-failed") throw;
-    }
-    return std::nullopt;
+    return assembler->tryAssembling(program);
   };
   return {.architecture = target.architecture,
           .sharedMemoryLimit = target.sharedMemoryLimit,
@@ -141,6 +136,7 @@ gpu::Options Job::gpuOptions() const {
           .stages = options.numStages,
           .maxRegisters = options.maxRegisters,
           .cooperative = options.cooperative,
+          .standalone = options.standalone,
           .assemble = assemble};
 }
 
@@ -152,6 +148,8 @@ gpu::Program Job::compileForGpu(const Observer& observe) const {
   withRoomFor(function, [&] {
     program = gpu::compile(optimize(observe), gpuOptions(), observe ? Observer(skipPtx) : Observer());
   });
+  DESPINA_CHECK(!options.standalone ||
+                (program.tensorMaps.empty() && !program.scheduler.isPersistent && !program.usesMulticast));
   program.ptx = withLibdevice(program);
   if (observe) observe("ptx", program.ptx);
   return program;

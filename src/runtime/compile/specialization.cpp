@@ -34,13 +34,13 @@ struct Specialization::State {
 };
 
 Specialization::Specialization(const Kernel& kernel, std::span<const Argument> arguments, int architecture,
-                               const CompileOptions& options) {
+                               const CompileOptions& options, std::string_view codeName) {
   const bool isGpu = architecture != 0;
   const runtime::Call call(kernel.name(), kernel.parameters(), arguments,
                            {.device = isGpu ? Device::cuda() : Device::cpu(), .compile = options});
   const auto target =
       isGpu ? runtime::Target::named(format("sm_{}", architecture)) : runtime::Target::of(Device::cpu(), options);
-  ir::Function function = kernel.state_->translate(call, target, options).function;
+  ir::Function function = kernel.state_->translate(call, target, options, codeName).function;
   std::vector<MemoryUse> uses = usesByParameter(function, call, kernel.parameters());
   state_ = std::make_shared<const State>(State{{std::move(function), target, options}, std::move(uses)});
 }
@@ -66,11 +66,14 @@ Artifact Specialization::compile() const {
   Artifact artifact{.origin = originOf(job), .contents = runtime::codeOf(job)};
   if (job.target.isGpu()) {
     const gpu::Program program = runtime::deserialize(artifact.contents).program;
+    artifact.entry = program.entry;
     artifact.threads = program.threads;
     artifact.sharedBytes = program.sharedBytes;
   }
   return artifact;
 }
+
+std::string Specialization::cubinOf(const Artifact& artifact) { return runtime::deserialize(artifact.contents).cubin; }
 
 void Specialization::adopt(const Artifact& artifact) const {
   const std::string key = state_->job.cacheKey();

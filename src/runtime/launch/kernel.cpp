@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 #include <cstdio>
 
 #include "analysis/structure.h"
@@ -41,6 +42,12 @@ void forgetUnusedNumbers(ir::Function& fn) {
   for (size_t i = 0; i < values.size(); ++i) {
     if (fn.dtype(values[i]) != DType::Pointer && structure.uses(values[i]).empty()) fn.parameters[i].facts = {};
   }
+}
+
+std::string asIdentifier(std::string_view text) {
+  std::string identifier(text);
+  std::ranges::replace_if(identifier, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  return identifier;
 }
 
 template <typename Work>
@@ -90,9 +97,10 @@ Kernel::State::Variant& Kernel::State::variantFor(const runtime::Call& call) {
 }
 
 runtime::Translation Kernel::State::translate(const runtime::Call& call, const runtime::Target& target,
-                                              const CompileOptions& options) const {
+                                              const CompileOptions& options, std::string_view codeName) const {
   runtime::Translation translation = runtime::translate(function, call.signature(), call.facts(), target, options);
   forgetUnusedNumbers(translation.function);
+  if (!codeName.empty() && codeName != name) translation.function.name = asIdentifier(codeName);
   return translation;
 }
 
@@ -107,7 +115,7 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
   const CompileOptions& options = launch.compile;
   const Device device = call.device();
   const auto target = runtime::Target::of(device, options);
-  runtime::Translation translation = translate(call, target, options);
+  runtime::Translation translation = translate(call, target, options, launch.codeName ? launch.codeName() : "");
   runtime::Job job{std::move(translation.function), target, options};
 
   auto version = std::make_unique<Version>();
