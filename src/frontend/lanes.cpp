@@ -18,7 +18,6 @@ namespace despina::frontend {
 using syntax::Operator;
 
 void Interpreter::loopOverLanes(const Stmt& stmt, const std::optional<Counting>& counting) {
-  if (emit.lanes.empty()) emit.requireWholeTiles("a run-time loop");
   const KernelType maskType{.scalar = DType::I1, .shape = emit.lanes};
   // No variable and no other loop has these two names: the loop's heading, and that without its first letter.
   const std::string_view running = frame_->function.module->text(stmt.range);

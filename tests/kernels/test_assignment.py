@@ -1,5 +1,8 @@
 """Assigning to part of a tile, `:=`, branches that widen, and loops on single elements."""
 
+import itertools
+import math
+
 import pytest
 import torch
 from snippets import check, compute, i32, integers
@@ -113,3 +116,20 @@ def test_a_loop_on_single_elements(device, function):
     p[0, 0] = q[0, 1] = 0
     expected = i32(list(map(function, p.flatten().tolist(), q.flatten().tolist()))).view(4, 8)
     check(device, "tl.map_elementwise(f, p, q)", expected, p=p, q=q, f=despina.jit(function))
+
+
+def divisor_and_first(p, first, q, later):
+    while q != 0:
+        p, q = q, p % q
+    return p, first
+
+
+@pytest.mark.parametrize("size", [1, 6, 16])
+def test_a_loop_in_a_combining_function(device, size):
+    x = 6 * integers(3, size, low=0, high=9)
+    divisors = i32([list(itertools.accumulate(row, math.gcd)) for row in x.tolist()])
+    functions = {"f": despina.jit(euclid), "g": despina.jit(divisor_and_first)}
+    check(device, "tl.reduce(x, 1, f)", divisors[:, -1], x=x, **functions)
+    check(device, "tl.reduce(x, None, f)", i32(math.gcd(*x.flatten().tolist())), x=x, **functions)
+    check(device, "tl.associative_scan(x, 0, f, reverse=True)", divisors.flip(1).T, x=x.flip(1).T, **functions)
+    check(device, "d, first = tl.associative_scan((x, x), 1, g)\nd + first", divisors + x[:, :1], x=x, **functions)

@@ -34,8 +34,8 @@ void dropUnused(ir::Function& fn, ir::BlockId region) {
   ops.assign(kept.rbegin(), kept.rend());
 }
 
-/// The region in which `combine_fn` meets two elements of each input.
-ir::BlockId buildCombiner(Call& call, const std::vector<Tensor>& inputs) {
+/// The region in which `combine_fn` meets two elements of each input. There is none for a function that loops.
+std::optional<ir::BlockId> buildCombiner(Call& call, const std::vector<Tensor>& inputs) {
   Emitter& emit = call.emit;
   ir::Function& fn = emit.fn();
   const ir::BlockId outer = std::exchange(emit.builder.block, fn.addBlock());
@@ -56,6 +56,8 @@ ir::BlockId buildCombiner(Call& call, const std::vector<Tensor>& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) yielded.push_back(emit.cast(results[i], inputs[i].type).id);
   emit.builder.yield(std::move(yielded));
   emit.builder.block = outer;
+  if (std::ranges::any_of(fn.block(region).ops, [&](ir::OpId id) { return !fn.op(id).regions.empty(); }))
+    return std::nullopt;
   dropUnused(fn, region);
 
   const auto isForeign = [&](ir::ValueId id) {
@@ -88,9 +90,15 @@ Value combine(Call& call, OpKind kind) {
   std::vector<ir::Type> types;
   types.reserve(inputs.size());
   for (const Tensor& input : inputs) types.push_back({input.dtype(), shape});
-  const ir::BlockId region = buildCombiner(call, inputs);
+  const std::optional<ir::BlockId> region = buildCombiner(call, inputs);
   const ir::Attributes attributes{.axis = axis, .reverse = kind == OpKind::Scan && call.flag("reverse")};
-  const ir::OpId id = call.emit.builder.create(kind, std::move(operands), types, attributes, {region});
+  if (!region) {
+    const Value tiles = call.interpreter.callBuiltin(
+        kind == OpKind::Scan ? "_scan_in_steps" : "_reduce_in_steps",
+        {tuple({inputs.begin(), inputs.end()}), axis, call["combine_fn"], attributes.reverse});
+    return call["input"].items() ? tiles : tiles.items()->front();
+  }
+  const ir::OpId id = call.emit.builder.create(kind, std::move(operands), types, attributes, {*region});
   Values results;
   for (size_t i = 0; i < inputs.size(); ++i) {
     results.emplace_back(Tensor{call.emit.fn().op(id).results[i], withShape(inputs[i].type, shape)});

@@ -8,6 +8,24 @@ def associative_scan(input, axis, combine_fn, reverse=False):
     takes tuples as `reduce` does. With `reverse` the scan starts from the far end."""
 
 
+def _scan_in_steps(tiles, axis, combine_fn, reverse):
+    """For a function with a run-time loop, which needs whole tiles. Each step doubles the prefixes' length."""
+    size, place = tiles[0].shape[axis], _places(tiles[0], axis)
+    for level in tl.static_range(_levels(size)):
+        source = place + (1 << level) if reverse else place - (1 << level)
+        exists = (source >= 0) & (source < size)
+        earlier = [tl.gather(x, tl.where(exists, source, place), axis) for x in tiles]
+        combined = tl._on_elements(combine_fn, *earlier, *tiles)
+        combined = combined if isinstance(combined, tuple) else (combined,)
+        tiles = [tl.where(exists, tl.cast(new, x.dtype), x) for new, x in zip(combined, tiles, strict=True)]
+    return tiles
+
+
+def _reduce_in_steps(tiles, axis, combine_fn, reverse):
+    last = tl._along(tl.full((1,), tiles[0].shape[axis] - 1, tl.int32), axis, len(tiles[0].shape))
+    return [tl.squeeze(tl.gather(x, last, axis), axis) for x in _scan_in_steps(tiles, axis, combine_fn, reverse)]
+
+
 def cumsum(input, axis=0, reverse=False, dtype=None):
     """The running sum, with the dtype that `sum` would have; bfloat16 becomes float32."""
     dtype = tl._sum_dtype(tl._without_bfloat16(input), dtype)
