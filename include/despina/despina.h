@@ -10,6 +10,7 @@
 #include "despina/autotuner.h"
 #include "despina/cache.h"
 #include "despina/device.h"
+#include "despina/emulation.h"
 #include "despina/error.h"
 #include "despina/grid.h"
 #include "despina/kernel.h"

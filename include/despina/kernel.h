@@ -40,8 +40,13 @@ struct CompileOptions {
   /// Makes GPU code that any launcher can run, on a block for each program and with the kernel's own arguments. It
   /// assumes nothing about them but their alignment, where a parameter specialises on that.
   bool standalone = false;
+  /// A compute capability, times ten. A launch on the CPU is also compiled for that GPU, and has its code, its
+  /// resources, its errors and its rounding of a float32 `dot`.
+  int emulates = 0;
+  /// Refuses what Triton 3.6 would refuse, and warns where its result would differ.
+  bool strict = false;
 
-  /// The defaults, changed by DESPINA_CHECK, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
+  /// The defaults, changed by DESPINA_CHECK, DESPINA_STRICT, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
   /// TRITON_F32_DEFAULT and TRITON_DEFAULT_FP_FUSION.
   DESPINA_API static CompileOptions fromEnvironment();
 };

@@ -59,6 +59,8 @@ struct Search {
   std::string record;
   /// Set when the remembered winner has failed.
   bool ignoresRecord = false;
+  /// Cleared where times mean nothing, as for an emulated GPU. The first that compiles is then chosen.
+  bool isTimed = true;
   /// Gets the warning if nothing can be timed.
   Caller* caller = nullptr;
 };
@@ -67,7 +69,7 @@ struct Choice {
   enum class Basis : uint8_t {
     Timed,
     Remembered,
-    /// The first that compiles, since timing would have changed the caller's data.
+    /// The first that compiles, since timing would have changed the caller's data, or was not asked for.
     Untimed,
     /// The same, since a CUDA graph is being captured. Choose again next time.
     Provisional,

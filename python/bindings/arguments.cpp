@@ -90,6 +90,7 @@ void* readStream(nb::handle stream) {
 }  // namespace
 
 Redirection redirection;
+Modes modes;
 
 Category categoryOf(nb::handle object) {
   static std::unordered_map<PyObject*, Category> known;
@@ -226,7 +227,7 @@ void ArgumentReader::place(LaunchOptions& options) {
   }
   if (device_) {
     options.device = *device_;
-  } else if (const int gpu = nb::cast<int>(helpers.defaultDevice()); gpu >= 0) {
+  } else if (const int gpu = nb::cast<int>(helpers.defaultDevice()); gpu >= 0 && modes.emulates == 0) {
     options.device = Device::cuda(gpu);
   }
   if (!options.device.isCuda()) return;

@@ -25,6 +25,15 @@ struct Redirection {
 
 extern Redirection redirection;
 
+/// What the whole process has asked for, of kernels that were defined before too. See `emulate` in _native.pyi.
+struct Modes {
+  bool checks = false;
+  int emulates = 0;
+  nb::handle vetLaunch;
+};
+
+extern Modes modes;
+
 /// Reads the arguments of one launch, and owns what they refer to.
 class ArgumentReader {
  public:

@@ -154,6 +154,9 @@ class Launcher {
     reader.place(options);
     if (invocation.stream && !invocation.stream.is_none() && options.device.isCuda())
       options.stream = readStream(invocation.stream);
+    options.compile.checks |= modes.checks;
+    options.compile.emulates = modes.emulates;
+    if (modes.vetLaunch) modes.vetLaunch(function, byName(objects));
     options.compile.interprets = redirection.interprets.value_or(options.compile.interprets);
     if (redirection.architecture != 0) options.compile.architecture = redirection.architecture;
     if (KernelTrials* trials = invocation.onlyCompiles ? nullptr : KernelTrials::current(function)) {
@@ -337,7 +340,8 @@ nb::object runJit(nb::handle function, Invocation& invocation) {
 
 void bindKernel(nb::module_& module) {
   nb::class_<CompileOptions>(module, "Settings")
-      .def_prop_ro("interprets", [](const CompileOptions& options) { return options.interprets || options.checks; })
+      .def_prop_ro("interprets",
+                   [](const CompileOptions& options) { return options.interprets || options.checks || modes.checks; })
       .def_ro("architecture", &CompileOptions::architecture);
   module.def("read_settings", CompileOptions::fromEnvironment);
   static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};

@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "despina/cache.h"
+#include "despina/emulation.h"
 #include "despina/error.h"
 #include "dlpack.h"
 #include "interpreter.h"
@@ -44,8 +45,7 @@ void connect(nb::handle bridge) {
              keep("heuristics_run")};
 }
 
-nb::dict deviceProperties(int gpu) {
-  const DeviceProperties device = propertiesOf(gpu < 0 ? Device::cpu() : Device::cuda(gpu));
+nb::dict propertiesToPython(const DeviceProperties& device) {
   nb::dict properties;
   properties["name"] = device.name;
   properties["architecture"] = device.architecture;
@@ -55,8 +55,26 @@ nb::dict deviceProperties(int gpu) {
   properties["sm_clock_rate"] = device.clockKilohertz;
   properties["mem_clock_rate"] = device.memoryClockKilohertz;
   properties["mem_bus_width"] = device.memoryBusBits;
-  properties["warpSize"] = gpu < 0 ? 1 : 32;
+  properties["warpSize"] = device.architecture == 0 ? 1 : 32;
   return properties;
+}
+
+nb::dict deviceProperties(int gpu) {
+  return propertiesToPython(propertiesOf(gpu < 0 ? Device::cpu() : Device::cuda(gpu)));
+}
+
+nb::dict describeGpuModel(const std::string& name) {
+  const GpuModel model = gpuModel(name);
+  nb::dict properties = propertiesToPython(model.properties);
+  properties["total_memory"] = model.memoryBytes;
+  properties["l2_cache_size"] = model.cacheBytes;
+  properties["max_threads_per_sm"] = model.threadsPerMultiprocessor;
+  return properties;
+}
+
+void emulate(int architecture, nb::handle vetLaunch) {
+  modes.emulates = architecture;
+  std::exchange(modes.vetLaunch, vetLaunch.inc_ref()).dec_ref();
 }
 
 void redirect(std::optional<bool> interprets, int architecture, std::optional<int> gpu, nb::handle onStorage) {
@@ -109,6 +127,9 @@ NB_MODULE(_native, module) {
     return gpu ? std::optional(gpu->index) : std::nullopt;
   });
   module.def("device_properties", deviceProperties);
+  module.def("gpu_model", describeGpuModel);
+  module.def("emulate", emulate);
+  module.def("swap_checks", [](bool checks) { return std::exchange(modes.checks, checks); });
   module.def("cache_directory", despina::cache::directory);
   module.def("build_key", despina::cache::buildKey);
   module.def("cache_load", [](const std::string& key) { return despina::cache::load(key); });

@@ -7,6 +7,7 @@
 
 #include <utility>
 
+#include "arguments.h"
 #include "despina/error.h"
 #include "interpreter.h"
 
@@ -55,6 +56,7 @@ nb::tuple chooseForPython(std::string kernel, size_t count, int gpu, nb::handle 
                       .measure = callbackFor<double>(measure),
                       .record = std::move(record),
                       .ignoresRecord = ignoresRecord,
+                      .isTimed = modes.emulates == 0,
                       .caller = &interpreter()};
   Choice choice;
   withoutGil([&] { choice = choose(search); });

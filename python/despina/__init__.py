@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from . import backends, compiler, errors, knobs, language, runtime, testing, tools
+    from ._emulation import emulate
     from .compiler import CompilationError, compile
     from .errors import TritonError
     from .language._decorators import aggregate, constexpr_function, must_use_result
@@ -54,6 +55,7 @@ __all__ = [
     "compile",
     "compiler",
     "constexpr_function",
+    "emulate",
     "errors",
     "heuristics",
     "install",
@@ -71,6 +73,7 @@ __all__ = [
 
 _MODULES = ("backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools")
 _HOMES = {
+    "_emulation": ("emulate",),
     "compiler": ("CompilationError", "compile"),
     "errors": ("TritonError",),
     "language._decorators": ("aggregate", "constexpr_function", "must_use_result"),

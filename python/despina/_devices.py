@@ -10,6 +10,9 @@ from . import _native, knobs
 CPU = -1
 """Stands for the CPU wherever a GPU is named by its index."""
 
+emulated: dict[str, Any] | None = None
+"""The properties of the GPU that the CPU stands in for, if any. It has the index 0, though launches go to the CPU."""
+
 _prefers_cpu = False
 
 
@@ -29,7 +32,7 @@ def prefer_cpu(prefers: bool) -> None:
 def has_gpu() -> bool:
     """Whether there is one that PyTorch, when it is loaded, can use. This makes no context."""
     torch = sys.modules.get("torch")
-    return bool(torch.cuda.is_available()) if torch else _native.cuda_device_count() > 0
+    return bool(torch.cuda.is_available()) if torch else bool(emulated) or _native.cuda_device_count() > 0
 
 
 def current_gpu() -> int:
@@ -54,13 +57,15 @@ def current_stream(gpu: int) -> int:
     return int(torch.cuda.current_stream(gpu).cuda_stream) if torch and gpu != CPU and torch.cuda.is_available() else 0
 
 
-@cache
+_real_properties_of = cache(_native.device_properties)
+
+
 def properties_of(gpu: int) -> dict[str, Any]:
-    return _native.device_properties(gpu)
+    return emulated if emulated and gpu != CPU else _real_properties_of(gpu)
 
 
 def target_of(gpu: int) -> GPUTarget:
-    if gpu == CPU:
+    if gpu == CPU and not emulated:
         return GPUTarget("cpu", os.uname().machine, 1)
     chosen = "".join(filter(str.isdigit, knobs.runtime.override_arch or ""))
-    return GPUTarget("cuda", int(chosen or properties_of(gpu)["architecture"]), 32)
+    return GPUTarget("cuda", int(chosen or properties_of(max(gpu, 0))["architecture"]), 32)

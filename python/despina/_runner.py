@@ -5,22 +5,31 @@ import os
 import pkgutil
 import runpy
 import sys
+from importlib import import_module
 from importlib.machinery import BuiltinImporter, SourceFileLoader, SourcelessFileLoader
 from typing import Any
 
 from . import __version__, _native, install
 
 USAGE = f"""\
-usage: python -m despina [--check | --explain FILE] [script.py | -m module | -c code] [argument ...]
+usage: python -m despina [option ...] [script.py | -m module | -c code] [argument ...]
        python -m despina --demo | --cmake-dir | --version
 
 {__doc__}
 
-  --check      run kernels on the evaluator, and stop at an access out of bounds, a race or a false hint
-  --explain    time the kernels, and annotate their source: as a page in FILE.html, else as text; - is the terminal
-  --demo       run and time a softmax, a matmul and attention
-  --cmake-dir  print the folder in which find_package(despina) finds the C++ library
-  --version    print Despina's version"""
+  --emulate GPU   pass for a machine with that GPU, such as sm_90: kernels compile for it, and run on the CPU
+  --strict        refuse what Triton 3.6 would refuse, and warn where its results would differ
+  --check         run kernels on the evaluator, and stop at an access out of bounds, a race or a false hint
+  --explain FILE  time the kernels, and annotate their source: as a page in FILE.html, else as text; - is the terminal
+  --demo          run and time a softmax, a matmul and attention
+  --cmake-dir     print the folder in which find_package(despina) finds the C++ library
+  --version       print Despina's version"""
+
+SWITCHES = {"--check": "DESPINA_CHECK", "--strict": "DESPINA_STRICT"}
+"""Each sets a variable, which child processes inherit."""
+
+VALUES = {"--emulate": "the name of a GPU, such as sm_90", "--explain": "the name of a file to write"}
+"""The options that take a value, and what that is."""
 
 
 def run_program(arguments: list[str]) -> None:
@@ -87,6 +96,25 @@ def complaint_about(arguments: list[str]) -> str | None:
     return None if os.path.exists(arguments[0]) else f"cannot find {arguments[0]}"
 
 
+def take_options(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Sets the switches, and gives the other options' values and the program's arguments. Raises ValueError."""
+    values = {}
+    while arguments and arguments[0] in (*SWITCHES, *VALUES):
+        option, *arguments = arguments
+        if option in SWITCHES:
+            os.environ[SWITCHES[option]] = "1"
+            continue
+        value, *arguments = arguments or [""]
+        if not value or value.endswith(".py") or value in ("-m", "-c", *SWITCHES, *VALUES):
+            raise ValueError(f"{option} needs {VALUES[option]}")
+        values[option] = value
+    if arguments == ["--demo"]:
+        arguments = ["-m", "despina._demo"]
+    if complaint := complaint_about(arguments):
+        raise ValueError(complaint)
+    return values, arguments
+
+
 def run_and_report(arguments: list[str]) -> int:
     install()
     try:
@@ -125,19 +153,14 @@ def run_command_line(arguments: list[str]) -> int:
     if arguments and arguments[0] in answers:
         print(answers[arguments[0]])
         return 0
-    path = None
-    if arguments[:1] == ["--explain"]:
-        path, arguments = "".join(arguments[1:2]), arguments[2:]
-    elif arguments[:1] == ["--check"]:
-        os.environ["DESPINA_CHECK"] = "1"
-        arguments = arguments[1:]
-    if arguments == ["--demo"]:
-        arguments = ["-m", "despina._demo"]
-    forgot_path = path is not None and (not path or path.endswith(".py") or path in ("-m", "-c"))
-    if complaint := "--explain needs the name of a file to write" if forgot_path else complaint_about(arguments):
+    try:
+        values, arguments = take_options(arguments)
+        if "--emulate" in values:
+            import_module("despina._emulation").emulate(values["--emulate"])
+    except ValueError as complaint:
         print(f"despina: {complaint}\n{USAGE}", file=sys.stderr)
         return 2
-    return run_and_report(arguments) if path is None else run_and_explain(arguments, path)
+    return run_and_explain(arguments, values["--explain"]) if "--explain" in values else run_and_report(arguments)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from types import ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 TRITON_VERSION = "3.6.0"
@@ -21,6 +21,9 @@ TRITON_VERSION = "3.6.0"
 _PACKAGE_FOLDER = os.path.dirname(__file__)
 _INTERNALS = ("_C", "_utils")
 _LANGUAGE_MODULES = ("", ".extra.libdevice", ".extra.cuda", ".target_info")
+
+intercepted: dict[str, Callable[[], ModuleSpec | None]] = {}
+"""Other packages whose import Despina has a hand in, and what finds each."""
 
 
 def _is_triton(name: str) -> bool:
@@ -47,7 +50,7 @@ class _Importer:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if not _is_triton(name):
-            return None
+            return intercepted[name]() if name in intercepted else None
         own = _own_name(name)
         if own not in sys.modules and importlib.util.find_spec(own) is None:
             # Returning None would let the search go on, into a real Triton.
@@ -114,3 +117,5 @@ def install() -> None:
     paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path and path != startup]
     os.environ["PYTHONPATH"] = os.pathsep.join([startup, *paths])
     sys.path.insert(1, startup)  # PyTorch gives its workers a PYTHONPATH that it makes from this
+    # A finder that goes in front of ours and searches the path itself, as pytest's does, then meets ours there.
+    sys.path_importer_cache[startup] = _IMPORTER

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from . import _native
+from . import _devices, _native
 from ._devices import CPU, current_stream
 
 _TYPES = {
@@ -126,7 +126,7 @@ def _extent(address: int, item_bytes: int, shape: Sequence[int], strides: Sequen
 
 def _gpu_of(device: Any) -> int | None:
     kind = getattr(device, "type", None)
-    return {"cpu": CPU, "cuda": device.index or 0}.get(kind) if kind else None
+    return {"cpu": CPU, "cuda": CPU if _devices.emulated else device.index or 0}.get(kind) if kind else None
 
 
 def _describe_torch(tensor: Any) -> Description | str:

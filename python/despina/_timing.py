@@ -2,14 +2,20 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from . import _devices
 from ._devices import CPU
 
 Work = Callable[[], Any]
 
 _FLUSH_BYTES = 256 << 20
+
+
+def warn_of_emulation() -> None:
+    warnings.warn("the GPU is emulated, so these times are the CPU's", RuntimeWarning, stacklevel=1)
 
 
 class Clock:
@@ -20,7 +26,9 @@ class Clock:
         self._flush: Any = None
 
     def measure(self, work: Work, count: int, prepare: Work = lambda: None) -> list[float]:
-        if self.gpu == CPU:
+        if _devices.emulated:
+            warn_of_emulation()
+        if self.gpu == CPU or _devices.emulated:
             return self._on_host(work, count, prepare)
         if cupy := sys.modules.get("cupy") if "torch" not in sys.modules else None:
             return self._on_host(lambda: (work(), cupy.cuda.Device(self.gpu).synchronize()), count, prepare)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _timing
+from . import _devices, _timing
 from ._devices import CPU, default_device, properties_of
 from ._tensors import type_name
 
@@ -84,7 +84,7 @@ def do_bench_cudagraph(
     return_mode: str = "mean",
 ) -> Any:
     """As `do_bench`, but from replays of a CUDA graph, so without the cost of launching. On a CPU it is `do_bench`."""
-    if default_device() == CPU:
+    if default_device() == CPU or _devices.emulated:
         return do_bench(fn, rep=rep, grad_to_none=grad_to_none, quantiles=quantiles, return_mode=return_mode)
     summarise = _summariser(quantiles, return_mode)
 

@@ -15,6 +15,8 @@ namespace despina::frontend {
 struct Options {
   /// The compute capability of the GPU, such as 90, or 0 for a CPU.
   int capability = 0;
+  /// The kernel is told of that GPU, but its IR is for a CPU.
+  bool isEmulated = false;
   int numWarps = 4;
   /// Whether `assert` and `tl.device_assert` are compiled.
   bool debug = false;
@@ -24,7 +26,7 @@ struct Options {
   /// For a float32 `dot` that names none: TF32 on a GPU and IEEE on a CPU, unless set.
   std::optional<ir::Precision> dotPrecision;
 
-  bool isGpu() const { return capability != 0; }
+  bool isGpu() const { return capability != 0 && !isEmulated; }
 };
 
 /// A value from outside that went into a kernel: a global of a function, an attribute of an object, or with no `owner`

@@ -87,7 +87,8 @@ CompileOptions CompileOptions::fromEnvironment() {
           .allowsContraction = flag("TRITON_DEFAULT_FP_FUSION", true),
           .interprets = flag("TRITON_INTERPRET", false),
           .checks = flag("DESPINA_CHECK", false),
-          .dotPrecision = dotPrecisionSetting()};
+          .dotPrecision = dotPrecisionSetting(),
+          .strict = flag("DESPINA_STRICT", false)};
 }
 
 }  // namespace despina

@@ -9,7 +9,10 @@ _folder = os.path.dirname(__file__)
 sys.path[:] = [path for path in sys.path if path != _folder]
 
 with contextlib.suppress(ImportError):  # the child may be a Python that has no Despina
-    importlib.import_module("despina").install()
+    _despina = importlib.import_module("despina")
+    _despina.install()
+    if _target := os.environ.get("DESPINA_EMULATE"):
+        _despina.emulate(_target)
 
 # This module hides the system's own of the same name, which must still run.
 _this = sys.modules.pop(__name__)

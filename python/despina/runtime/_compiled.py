@@ -1,5 +1,6 @@
 """What `compile`, a launch or `warmup` gives back."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from types import SimpleNamespace
@@ -118,7 +119,8 @@ class CompiledKernel:
         self.src._specialize(launcher, target).adopt(*self._artifact)
         self.run = partial(_native.run_compiled, launcher, self.src.fn)
         self.function = 0
-        self.module = self.run(0, 0, 0, None, *[None] * 5, *self.src._examples(gpu))._native, launcher
+        examples = self.src._examples(CPU if _devices.emulated else gpu)
+        self.module = self.run(0, 0, 0, None, *[None] * 5, *examples)._native, launcher
 
     @cached_property
     def run(self) -> Callable[..., Any]:
@@ -133,7 +135,10 @@ class CompiledKernel:
     @property
     def n_regs(self) -> int:
         """Registers for each thread. It is 1 on a CPU, since programs divide by it."""
-        return max(self._resources()[2], 1)
+        registers = self._resources()[2]
+        if registers == 0 and _devices.emulated:
+            warnings.warn("n_regs is unknown without ptxas: pip install nvidia-cuda-nvcc", RuntimeWarning, stacklevel=2)
+        return max(registers, 1)
 
     @property
     def n_spills(self) -> int:

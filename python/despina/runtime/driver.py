@@ -98,7 +98,7 @@ class DriverChoice:
         _devices.prefer_cpu(False)
 
     def get_active_gpus(self) -> list[str]:
-        return ["nvidia"] if _native.cuda_device_count() > 0 else []
+        return ["nvidia"] if _devices.emulated or _native.cuda_device_count() > 0 else []
 
     def set_active_to_cpu(self) -> None:
         self.set_active(self._cpu)

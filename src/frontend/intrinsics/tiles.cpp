@@ -134,7 +134,7 @@ ir::Precision precisionOf(Call& call) {
   }
   if (!call["allow_tf32"].isNone() && !call.flag("allow_tf32")) return Precision::Ieee;
   const Options& options = call.emit.options;
-  return options.dotPrecision.value_or(options.isGpu() ? Precision::Tf32 : Precision::Ieee);
+  return options.dotPrecision.value_or(options.capability != 0 ? Precision::Tf32 : Precision::Ieee);
 }
 
 DType productType(Call& call, DType operands) {

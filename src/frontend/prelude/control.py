@@ -50,11 +50,11 @@ def aggregate_replace(instance, **changes):
 
 
 def _option(name):
-    """The option "capability" (0 on a CPU), "num_warps" or "debug"."""
+    """The option "capability" (0 on a CPU that emulates no GPU), "is_gpu", "num_warps" or "debug"."""
 
 
 def _is_gpu():
-    return _option("capability") != 0
+    return _option("is_gpu")
 
 
 def _describe(value):

@@ -5,7 +5,7 @@ import despina.language as tl
 
 def is_cuda():
     """Whether the kernel is being compiled for an NVIDIA GPU."""
-    return tl._is_gpu()
+    return tl._option("capability") != 0
 
 
 def cuda_capability_geq(major, minor=0):

@@ -21,9 +21,10 @@ std::string codeOf(const Job& job) {
 
 GpuBinary assemble(gpu::Program program, const Target& target, const Observer& observe) {
   std::optional<Assembly> assembly = target.assembler ? target.assembler->tryAssembling(program) : std::nullopt;
-  if (assembly && observe) observe("cubin", assembly->cubin);
   program.assembly.reset();
-  return {std::move(program), assembly ? std::move(assembly->cubin) : ""};
+  if (!assembly) return {std::move(program)};
+  if (observe) observe("cubin", assembly->cubin);
+  return {std::move(program), std::move(assembly->cubin), assembly->registers, assembly->spilledBytes};
 }
 
 }  // namespace despina::runtime

@@ -88,13 +88,13 @@ struct Archive : Stream {
 
 std::string serialize(GpuBinary binary) {
   Archive<Writer> archive;
-  archive.fields(binary.program, binary.cubin);
+  archive.fields(binary.program, binary.cubin, binary.registers, binary.spilledBytes);
   return archive.bytes;
 }
 
 GpuBinary deserialize(std::string_view bytes) {
   GpuBinary binary;
-  Archive<Reader>{{bytes}}.fields(binary.program, binary.cubin);
+  Archive<Reader>{{bytes}}.fields(binary.program, binary.cubin, binary.registers, binary.spilledBytes);
   return binary;
 }
 

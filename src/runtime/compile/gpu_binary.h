@@ -11,6 +11,9 @@ namespace despina::runtime {
 struct GpuBinary {
   gpu::Program program;
   std::string cubin;  ///< empty if there was no `ptxas`; a GpuModule is then given the PTX here
+  /// For each thread, as `ptxas` counted them; 0 if there was none.
+  int registers = 0;
+  int spilledBytes = 0;
 };
 
 /// For the disk cache, whose entries only the build that wrote them reads.

@@ -20,11 +20,6 @@
 namespace despina::runtime {
 namespace {
 
-int sharedMemoryLimitOf(int architecture) {
-  if (architecture == 80 || architecture == 87) return 163 * 1024;
-  return architecture >= 90 && architecture < 120 ? 227 * 1024 : 99 * 1024;
-}
-
 std::optional<ir::Precision> toIr(DotPrecision precision) {
   switch (precision) {
     case DotPrecision::Ieee: return ir::Precision::Ieee;
@@ -55,6 +50,11 @@ std::string extensionOf(std::string_view form) {
 
 }  // namespace
 
+int sharedMemoryLimitOf(int architecture) {
+  if (architecture == 80 || architecture == 87) return 163 * 1024;
+  return architecture >= 90 && architecture < 120 ? 227 * 1024 : 99 * 1024;
+}
+
 Target Target::of(Device device, const CompileOptions& options) {
   if (!device.isCuda()) return {.processor = setting("DESPINA_CPU")};
   const DeviceProperties gpu = propertiesOf(device);
@@ -78,13 +78,18 @@ Target Target::named(std::string_view name) {
 Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
                       std::span<const ir::Facts> facts, const Target& target, const CompileOptions& options) {
   validate(options);
-  frontend::Translation translation = frontend::translate(kernel, signature,
-                                                          {.capability = target.architecture,
-                                                           .numWarps = options.numWarps,
-                                                           .debug = options.debug || options.checks,
-                                                           .allowsContraction = options.allowsContraction,
-                                                           .isInterpreted = options.interprets || options.checks,
-                                                           .dotPrecision = toIr(options.dotPrecision)});
+  const bool isEmulated = !target.isGpu() && options.emulates != 0;
+  // The GPU's code of an emulated launch is that of a launch with no checks.
+  const bool checks = options.checks && (isEmulated || options.emulates == 0);
+  frontend::Translation translation =
+      frontend::translate(kernel, signature,
+                          {.capability = isEmulated ? options.emulates : target.architecture,
+                           .isEmulated = isEmulated,
+                           .numWarps = options.numWarps,
+                           .debug = options.debug || checks,
+                           .allowsContraction = options.allowsContraction,
+                           .isInterpreted = options.interprets || options.checks,
+                           .dotPrecision = toIr(options.dotPrecision)});
   ir::verify(translation.function);
   DESPINA_CHECK(facts.size() == translation.function.parameters.size());
   for (size_t i = 0; i < facts.size(); ++i) translation.function.parameters[i].facts = facts[i];

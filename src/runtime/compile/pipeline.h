@@ -15,6 +15,9 @@
 
 namespace despina::runtime {
 
+/// The most that one block may ask for, in bytes.
+int sharedMemoryLimitOf(int architecture);
+
 /// What code is made for.
 struct Target {
   int architecture = 0;  ///< 0 for a CPU

@@ -114,6 +114,12 @@ Argument fromDefault(const Constant& constant) {
 
 }  // namespace
 
+ir::Facts usableFacts(ir::Facts facts, Device device, const CompileOptions& options) {
+  if (options.interprets || options.checks) return {.spanUnit = facts.spanUnit};  // it decides what is wide
+  if (!device.isCuda() && facts.divisor < 16) facts.divisor = 1;                  // a CPU's vectors need no alignment
+  return facts;
+}
+
 Call::Call(std::string_view kernelName, const std::vector<Parameter>& parameters, std::span<const Argument> arguments,
            const LaunchOptions& options)
     : kernelName_(kernelName), parameters_(parameters), device_(options.device), arguments_(arguments) {
@@ -305,18 +311,17 @@ void Call::groupOverlaps() {
 
 void Call::finishKey(const CompileOptions& options) {
   for (ir::Facts& facts : facts_) {
-    if (!device_.isCuda() && facts.divisor < 16) facts.divisor = 1;  // a CPU's vectors need no alignment
-    if (options.interprets || options.checks) facts = {.spanUnit = facts.spanUnit};  // it decides what is wide
+    if (!isEmulated(device_, options)) facts = usableFacts(facts, device_, options);
     if (options.standalone) facts = {.divisor = facts.divisor};
     static_assert(sizeof facts <= sizeof(uint64_t) && std::has_unique_object_representations_v<ir::Facts>);
     std::memcpy(&words_.emplace_back(), &facts, sizeof facts);
   }
   const auto& [warps, stages, registers, architecture, debug, contraction, interprets, checks, precision, cooperative,
-               standalone] = options;
+               standalone, emulates, strict] = options;
   const auto pair = [](uint64_t high, uint32_t low) { return high << 32 | low; };
   const uint32_t flags = (debug ? 1 : 0) | (contraction ? 2 : 0) | (interprets ? 4 : 0) | (device_.isCuda() ? 8 : 0) |
-                         (checks ? 16 : 0) | (cooperative ? 32 : 0) | (standalone ? 64 : 0) |
-                         static_cast<uint32_t>(precision) << 7;
+                         (checks ? 16 : 0) | (cooperative ? 32 : 0) | (standalone ? 64 : 0) | (strict ? 128 : 0) |
+                         static_cast<uint32_t>(precision) << 8 | static_cast<uint32_t>(emulates) << 10;
   words_.insert(words_.end(), {pair(warps, stages), pair(registers, architecture), pair(device_.index, flags)});
 }
 

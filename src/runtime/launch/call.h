@@ -22,6 +22,13 @@ struct BoundPointer {
   size_t position;
 };
 
+inline bool isEmulated(Device device, const CompileOptions& options) {
+  return options.emulates != 0 && !device.isCuda();
+}
+
+/// Without those that the code that will run has no use for, and that would only make more variants.
+ir::Facts usableFacts(ir::Facts facts, Device device, const CompileOptions& options);
+
 /// The arguments of one launch, matched to the parameters and sorted into what the code depends on (the key) and what
 /// it is given (the values). This is the hot part of a launch, and allocates nothing for any usual number of arguments.
 class Call {

@@ -13,7 +13,8 @@ class CpuExecutable final : public Executable {
       : Executable(std::move(source), Device::cpu()), kernel_(codeOf(job()), job().function.name) {}
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
-    if (needsAllProgramsAtOnce()) return kernel_.runCooperatively(call.values(), grid, interruptionOf(options.caller));
+    if (needsAllProgramsAtOnce(options))
+      return kernel_.runCooperatively(call.values(), grid, interruptionOf(options.caller));
     kernel_.run(call.values(), grid, interruptionOf(options.caller));
   }
 
@@ -29,7 +30,7 @@ Executable::Executable(Job job, Device device)
     : job_(std::move(job)),
       device_(device),
       safeGrid_(analysis::largestSafeGrid(job_.function)),
-      needsAllProgramsAtOnce_(job_.options.cooperative && programsMayWait(job_.function)) {}
+      mayWait_((job_.options.cooperative || job_.options.emulates != 0) && programsMayWait(job_.function)) {}
 
 const MemoryEffects& Executable::memoryEffects() const {
   std::call_once(hasEffects_, [this] { effects_ = memoryEffectsOf(job_.function); });

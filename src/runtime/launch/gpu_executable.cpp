@@ -12,6 +12,7 @@
 #include "runtime/cuda/cuda_driver.h"
 #include "runtime/cuda/gpu_module.h"
 #include "runtime/launch/executable.h"
+#include "runtime/launch/gpu_limits.h"
 #include "support/check.h"
 #include "support/format.h"
 
@@ -22,7 +23,6 @@ namespace {
 constexpr int kLocalBytes = 3;
 constexpr int kRegisterCount = 4;
 
-constexpr int32_t kMaxOuterGridSize = 65535;
 constexpr size_t kMaxRank = 5;
 
 int32_t sizeAlong(Grid grid, int axis) { return std::array{grid.x, grid.y, grid.z}[axis]; }
@@ -66,10 +66,7 @@ class GpuExecutable final : public Executable {
     const DeviceProperties gpu = propertiesOf(device);
     inPrimaryContext_ = module_.function();
     multiprocessors_ = gpu.multiprocessors;
-    if (inPrimaryContext_.blocksPerMultiprocessor == 0) {
-      throw Error("out-of-resources", format("{} threads of {} need more registers or shared memory than {} has",
-                                             program_.threads, job().function.name, gpu.name));
-    }
+    requireRoomForABlock(job().function.name, program_.threads, inPrimaryContext_.blocksPerMultiprocessor, gpu);
     for (const ir::ValueId parameter : job().function.block(ir::Function::body()).arguments) {
       parameterTypes_.push_back(job().function.dtype(parameter));
     }
@@ -107,11 +104,7 @@ class GpuExecutable final : public Executable {
  private:
   cuda::LaunchConfig configure(Grid grid, void* stream, const cuda::ContextScope& scope,
                                const LoadedFunction& function) const {
-    if (grid.y > kMaxOuterGridSize || grid.z > kMaxOuterGridSize) {
-      throw Error("bad-launch",
-                  format("the grid of {}() is ({}, {}, {}), but on a GPU its second and third sizes are at most {}",
-                         job().function.name, grid.x, grid.y, grid.z, kMaxOuterGridSize));
-    }
+    requireGridForGpu(job().function.name, grid);
     cuda::LaunchConfig config{grid, {program_.threads}, program_.sharedBytes, stream};
     const bool isCooperative = job().options.cooperative;
     if (!isCooperative && !program_.scheduler.isPersistent && !program_.usesMulticast) return config;
@@ -123,10 +116,7 @@ class GpuExecutable final : public Executable {
     const int clusterAxis = program_.scheduler.clusterAxis;
     const bool isEven = (clusterAxis < 0 ? grid.x & grid.y & grid.z : sizeAlong(grid, clusterAxis)) % 2 == 0;
     if (isCooperative) {
-      if (programs > resident) {
-        throw Error("out-of-resources", format("a cooperative launch of {}() has {} programs, but only {} fit at once",
-                                               job().function.name, programs, resident));
-      }
+      requireAllResident(job().function.name, programs, resident);
       config.attributes = &cuda::kCooperative;
     } else if (program_.usesMulticast && isEven && config.blocks.x == resident && resident > 1) {
       // A grid that does not fill the GPU is not short of bandwidth.

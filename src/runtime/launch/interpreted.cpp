@@ -39,7 +39,7 @@ class Interpreted final : public Executable {
   }
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
-    if (needsAllProgramsAtOnce() && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
+    if (needsAllProgramsAtOnce(options) && job().options.cooperative && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
       throw Error("bad-launch",
                   format("{}() is launched cooperatively and its programs may wait for each other, but the "
                          "evaluator runs one at a time",

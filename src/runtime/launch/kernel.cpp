@@ -6,6 +6,7 @@
 #include "despina/error.h"
 #include "frontend/file_host.h"
 #include "runtime/cuda/streams.h"
+#include "runtime/emulation/emulated.h"
 #include "runtime/launch/kernel_state.h"
 #include "runtime/report/report_state.h"
 #include "runtime/tuning/trials_state.h"
@@ -114,17 +115,27 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
   if (launch.caller == nullptr) delay.emplace();
   const CompileOptions& options = launch.compile;
   const Device device = call.device();
-  const auto target = runtime::Target::of(device, options);
-  runtime::Translation translation = translate(call, target, options, launch.codeName ? launch.codeName() : "");
-  runtime::Job job{std::move(translation.function), target, options};
-
+  const bool isEmulated = runtime::isEmulated(device, options);
   auto version = std::make_unique<Version>();
-  version->reads = std::move(translation.reads);
-  if (options.interprets || options.checks) {
-    version->executable = makeInterpreted(std::move(job), device, std::move(translation.debugInfo));
+  const auto translateFor = [&](const runtime::Target& target) {
+    runtime::Translation translation = translate(call, target, options, launch.codeName ? launch.codeName() : "");
+    std::ranges::move(translation.reads, std::back_inserter(version->reads));
+    return translation;
+  };
+  const auto makeRunnable = [&] {
+    const auto target = runtime::Target::of(device, options);
+    runtime::Translation translation = translateFor(target);
+    runtime::Job job{std::move(translation.function), target, options};
+    if (isEmulated) runtime::prepareToStandIn(job);
+    if (options.interprets || options.checks)
+      return makeInterpreted(std::move(job), device, std::move(translation.debugInfo));
+    return device.isCuda() ? makeGpuExecutable(std::move(job), device) : makeCpuExecutable(std::move(job));
+  };
+  if (isEmulated) {
+    const runtime::Target gpu = runtime::emulatedTarget(options);
+    version->executable = runtime::makeEmulated({translateFor(gpu).function, gpu, options}, makeRunnable);
   } else {
-    version->executable =
-        device.isCuda() ? makeGpuExecutable(std::move(job), device) : makeCpuExecutable(std::move(job));
+    version->executable = makeRunnable();
   }
   const ForkDelay publishing;
   version->older = std::move(variant.versions);

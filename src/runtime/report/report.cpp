@@ -93,6 +93,13 @@ void Report::State::launch(const Kernel& kernel, const runtime::Executable& exec
 
   std::unique_lock lock(mutex);
   std::map<std::array<int32_t, 3>, size_t>& grids = positions[executable.hash()];
+  if (runtime::isEmulated(call.device(), options.compile)) {
+    // The code is the GPU's, and the CPU's time would say nothing about it.
+    const bool isNew = grids.try_emplace({}).second;
+    lock.unlock();
+    if (isNew) addCompiled(kernel, call.signature(), executable.job());
+    return run();
+  }
   const std::array sizes{grid.x, grid.y, grid.z};
   if (!grids.contains(sizes) && grids.size() < kMostGrids) {
     explanations.push_back(explainLaunch(kernel, executable, call, grid, options.stream));

@@ -99,6 +99,7 @@ Choice Autotuner::State::tune(const Request& request, bool ignoresRecord) const 
                  .measure = measure,
                  .record = recordOf(request),
                  .ignoresRecord = ignoresRecord,
+                 .isTimed = !runtime::isEmulated(request.device, request.options.compile),
                  .caller = request.options.caller});
 }
 

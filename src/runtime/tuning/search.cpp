@@ -73,10 +73,25 @@ Choice timeAll(const Search& search) {
   return *best;
 }
 
+Choice firstThatCompiles(const Search& search) {
+  std::exception_ptr firstError;
+  for (size_t i = 0; i < search.count; ++i) {
+    try {
+      search.compile(i);
+      return {i, Choice::Basis::Untimed};
+    } catch (const Error& error) {
+      if (!rulesOutConfig(error)) throw;
+      if (!firstError) firstError = std::current_exception();
+    }
+  }
+  std::rethrow_exception(firstError);
+}
+
 }  // namespace
 
 Choice choose(const Search& search) {
   if (search.count == 0) throw Error("bad-argument", "there is no configuration to choose from");
+  if (!search.isTimed) return firstThatCompiles(search);
   if (search.record.empty()) return timeAll(search);
   const DeviceProperties device = propertiesOf(search.device);
   const std::string key = format("winner {} {} {}", device.name, device.multiprocessors, search.record);

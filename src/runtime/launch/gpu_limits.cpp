@@ -1,0 +1,28 @@
+#include "runtime/launch/gpu_limits.h"
+
+#include "despina/error.h"
+#include "support/format.h"
+
+namespace despina::runtime {
+
+void requireRoomForABlock(std::string_view kernel, int threads, int residentBlocks, const DeviceProperties& gpu) {
+  if (residentBlocks > 0) return;
+  throw Error("out-of-resources",
+              format("{} threads of {} need more registers or shared memory than {} has", threads, kernel, gpu.name));
+}
+
+void requireGridForGpu(std::string_view kernel, Grid grid) {
+  constexpr int32_t kMaxOuterSize = 65535;
+  if (grid.y <= kMaxOuterSize && grid.z <= kMaxOuterSize) return;
+  throw Error("bad-launch",
+              format("the grid of {}() is ({}, {}, {}), but on a GPU its second and third sizes are at most {}", kernel,
+                     grid.x, grid.y, grid.z, kMaxOuterSize));
+}
+
+void requireAllResident(std::string_view kernel, int64_t programs, int residentPrograms) {
+  if (programs <= residentPrograms) return;
+  throw Error("out-of-resources", format("a cooperative launch of {}() has {} programs, but only {} fit at once",
+                                         kernel, programs, residentPrograms));
+}
+
+}  // namespace despina::runtime

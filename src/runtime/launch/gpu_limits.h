@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "despina/device.h"
+#include "despina/grid.h"
+
+// What a GPU, real or emulated, refuses to launch. Each throws Error.
+
+namespace despina::runtime {
+
+void requireRoomForABlock(std::string_view kernel, int threads, int residentBlocks, const DeviceProperties& gpu);
+void requireGridForGpu(std::string_view kernel, Grid grid);
+/// For a cooperative launch.
+void requireAllResident(std::string_view kernel, int64_t programs, int residentPrograms);
+
+}  // namespace despina::runtime
