@@ -119,10 +119,11 @@ class Printer {
     return " (" + join(arguments, ", ", [&](ValueId value) { return declare(value); }) + ") {";
   }
 
-  std::string showLocation(LocationId id) const {
+  std::string showLocation(LocationId id) {
     if (!options_.locations || id == kNowhere || !fn_.location(id).file) return "";
-    const SourceExcerpt where = fn_.location(id).file->excerpt(fn_.location(id).range);
-    return format("  # {}:{}:{}", where.file, where.line, where.column);
+    const Location& place = fn_.location(id);
+    const auto [line, column] = lines_.positionOf(*place.file, place.range);
+    return format("  # {}:{}:{}", place.file->path, line, column);
   }
 
   void printOp(OpId id, int depth) {
@@ -146,6 +147,7 @@ class Printer {
   const Function& fn_;
   const PrintOptions& options_;
   IdMap<ValueId, std::string> names_;
+  LineIndex lines_;
   int nextNumber_ = 0;
   std::string text_;
 };

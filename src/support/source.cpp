@@ -25,4 +25,17 @@ SourceExcerpt SourceFile::excerpt(SourceRange range) const {
           .text = std::string(all.substr(lineBegin, lineEnd - lineBegin))};
 }
 
+LineIndex::Position LineIndex::positionOf(const SourceFile& file, SourceRange range) {
+  const std::string_view text = file.text;
+  std::vector<size_t>& starts = lineStarts_[&file];
+  if (starts.empty()) {
+    starts.push_back(0);
+    for (size_t end = 0; (end = text.find('\n', end)) != std::string_view::npos;) starts.push_back(++end);
+  }
+  const size_t begin = std::min<size_t>(range.begin, text.size());
+  const auto start = std::ranges::upper_bound(starts, begin) - 1;
+  return {.line = file.firstLine + static_cast<int>(start - starts.begin()),
+          .column = 1 + countCharacters(text.substr(*start, begin - *start))};
+}
+
 }  // namespace despina

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <vector>
 
 #include "despina/error.h"
 
@@ -21,6 +23,20 @@ struct SourceFile {
 
   /// Columns count characters, not bytes. A range over several lines is cut at the end of its first.
   SourceExcerpt excerpt(SourceRange range) const;
+};
+
+/// For finding many places, since each `excerpt` reads its file from the start. The files must outlive this.
+class LineIndex {
+ public:
+  struct Position {
+    int line;
+    int column;
+  };
+
+  Position positionOf(const SourceFile& file, SourceRange range);
+
+ private:
+  std::map<const SourceFile*, std::vector<size_t>> lineStarts_;
 };
 
 }  // namespace despina

@@ -106,9 +106,10 @@ std::string Module::external(const std::string& name, DType result, const std::v
 ir::LocationId Module::locate(ir::LocationId location) {
   if (location == ir::kNowhere || !fn_.location(location).file) return location_;
   if (directiveOf_[location].empty()) {
-    const SourceExcerpt where = fn_.location(location).file->excerpt(fn_.location(location).range);
-    const size_t file = files_.emplace(where.file, files_.size() + 1).first->second;
-    directiveOf_[location] = *lineDirectives_.insert(format("  .loc {} {} 0\n", file, where.line)).first;
+    const ir::Location& place = fn_.location(location);
+    const size_t file = files_.emplace(place.file->path, files_.size() + 1).first->second;
+    const int line = lines_.positionOf(*place.file, place.range).line;
+    directiveOf_[location] = *lineDirectives_.insert(format("  .loc {} {} 0\n", file, line)).first;
   }
   code.lineDirective = directiveOf_[location];
   return std::exchange(location_, location);

@@ -48,6 +48,7 @@ class Module {
   Program program_;
   std::map<std::string, size_t> strings_;
   std::map<std::string, size_t> files_;
+  LineIndex lines_;
   std::set<std::string> declarations_;
   /// Each is shared by all the instructions of a line.
   std::set<std::string> lineDirectives_;
