@@ -12,6 +12,9 @@ using syntax::ExprKind;
 using syntax::Passing;
 using Kind = Composite::Kind;
 
+/// In a `jit` function these give tuples, but in plain Python iterators.
+constexpr std::string_view kLazyBuiltins[] = {"builtins.zip", "builtins.enumerate", "builtins.reversed"};
+
 /// Triton's builtins pass these along, and libraries that extend it do the same.
 bool isTritonPlumbing(std::string_view keyword) {
   return keyword == "_semantic" || keyword == "_builder" || keyword == "_generator";
@@ -96,7 +99,11 @@ Value Interpreter::call(const Value& callee, Arguments arguments) {
       Call invocation(*this, *entry, bind(entry->function(), std::move(arguments)));
       return intrinsic(invocation);
     }
-    if (entry->function().definition) return inlineCall(entry->function(), std::move(arguments));
+    if (entry->function().definition) {
+      Value result = inlineCall(entry->function(), std::move(arguments));
+      const bool isLazy = std::ranges::count(kLazyBuiltins, entry->qualifiedName) > 0 && isInPlainPython();
+      return isLazy ? iteratorOver(std::move(result)) : result;
+    }
     if (entry->statement().kind == syntax::StmtKind::Assign) return call(resolve(callee), std::move(arguments));
     if (std::vector<std::string> fields = fieldsOf(entry->statement()); !fields.empty()) {
       return construct(callee, std::move(fields), std::move(arguments));
@@ -112,6 +119,9 @@ Value Interpreter::callHost(const HostPointer& host, Arguments arguments) {
   if (auto fields = host->fields()) return construct(host, std::move(*fields), std::move(arguments));
   const Function* function = functionOf(host);
   if (function && function->isJit) return inlineCall(*function, std::move(arguments));
+  for (Value& value : arguments.positional) {  // one of Python's own, such as `sorted`, reads an iterator through
+    if (!function && composite(value, Kind::Iterator)) value = tuple(itemsOf(value));
+  }
 
   bool allKnown = true;
   const auto exported = [&](const Value& value) {

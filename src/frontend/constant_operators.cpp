@@ -142,6 +142,10 @@ bool contains(const Value& whole, const Value& part) {
     const Integer stop = *range->items[1].integer();
     return rest == 0 && steps >= 0 && (step.isNegative() ? *part.integer() > stop : *part.integer() < stop);
   }
+  if (const Composite* iterator = composite(whole, Kind::Iterator); iterator && !*iterator->isUsedUp) {
+    *iterator->isUsedUp = true;
+    return contains(iterator->items[0], part);
+  }
   if (!whole.items() && !composite(whole, Kind::Set)) failOperands(Operator::In, part, whole);
   const Values& items = whole.as<Composite>()->items;
   return std::any_of(items.begin(), items.end(), [&](const Value& item) { return areEqual(item, part); });

@@ -252,7 +252,8 @@ Value Interpreter::comprehension(const Expr& expr) {
   return inFrame(frame, [&] {
     Values results;
     comprehend(expr, 1, results);
-    return collection(expr, std::move(results));
+    Value whole = collection(expr, std::move(results));
+    return expr.text == "(" && isInPlainPython() ? iteratorOver(std::move(whole)) : whole;
   });
 }
 

@@ -199,6 +199,11 @@ Values Interpreter::itemsOf(const Value& iterable) {
   if (const auto* text = iterable.as<std::string>()) return itemsOf(tuple(charactersOf(*text)));
   const auto* whole = iterable.as<Composite>();
   if (whole && whole->kind == Kind::Set) fail("not-iterable", "the items of a set have no order", "use a tuple");
+  if (whole && whole->kind == Kind::Iterator) {
+    // What is left of it depends on where its first reader stopped.
+    if (std::exchange(*whole->isUsedUp, true)) unsupported("reading an iterator twice");
+    return itemsOf(whole->items[0]);
+  }
   step(whole ? std::ssize(whole->items) : 0);
   if (const Values* items = iterable.items()) return *items;
   Values items;

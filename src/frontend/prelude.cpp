@@ -155,7 +155,7 @@ const Entry* find(std::string_view space, std::string_view name) {
 }
 
 const Entry* findPublic(std::string_view space, std::string_view name) {
-  if (space != "standard") return name.starts_with('_') ? nullptr : find(space, name);
+  if (space != "standard") return name.starts_with('_') && name != "__version__" ? nullptr : find(space, name);
   const Entry* own = find(space, name);
   return own ? own : findPublic("language", name);
 }

@@ -98,6 +98,7 @@ std::string describeComposite(const Composite& whole) {
     case Kind::Slice: return "a slice";
     case Kind::Range:
     case Kind::StaticRange: return "a range";
+    case Kind::Iterator: return "an iterator";
     case Kind::Method: break;
   }
   return "a method";
@@ -245,6 +246,10 @@ std::optional<Constant> toConstant(const Value& value) {
   std::optional<Constant> constant = exportValue(value);
   if (constant) constant->origin = value.origin;
   return constant;
+}
+
+Value iteratorOver(Value items) {
+  return Composite{.kind = Kind::Iterator, .items = {std::move(items)}, .isUsedUp = std::make_shared<bool>()};
 }
 
 KernelType scalarType(DType dtype) { return {.scalar = dtype}; }

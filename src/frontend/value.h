@@ -133,6 +133,7 @@ struct Composite {
     Range,        ///< start, stop, step, pipeline stages
     StaticRange,  ///< start, stop, step
     Method,       ///< function, receiver
+    Iterator,     ///< what plain Python gets from `zip` or a generator: a tuple of its items, which can be read once
   };
 
   Kind kind = Kind::Tuple;
@@ -145,8 +146,17 @@ struct Composite {
   int64_t weight = 0;
   int depth = 0;
   bool holdsTensor = false;
+  /// Of an iterator, and shared by its copies.
+  std::shared_ptr<bool> isUsedUp;
 
-  Composite with(Values otherItems) const { return {kind, std::move(otherItems), type, fields, isList}; }
+  Composite with(Values otherItems) const {
+    return {.kind = kind,
+            .items = std::move(otherItems),
+            .type = type,
+            .fields = fields,
+            .isList = isList,
+            .isUsedUp = isUsedUp};
+  }
   /// Whether the two differ at most in their items.
   bool hasFormOf(const Composite& other) const;
   /// A tuple, a list or a named tuple, as opposed to an aggregate.
@@ -154,6 +164,7 @@ struct Composite {
 };
 
 Value tuple(Values items, bool isList = false);
+Value iteratorOver(Value items);
 Value tupleOf(const Shape& sizes);
 /// A record if `type` is a class with that many fields, otherwise a tuple.
 Value sequenceOf(const HostPointer& type, Values items);

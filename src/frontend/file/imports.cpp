@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "frontend/file/effects.h"
+#include "frontend/file/library.h"
 #include "frontend/file/reader.h"
 #include "frontend/prelude.h"
 #include "syntax/parser.h"
@@ -33,7 +34,11 @@ class Importer {
     const std::string word(takeWord(dotted));
     if (word == "triton" || word == "despina") return builtinBinding("package", word);
     if (word == "math" || word == "builtins") return builtinBinding(word == "math" ? "python_math" : word, word);
-    return inFolder(project_.folder, word).value_or(outside(word));
+    if (std::optional<Binding> beside = inFolder(project_.folder, word)) return std::move(*beside);
+    if (std::optional<Binding> around = packageAround(word)) return std::move(*around);
+    if (word != "packaging") return outside(word);
+    if (!project_.packaging) project_.packaging = &readPackaging(project_);
+    return {{borrow(*project_.packaging)}};
   }
 
   /// Goes down the rest of the name.
@@ -52,7 +57,7 @@ class Importer {
       return entry ? builtinBinding(entry->qualifiedName, dotted) : outside(dotted);
     }
     Scope& scope = *objectAs<Scope>(module.value);
-    if (const Binding* member = mayBeAttribute ? scope.member(name) : nullptr) return *member;
+    if (const Binding* member = mayBeAttribute || scope.isOfTheLibrary ? scope.member(name) : nullptr) return *member;
     const fs::path path = scope.syntax->source->path;
     const auto submodule = path.filename() == "__init__.py" ? inFolder(path.parent_path(), name) : std::nullopt;
     if (submodule) bind(scope, name, *submodule);
@@ -78,6 +83,16 @@ class Importer {
     if (fs::is_regular_file(folder / name / "__init__.py", error)) return package(folder / name);
     if (fs::is_regular_file(file, error)) return load(file);
     return fs::is_directory(folder / name, error) ? std::optional(package(folder / name)) : std::nullopt;
+  }
+
+  /// A library's files name each other from its top, as in `from library.ops.utils import helper`.
+  std::optional<Binding> packageAround(std::string_view name) {
+    std::error_code error;
+    fs::path folder = fs::weakly_canonical(fs::absolute(project_.folder / ".", error), error);
+    for (; folder.has_relative_path(); folder = folder.parent_path()) {
+      if (folder.filename() == name && fs::is_regular_file(folder / "__init__.py", error)) return package(folder);
+    }
+    return std::nullopt;
   }
 
   Binding package(const fs::path& folder) { return load(folder / "__init__.py"); }
@@ -151,7 +166,7 @@ std::optional<std::vector<std::pair<std::string, Binding>>> exportsOf(const Bind
     return exports;
   }
   const Scope& scope = *objectAs<Scope>(module.value);
-  if (scope.opened) return std::nullopt;
+  if (scope.opened || scope.isOfTheLibrary) return std::nullopt;
   const Binding* listed = scope.member("__all__");
   if (!listed) {
     std::copy_if(scope.bindings.begin(), scope.bindings.end(), std::back_inserter(exports),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/constant_operators.h"
+#include "frontend/file/library.h"
 
 namespace despina::frontend::file {
 namespace {
@@ -53,7 +54,8 @@ bool isOfTheLanguage(const Binding& binding) {
 Constant Project::lend(std::string_view name, const Binding& binding) const {
   if (binding.obstacle && !binding.imported.empty()) {
     fail("unknown-value", format("a kernel file cannot use `{}`, which it imports from outside", name),
-         "only the language, `math` and files beside this one can be imported without running Python");
+         "only the language, `math` and the files of this one's folder or package can be imported without running "
+         "Python");
   }
   if (binding.obstacle) refuseName(name, *binding.obstacle);
   Constant value = binding.value;
@@ -65,10 +67,18 @@ Constant Project::lend(std::string_view name, const Binding& binding) const {
 }
 
 Constant Project::adopt(Constant value) {
-  forEachObject(value, [](HostPointer& host) { host = borrow(*objectAs<Object>(host)); });
+  forEachObject(value, [](HostPointer& host) {
+    const auto* object = objectAs<Object>(host);
+    if (!object) fail("not-constant", format("a kernel file cannot keep {} in a variable", host->describe()));
+    host = borrow(*object);
+  });
   HostPointer storage;
   giveStorage(*this, value, storage);
   return value;
+}
+
+std::optional<Host::Answer> Object::apply(std::string_view operation, const std::vector<Constant>& operands) const {
+  return applyToText(operation, operands);
 }
 
 std::string Scope::describe() const {
@@ -104,11 +114,11 @@ std::optional<Constant> Scope::lookUp(std::string_view name) const {
   if (module) return module->lookUp(name);
   // Even a builtin may have been replaced. No library exports a `range` that a `for` of a kernel could use.
   if (opened && name != "range") refuseName(name, *opened);
-  return std::nullopt;
+  return project.builtins ? project.builtins->attribute(name) : std::nullopt;
 }
 
 std::optional<Host::Answer> Scope::apply(std::string_view operation, const std::vector<Constant>& operands) const {
-  if (operation != "isinstance" && operation != "issubclass") return std::nullopt;
+  if (operation != "isinstance" && operation != "issubclass") return Object::apply(operation, operands);
   const Scope* type = operation == "issubclass" ? objectAs<Scope>(operands[0]) : nullptr;
   if (const Member* constant = memberIn(operands[0])) type = &constant->type;
   while (type && type != this) type = type->base;

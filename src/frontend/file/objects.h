@@ -52,6 +52,7 @@ class Object : public Host {
   explicit Object(Project& project) : project(project) {}
 
   bool isFixed() const override { return true; }
+  std::optional<Answer> apply(std::string_view operation, const std::vector<Constant>& operands) const override;
 
   Project& project;
   /// The first statement that may have done anything with this.
@@ -103,6 +104,8 @@ class Scope final : public Object {
   const std::shared_ptr<const syntax::Module> syntax;
   Kind kind = Kind::Module;
   std::map<std::string, Binding, std::less<>> bindings;
+  /// It is one of library.h's, which have only part of what Python's have.
+  bool isOfTheLibrary = false;
   /// A statement that may have bound any name at all.
   ObstaclePointer opened;
   /// The first of a module's statements that may have raised an exception.
@@ -167,9 +170,11 @@ class Project : public std::enable_shared_from_this<Project> {
   /// The inverse, for a value that is to be kept here. Its new collections get a Storage.
   Constant adopt(Constant value);
 
-  /// Where absolute imports are looked for.
+  /// Where absolute imports are looked for, before the packages that hold it.
   std::filesystem::path folder;
   std::map<std::filesystem::path, Scope*> modules;
+  Scope* builtins = nullptr;
+  Scope* packaging = nullptr;  ///< once it is imported
   /// The first file, and its `jit` functions.
   Scope* root = nullptr;
   std::map<std::string, Binding, std::less<>> kernels;

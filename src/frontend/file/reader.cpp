@@ -5,6 +5,7 @@
 #include "frontend/file/classes.h"
 #include "frontend/file/effects.h"
 #include "frontend/file/imports.h"
+#include "frontend/file/library.h"
 #include "frontend/interpreter.h"
 #include "syntax/parser.h"
 
@@ -75,7 +76,10 @@ class Reader {
     if (doubt_ && earlier != scope_.bindings.end()) {
       const Binding& other = earlier->second;
       // With no language there would be no kernel, so what stands in for a missing one does not count.
-      const auto standsIn = [](const Binding& one) { return one.obstacle || one.value == Constant{}; };
+      // Under an `if`, only a name that the language lacks does not: any other may be meant.
+      const auto standsIn = [&](const Binding& one) {
+        return isChoosingImports_ ? one.obstacle && isOfTheLanguage(one) : one.obstacle || one.value == Constant{};
+      };
       if (isOfTheLanguage(other) && standsIn(binding)) return;
       const bool agrees = !other.obstacle && !binding.obstacle && other.value == binding.value;
       if (!agrees && !(isOfTheLanguage(binding) && standsIn(other))) {
@@ -144,17 +148,8 @@ class Reader {
 
   // ---- Statements
 
-  /// The language's own `zip` and its like give tuples, but Python's are used up by their first reader.
-  bool makesIterator(const Expr& expr) const {
-    const std::string name = expr.kind == ExprKind::Call ? dottedName(expr) : "";
-    return name == "zip" || name == "enumerate" || name == "reversed";
-  }
-
   void assignment(const Stmt& stmt) {
-    const bool keepsWhole =
-        stmt.items.size() > 1 && stmt.items[0] && stmt.items[1] && stmt.items[1]->kind == ExprKind::Name;
-    if (keepsWhole && makesIterator(*stmt.items[0]))
-      return skip(stmt, obstacleAt(stmt.range, "only Python can keep an iterator in a variable"));
+    if (assignsKernel(stmt)) return;
     std::vector<std::string_view> names;
     Constant values;
     const ObstaclePointer obstacle = attempt(stmt.range, [&](Interpreter& interpreter, const Function& scope) {
@@ -192,10 +187,47 @@ class Reader {
       const ObstaclePointer obstacle = attempt(stmt->range, [&](Interpreter& interpreter, const Function& scope) {
         holds = interpreter.truthIn(scope, *stmt->items[0]);
       });
-      if (obstacle) return skip(*stmt, obstacle);
+      if (obstacle) return onlyImportsTheLanguage(*stmt) ? importEitherWay(*stmt, obstacle) : skip(*stmt, obstacle);
       const bool isChained = stmt->orElse.size() == 1 && stmt->orElse.front()->kind == StmtKind::If;
       if (holds || !isChained) return run(holds ? stmt->body : stmt->orElse);
     }
+  }
+
+  static bool onlyImportsTheLanguage(const Stmt& first) {
+    const auto isLanguage = [](std::string_view dotted) { return isOfTheLanguage({.imported = std::string(dotted)}); };
+    for (std::vector<const Stmt*> pending{&first}; !pending.empty();) {
+      const Stmt& stmt = *pending.back();
+      pending.pop_back();
+      pending.insert(pending.end(), stmt.body.begin(), stmt.body.end());
+      pending.insert(pending.end(), stmt.orElse.begin(), stmt.orElse.end());
+      if (stmt.kind == StmtKind::Import) {
+        if (!std::ranges::all_of(stmt.items, isLanguage, &Expr::text)) return false;
+      } else if (stmt.kind == StmtKind::ImportFrom) {
+        if (!isLanguage(stmt.name)) return false;
+      } else if (stmt.kind != StmtKind::If && stmt.kind != StmtKind::Try && stmt.kind != StmtKind::Clause &&
+                 stmt.kind != StmtKind::Pass) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// Libraries ask which Triton they have, in ways of their own, only to find one function wherever it then lives. So a
+  /// name keeps its value if all the branches in which the import can succeed agree.
+  void importEitherWay(const Stmt& first, const ObstaclePointer& obstacle) {
+    mayRaise(obstacle);
+    const ObstaclePointer outer = std::exchange(doubt_, doubt_ ? doubt_ : obstacle);
+    const bool wasChoosing = std::exchange(isChoosingImports_, true);
+    ++tryDepth_;
+    for (const Stmt* stmt = &first; stmt;) {
+      assumeEffects(scope_, *stmt->items[0], obstacle);
+      run(stmt->body);
+      const bool isChained = stmt->orElse.size() == 1 && stmt->orElse.front()->kind == StmtKind::If;
+      if (!isChained) run(stmt->orElse);
+      stmt = isChained ? stmt->orElse.front() : nullptr;
+    }
+    if (--tryDepth_ == 0) doubt_ = outer;
+    isChoosingImports_ = wasChoosing;
   }
 
   void tryStatement(const Stmt& stmt) {
@@ -224,25 +256,54 @@ class Reader {
     for (const Expr* parameter : stmt.items) {
       if (parameter->items[1]) function.defaults[parameter->text] = evaluate((*parameter)[1]);
     }
+    decorate(stmt.name, function, {stmt.decorators.rbegin(), stmt.decorators.rend()});
+  }
+
+  /// Follows `name = triton.jit(function)`, and that inside other decorators. False for any other statement.
+  bool assignsKernel(const Stmt& stmt) {
+    if (stmt.kind != StmtKind::Assign || stmt.items.size() != 2 || stmt.items[1]->kind != ExprKind::Name) return false;
+    std::vector<const Expr*> decorators;
+    std::vector<const Expr*> options;
+    const Expr* inner = stmt.items[0];
+    for (; inner->kind == ExprKind::Call && inner->items.size() > 1; inner = inner->items[1]) {
+      decorators.push_back(inner->items[0]);
+      options.insert(options.end(), inner->items.begin() + 2, inner->items.end());
+    }
+    if (decorators.empty() || decorationNamed(dottedName(*decorators.back())) != Decoration::Jit) return false;
+    const Definition* plain = nullptr;
+    attempt(inner->range, [&](Interpreter& interpreter, const Function& scope) {
+      const Value value = interpreter.evaluateIn(scope, *inner);
+      if (const auto* host = value.as<HostPointer>()) plain = objectAs<Definition>(*host);
+    });
+    if (!plain || plain->isJit) return false;
+    for (const Expr* option : options)
+      assumeEffects(scope_, *option, obstacleAt(option->range, "only Python can pass this"));
+    // A new one, since the plain function may still be called under its own name.
+    auto& function = project_.make<Definition>(plain->module, plain->stmt);
+    function.defaults = plain->defaults;
+    decorate(stmt.items[1]->text, function, {decorators.rbegin(), decorators.rend()});
+    return true;
+  }
+
+  /// Applies the decorators, innermost first, and gives the result that name.
+  void decorate(const std::string& name, Definition& function, const std::vector<const Expr*>& decorators) {
     Binding binding{{borrow(function)}};
     bool isKernel = false;
-    for (auto decorator = stmt.decorators.rbegin(); decorator != stmt.decorators.rend(); ++decorator) {
-      const Decoration decoration = decorationNamed(dottedName(**decorator));
+    for (const Expr* decorator : decorators) {
+      const Decoration decoration = decorationNamed(dottedName(*decorator));
       isKernel = isKernel || decoration == Decoration::Jit;
       if (decoration == Decoration::Jit && !binding.obstacle) function.isJit = true;
       const bool isFollowed = decoration == Decoration::Jit || decoration == Decoration::Transparent;
-      const ObstaclePointer obstacle = obstacleAt((*decorator)->range, "only Python can apply this decorator");
-      assumeEffects(scope_, **decorator, obstacle);
+      const ObstaclePointer obstacle = obstacleAt(decorator->range, "only Python can apply this decorator");
+      assumeEffects(scope_, *decorator, obstacle);
       if (isFollowed || binding.obstacle) continue;
       mayRaise(obstacle);
       assumeEscaped(binding, obstacle);
       binding = {.obstacle = obstacle};
     }
     // What stands around `jit` changes how a kernel is launched, which is then the caller's business.
-    if (isKernel && &scope_ == project_.root) {
-      addKernel(stmt.name, function.isJit ? Binding{{borrow(function)}} : binding);
-    }
-    define(stmt.name, std::move(binding));
+    if (isKernel && &scope_ == project_.root) addKernel(name, function.isJit ? Binding{{borrow(function)}} : binding);
+    define(name, std::move(binding));
   }
 
   void addKernel(const std::string& name, Binding kernel) {
@@ -275,6 +336,7 @@ class Reader {
   Scope& module_;
   Project& project_;
   int tryDepth_ = 0;
+  bool isChoosingImports_ = false;
   /// Why the present statement may not run, if it may not.
   ObstaclePointer doubt_;
 };
@@ -293,7 +355,10 @@ Scope& readModule(Project& project, std::shared_ptr<const syntax::Module> syntax
   namespace fs = std::filesystem;
   const fs::path path = syntax->source->path;
   auto& module = project.make<Scope>(project, std::move(syntax));
-  if (!project.root) project.root = &module;
+  if (!project.root) {
+    project.root = &module;
+    project.builtins = &readBuiltins(project);
+  }
   std::error_code error;
   project.modules[fs::weakly_canonical(fs::absolute(path, error), error)] = &module;
   const fs::path name = path.stem() == "__init__" ? path.parent_path().filename() : path.stem();

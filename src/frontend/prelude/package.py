@@ -1,5 +1,7 @@
 """What kernel files use from the top of the package."""
 
+__version__ = "3.6.0"
+
 
 def cdiv(x, y):
     return (x + y - 1) // y
