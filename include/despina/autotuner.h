@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "despina/export.h"
@@ -13,9 +14,41 @@
 
 namespace despina {
 
+/// A compile-time value that owns its contents.
+class DESPINA_API ConfigValue {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): a configuration lists its values in braces
+  template <std::integral T = int>
+  ConfigValue(T number = 0) {
+    if constexpr (std::is_same_v<T, bool>) {
+      constant_.value = number;
+    } else if (std::in_range<int64_t>(+number)) {
+      constant_.value = static_cast<int64_t>(number);
+    } else {
+      constant_.value = LargeInteger{std::to_string(number)};
+    }
+  }
+  ConfigValue(double number) : constant_{number} {}
+  ConfigValue(std::nullptr_t) {}
+  ConfigValue(const char* text) : constant_{std::string(text)} {}
+  ConfigValue(std::string text) : constant_{std::move(text)} {}
+  ConfigValue(DType type) : constant_{KernelType{type}} {}
+  /// Anything else, such as a tuple.
+  ConfigValue(Constant constant) : constant_(std::move(constant)) {}
+
+  /// For working out grids. Throws Error unless it is an integer or a bool.
+  operator int64_t() const;
+  // NOLINTEND(google-explicit-constructor)
+
+  const Constant& constant() const { return constant_; }
+
+ private:
+  Constant constant_;
+};
+
 /// One choice of constexpr arguments and options.
 struct Config {
-  std::map<std::string, int64_t, std::less<>> constants;
+  std::map<std::string, ConfigValue, std::less<>> constants;
   int numWarps = 4;
   int numStages = 3;
   int maxRegisters = 0;  ///< 0 keeps the launch's own

@@ -8,6 +8,7 @@
 // IWYU pragma: begin_exports
 #include "despina/argument.h"
 #include "despina/autotuner.h"
+#include "despina/c_source.h"
 #include "despina/cache.h"
 #include "despina/device.h"
 #include "despina/emulation.h"

@@ -154,14 +154,15 @@ class DESPINA_API Kernel {
   /// Compiles for `target` ("cpu", "sm_80", "sm_90", ...), which this machine need not have, and gives one form of the
   /// result: "ir", "optimized", "ptx", "cubin", "llvm" or "asm"; or "c" and "h", a C launch function and its header.
   /// `signature` lists a type or a value for each parameter, as in "*fp32:16, i32, 1024", where `:16` promises a
-  /// multiple of 16 and `:1` the value 1.
+  /// multiple of 16 and `:1` the value 1. `function` names the C function, in place of "launch_" and the kernel's name.
   std::string emit(std::string_view form, std::string_view signature, std::string_view target,
-                   const CompileOptions& options = {}) const;
+                   const CompileOptions& options = {}, std::string_view function = {}) const;
 
  private:
   friend class Autotuner;
   friend class Report;
   friend class Specialization;
+  friend class Variants;
   std::string sourceText() const;
 
   struct State;

@@ -2,6 +2,7 @@
 // and change.
 
 #include "arguments.h"
+#include "exporting.h"
 #include "invocation.h"
 #include "torch.h"
 #include "tuning.h"
@@ -108,6 +109,7 @@ nb::object runConfig(nb::handle tuner, nb::handle config, Invocation& invocation
   if (const nb::object hook = attribute(config, names().preHook); !hook.is_none()) {
     hook(invocation.named(attribute(tuner, names().argNames)));
   }
+  const DecoratorScope scope(tuner, config);
   return dispatch(attribute(tuner, names().fn), invocation);
 }
 
@@ -143,6 +145,7 @@ nb::object runHeuristics(nb::handle heuristics, Invocation& invocation) {
     invocation.takeKeyword(name);
     invocation.keywords.push_back({nb::borrow(name), std::move(value)});
   }
+  const DecoratorScope scope(heuristics, nb::none());
   return dispatch(attribute(heuristics, names().fn), invocation);
 }
 

@@ -2,6 +2,7 @@
 
 #include "despina/kernel.h"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
@@ -9,10 +10,12 @@
 #include <utility>
 
 #include "arguments.h"
+#include "despina/c_source.h"
 #include "despina/error.h"
 #include "despina/report.h"
 #include "despina/specialization.h"
 #include "dlpack.h"
+#include "exporting.h"
 #include "interpreter.h"
 #include "invocation.h"
 #include "python_host.h"
@@ -128,14 +131,26 @@ class Launcher {
   }
 
   Specialization specialize(const nb::tuple& objects, int architecture) {
+    return make<Specialization>(objects, architecture, options_, codeName_);
+  }
+
+  Variants variants(const nb::tuple& objects, std::array<int32_t, 3> grid, const std::string& target,
+                    const CompileOptions& options, bool hasItsOwn) {
+    return make<Variants>(objects, Grid{grid[0], grid[1], grid[2]}, target, options,
+                          hasItsOwn ? Variants::Scope::All : Variants::Scope::AllButItsOwn);
+  }
+
+  /// Constructs something from the kernel and its arguments, with no device.
+  template <typename Result, typename... Rest>
+  Result make(const nb::tuple& objects, const Rest&... rest) {
     const References::Scope scope(references_);
     std::pmr::monotonic_buffer_resource arena;
     ArgumentReader reader(kernel_, arena);
     std::vector<Argument> arguments;
     for (size_t i = 0; i < objects.size(); ++i)
       arguments.push_back(reader.read(objects[i], kernel_.parameters().at(i)));
-    std::optional<Specialization> result;
-    interpreter().block([&] { result.emplace(kernel_, arguments, architecture, options_, codeName_); });
+    std::optional<Result> result;
+    interpreter().block([&] { result.emplace(kernel_, arguments, rest...); });
     return result.value();  // NOLINT(bugprone-unchecked-optional-access)
   }
 
@@ -176,7 +191,13 @@ class Launcher {
           invocation.onlyCompiles ? nb::none() : nb::object(nb::make_tuple(grid.x, grid.y, grid.z));
       afterLaunch = observer(compiled, sizes, reinterpret_cast<uintptr_t>(options.stream), byName(objects));
     }
+    nb::object afterRecording;
+    if (launchRecorder && !invocation.onlyCompiles && options.trials == nullptr) {
+      const nb::object compiled = wrap(kernel_.launch(Grid{0}, arguments, options), function, objects, options.compile);
+      afterRecording = recordLaunch(compiled, byName(objects), invocation, grid, options);
+    }
     const CompiledKernel& compiled = kernel_.launch(grid, arguments, options);
+    if (afterRecording && !afterRecording.is_none()) afterRecording();
     if (reader.capsules() && options.device.isCuda() && !invocation.onlyCompiles)
       keepUntilDone(reader.capsules(), options);
     if (afterLaunch && !afterLaunch.is_none()) afterLaunch();
@@ -342,12 +363,14 @@ void bindKernel(nb::module_& module) {
   nb::class_<CompileOptions>(module, "Settings")
       .def_prop_ro("interprets",
                    [](const CompileOptions& options) { return options.interprets || options.checks || modes.checks; })
+      .def_ro("emulates", &CompileOptions::emulates)
       .def_ro("architecture", &CompileOptions::architecture);
   module.def("read_settings", CompileOptions::fromEnvironment);
   static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};
   nb::class_<Launcher>(module, "Launcher", nb::type_slots(kSlots))
       .def(nb::init<nb::handle, const CompileOptions&, nb::handle, const nb::dict&, const nb::dict&>())
       .def("fix_code", &Launcher::fixCode)
+      .def("variants", &Launcher::variants)
       .def("specialize", &Launcher::specialize);
   module.def(
       "observe_launches",

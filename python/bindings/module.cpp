@@ -8,6 +8,7 @@
 #include "despina/emulation.h"
 #include "despina/error.h"
 #include "dlpack.h"
+#include "exporting.h"
 #include "interpreter.h"
 #include "invocation.h"
 #include "python_host.h"
@@ -120,6 +121,7 @@ NB_MODULE(_native, module) {
   bindSpecialization(module);
   bindDLPack(module);
   bindTuning(module);
+  bindExporting(module);
   module.def("connect", connect);
   module.def("cuda_device_count", despina::cudaDeviceCount);
   module.def("gpu_of", [](uintptr_t address) {

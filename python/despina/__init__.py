@@ -106,4 +106,5 @@ def cdiv(x: Any, y: Any) -> Any:
 
 def next_power_of_2(n: Any) -> int:
     """The smallest power of two that is at least `n`, or 0 if `n` is not positive."""
-    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+    whole = n if hasattr(n, "bit_length") else int(n)  # an export passes integers whose values are not known
+    return 1 << (whole - 1).bit_length() if n > 0 else 0

@@ -10,6 +10,8 @@ class Settings:
     @property
     def interprets(self) -> bool: ...
     @property
+    def emulates(self) -> int: ...
+    @property
     def architecture(self) -> int: ...
 
 class Launcher:
@@ -30,6 +32,35 @@ class Launcher:
         """Gives all variants one name. For `standalone`, see CompileOptions in include/despina/kernel.h."""
 
     def specialize(self, arguments: tuple[Any, ...], architecture: int, /) -> Specialization: ...
+    def variants(
+        self, arguments: tuple[Any, ...], grid: tuple[int, ...], target: str, options: Settings, has_its_own: bool, /
+    ) -> Variants: ...
+
+class Variants:
+    """See include/despina/c_source.h."""
+
+    @property
+    def values(self) -> list[tuple[str, int, bool]]:
+        """For each of the code's parameters: its type, its bits, and whether it is written through."""
+
+    @property
+    def meaning(self) -> str: ...
+    @property
+    def is_reproducible(self) -> bool: ...
+
+def record_launches(recorder: Callable[..., Callable[[], Any] | None] | None, /) -> None:
+    """Before each launch that is no trial, the recorder gets the fields of `_export.launches.Launch`. What it gives is
+    called afterwards."""
+
+def check_target(target: str, /) -> None: ...
+def c_source(name: str, tables: list[list[Variants]], /) -> tuple[str, list[tuple[int, str, str]]]:
+    """The text, and for each omission its table, its target and the reason."""
+
+def c_interface() -> str: ...
+def c_literal(text: bytes, /) -> str: ...
+def c_identifier(text: bytes, /) -> str: ...
+def is_free_c_name(name: str, /) -> bool: ...
+def memory_contents(address: int, size: int, gpu: int, stream: int, /) -> bytes | None: ...
 
 class Specialization:
     """See include/despina/specialization.h."""

@@ -21,6 +21,8 @@ usage: python -m despina [option ...] [script.py | -m module | -c code] [argumen
   --strict        refuse what Triton 3.6 would refuse, and warn where its results would differ
   --check         run kernels on the evaluator, and stop at an access out of bounds, a race or a false hint
   --explain FILE  time the kernels, and annotate their source: as a page in FILE.html, else as text; - is the terminal
+  --export FOLDER write the kernels that the program launches as a C and C++ library, which needs no Python
+  --target NAME   export for this GPU or processor too, such as sm_80 or cpu:x86-64-v3; it may be given several times
   --demo          run and time a softmax, a matmul and attention
   --cmake-dir     print the folder in which find_package(despina) finds the C++ library
   --version       print Despina's version"""
@@ -28,7 +30,12 @@ usage: python -m despina [option ...] [script.py | -m module | -c code] [argumen
 SWITCHES = {"--check": "DESPINA_CHECK", "--strict": "DESPINA_STRICT"}
 """Each sets a variable, which child processes inherit."""
 
-VALUES = {"--emulate": "the name of a GPU, such as sm_90", "--explain": "the name of a file to write"}
+VALUES = {
+    "--emulate": "the name of a GPU, such as sm_90",
+    "--explain": "the name of a file to write",
+    "--export": "the name of a folder to write",
+    "--target": "the name of a GPU or a processor, such as sm_90 or cpu:x86-64-v3",
+}
 """The options that take a value, and what that is."""
 
 
@@ -98,7 +105,7 @@ def complaint_about(arguments: list[str]) -> str | None:
 
 def take_options(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
     """Sets the switches, and gives the other options' values and the program's arguments. Raises ValueError."""
-    values = {}
+    values: dict[str, str] = {}
     while arguments and arguments[0] in (*SWITCHES, *VALUES):
         option, *arguments = arguments
         if option in SWITCHES:
@@ -107,7 +114,9 @@ def take_options(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
         value, *arguments = arguments or [""]
         if not value or value.endswith(".py") or value in ("-m", "-c", *SWITCHES, *VALUES):
             raise ValueError(f"{option} needs {VALUES[option]}")
-        values[option] = value
+        values[option] = f"{values[option]},{value}" if option == "--target" and option in values else value
+    if "--target" in values and "--export" not in values:
+        raise ValueError("--target needs --export")
     if arguments == ["--demo"]:
         arguments = ["-m", "despina._demo"]
     if complaint := complaint_about(arguments):
@@ -160,7 +169,13 @@ def run_command_line(arguments: list[str]) -> int:
     except ValueError as complaint:
         print(f"despina: {complaint}\n{USAGE}", file=sys.stderr)
         return 2
-    return run_and_explain(arguments, values["--explain"]) if "--explain" in values else run_and_report(arguments)
+
+    def run() -> int:
+        return run_and_explain(arguments, values["--explain"]) if "--explain" in values else run_and_report(arguments)
+
+    if "--export" in values:
+        return int(import_module("despina._export").run_and_export(run, values["--export"], values.get("--target")))
+    return run()
 
 
 def main() -> None:

@@ -48,20 +48,27 @@ struct KernelCommand {
 
 struct CompileCommand : KernelCommand {
   std::string form;
+  std::string function;
 
   explicit CompileCommand(CLI::App& command) {
     declare(command);
     command.add_option("-e,--emit", form, "ir, optimized, ptx, cubin, llvm, asm or c; by default ptx or asm");
+    command.add_option("-n,--name", function, "The C function's name, in place of launch_KERNEL");
     command.callback([this] { run(); });
   }
 
   void run() {
     if (form.empty()) form = target.starts_with("cpu") ? "asm" : "ptx";
+    if (!function.empty() && form != "c" && form != "h") {
+      throw CLI::ValidationError("--name", "it names a C function, so it needs --emit c");
+    }
     if (form == "cubin" && output.empty() && isatty(STDOUT_FILENO) != 0) {
       throw despina::Error("cannot-write", "a cubin is not text: name a file with -o");
     }
     const auto loaded = despina::Kernel::fromFile(file, kernel);
-    const auto emit = [&](std::string_view wanted) { return loaded.emit(wanted, signature, target, options); };
+    const auto emit = [&](std::string_view wanted) {
+      return loaded.emit(wanted, signature, target, options, function);
+    };
     if (form != "c" || output.empty()) return write(output, emit(form));
     std::string stem = output;
     if (stem.ends_with(".c") || stem.ends_with(".h")) stem.resize(stem.size() - 2);

@@ -6,6 +6,18 @@ target_link_libraries(despina_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # The build id is the compiler's version in every cache key.
 target_link_options(despina_runtime INTERFACE LINKER:--build-id)
 
+# The C runtime of exported kernels becomes string literals.
+set(literals "")
+foreach(part IN ITEMS Interface.h Variants.c Cpu.c Driver.c Gpu.c)
+  get_filename_component(name ${part} NAME_WE)
+  string(TOLOWER export/c/${part} path)
+  file(READ ${path} text)
+  string(APPEND literals "constexpr std::string_view k${name}InC = R\"c(${text})c\";\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+endforeach()
+file(CONFIGURE OUTPUT c_runtime.inc CONTENT "@literals@" @ONLY)
+target_include_directories(despina_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 # The product. It exports only include/despina, so it can share a process with other copies of LLVM.
 add_library(despina SHARED)
 add_library(despina::despina ALIAS despina)

@@ -47,8 +47,8 @@ class Project:
     def despina(self, *arguments, **options):
         return self.run(sys.executable, "-m", "despina", *arguments, **options)
 
-    def script(self, text, **options):
-        return self.despina(self.write("script.py", text), **options)
+    def script(self, text, options=(), **settings):
+        return self.despina(*options, self.write("script.py", text), **settings)
 
     def simulate(self, text, **options):
         """Runs a script whose GPUs are the simulator's. It starts with all of simulated.py."""
@@ -66,6 +66,11 @@ def project(tmp_path):
     folder = tmp_path / "my project"
     folder.mkdir()
     return Project(folder)
+
+
+@pytest.fixture(scope="module")
+def module_project(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("project"))
 
 
 @pytest.fixture(scope="session")

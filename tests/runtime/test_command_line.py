@@ -3,6 +3,7 @@
 import ctypes
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,6 +65,8 @@ def test_a_cubin_comes_from_ptxas(project, compile_kernel, ptxas):
         (["-t", "cpu:abacus"], SIGNATURE, "abacus"),
         (["-e", "ptx"], SIGNATURE, "for a CPU, what can be emitted is"),
         (["-o", "missing/add.s"], SIGNATURE, "cannot write missing/add.s"),
+        (["-e", "c", "--name", "a; b"], SIGNATURE, "'a; b' cannot be the name of a C function"),
+        (["-e", "c", "--name", "int"], SIGNATURE, "cannot be the name"),
         (["-o", "kernels.py"], SIGNATURE, "would overwrite"),
     ],
 )
@@ -129,3 +132,21 @@ def test_a_c_launcher_stands_alone(project, compile_kernel, compiler):
     assert (launch(99, 0.5), launch(100, -1), out.any()) == (-1, -2, False)
     assert launch(100, 0.5) == 0
     np.testing.assert_allclose(out, np.arctan2(x, 0.5) * (np.arange(128) < 100), rtol=1e-15)
+
+
+def test_named_variants_link_into_one_program(project, compile_kernel):
+    for name, element in (("add32", "fp32"), ("add64", "fp64")):
+        compile_kernel("-e", "c", "--name", name, "-o", name, signature=f"*{element}, " * 3 + "i32, 8")
+    project.run("cc", "-O2", "-flto", "-shared", "-fPIC", "add32.c", "add64.c", "-lm", "-o", "both.so")
+    for name, x in (("add32", np.ones(5, "float32")), ("add64", np.ones(5))):
+        assert ctypes.CDLL(project.folder / "both.so")[name](1, 1, 1, *[ctypes.c_void_p(x.ctypes.data)] * 3, 4) == 0
+        assert x.tolist() == [2, 2, 2, 2, 1]
+    assert "needs --emit c" in compile_kernel("--name", "add32", status=2).stderr
+
+
+def test_a_processor_that_lacks_a_feature_gets_an_error(project, compile_kernel):
+    compile_kernel("-e", "c", "-t", "cpu:x86-64-v4", "-o", "add", signature="*fp64, *fp64, *fp64, i32, 64")
+    project.run("cc", "-shared", "-fPIC", "add.c", "-lm", "-o", "add.so")
+    x = np.ones(64)
+    status = ctypes.CDLL(project.folder / "add.so").launch_add(1, 1, 1, *[ctypes.c_void_p(x.ctypes.data)] * 3, 64)
+    assert (status, x[0]) == ((0, 2) if " avx512vl" in Path("/proc/cpuinfo").read_text() else (-4, 1))

@@ -35,9 +35,12 @@ const bool kSm90First = std::getenv("SIMULATOR_SM90_FIRST") != nullptr;
 Device devices[] = {kSm90First ? kSm90 : kSm80, kSm90First ? kSm80 : kSm90};
 constexpr int kDefaultSharedBytes = 48 * 1024;
 
+uint64_t nextContextId = 1;
+
 struct Context {
   Device* device;
   int multiprocessors = kMultiprocessors;
+  uint64_t id = nextContextId++;
 };
 
 /// The primary contexts come first.
@@ -55,6 +58,7 @@ struct Module {
   const Context* context;
   Program program;
   std::map<std::string, Kernel> kernels;
+  uint64_t contextId = context->id;
 
   int staticSharedBytes() const { return static_cast<int>(program.syntax.dynamicSharedStart - kSharedStart); }
 };
@@ -162,7 +166,8 @@ int deviceAttribute(const Device& device, int attribute) {
 
 void launch(const Kernel& kernel, const LaunchConfig& config, void** arguments) {
   const Function& function = *kernel.function;
-  require(kernel.module->context == currentContext, "the kernel belongs to another context", Status::InvalidHandle);
+  require(currentContext && kernel.module->contextId == currentContext->id, "the kernel belongs to another context",
+          Status::InvalidHandle);
   Launch launch{kernel.module->program, function, config.grid, config.block, config.sharedBytes};
   const auto [x, y, z] = config.grid;
   const uint32_t threads = launch.threadCount();
@@ -183,6 +188,7 @@ void launch(const Kernel& kernel, const LaunchConfig& config, void** arguments) 
     require(kind == 4 && values[0] - 1 < 2 && values[1] == 1 && values[2] == 1, "only pairs of blocks are simulated");
     require(currentDevice().architecture >= 90 && x % values[0] == 0, "the grid cannot be cut into those clusters");
     launch.clusterSize = values[0];
+    manner = " in clusters";
   }
   launch.parameters.resize(function.parameterBytes);
   for (const Symbol& parameter : function.parameters) {
@@ -210,6 +216,10 @@ Status simulatorForgetMemory(const void* base) {
 // Also for tests: a context with only some of a device's multiprocessors, as a green one has.
 Status simulatorCreateContext(Context** context, int device, int multiprocessors) {
   return guarded([&] { *context = &contexts.emplace_back(Context{&deviceAt(device), multiprocessors}); });
+}
+/// As if the context were destroyed, and another made at the same address.
+Status simulatorRenewContext(Context* context) {
+  return guarded([&] { context->id = nextContextId++; });
 }
 Status simulatorSetConditions(size_t largestAllocation, int isCapturing, int isBusy) {
   return guarded([&] { conditions = {largestAllocation, isCapturing != 0, isBusy != 0}; });
@@ -254,7 +264,7 @@ Status cuCtxGetDevice(int* device) {
   return guarded([&] { *device = static_cast<int>(&currentDevice() - devices); });
 }
 Status cuCtxGetId(Context* context, uint64_t* id) {
-  return guarded([&] { *id = numberOf(context); });
+  return guarded([&] { *id = context->id; });
 }
 Status cuCtxGetDevResource(Context* context, int* resource, int) {
   return guarded([&] { resource[24] = context->multiprocessors; });

@@ -38,10 +38,6 @@ void validate(const CompileOptions& options) {
   if (options.maxRegisters < 0) throw Error("bad-launch", format("maxnreg cannot be {}", options.maxRegisters));
 }
 
-cpu::Options cpuOptionsFor(const Target& target) {
-  return {target.processor, target.runsElsewhere ? cpu::MatrixUnit::Unused : cpu::MatrixUnit::IfGranted};
-}
-
 std::string extensionOf(std::string_view form) {
   if (form == "ptx" || form == "cubin") return std::string(form);
   if (form == "llvm") return "ll";
@@ -103,7 +99,7 @@ std::string Job::cacheKey() const {
       target.isGpu() ? format("sm_{} {} {} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
                               options.numWarps, options.numStages, options.maxRegisters, options.cooperative,
                               options.standalone, target.assembler ? target.assembler->identity() : "")
-                     : cpu::describeTarget(cpuOptionsFor(target));
+                     : cpu::describeTarget(cpuOptions());
   // With its locations, since the code's messages name them.
   return format("{}\n{}\n{}", machine, function.allowsContraction, ir::print(function, {.locations = true}));
 }
@@ -122,10 +118,14 @@ ir::Function Job::optimize(const Observer& observe) const {
   return optimized;
 }
 
+cpu::Options Job::cpuOptions() const {
+  return {target.processor, target.runsElsewhere ? cpu::MatrixUnit::Unused : cpu::MatrixUnit::IfGranted};
+}
+
 std::string Job::compileForCpu(const Observer& observe) const {
   const ForkDelay delay;
   std::string object;
-  withRoomFor(function, [&] { object = cpu::compile(optimize(observe), cpuOptionsFor(target), observe); });
+  withRoomFor(function, [&] { object = cpu::compile(optimize(observe), cpuOptions(), observe); });
   return object;
 }
 

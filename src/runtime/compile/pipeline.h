@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "cpu/cpu.h"
 #include "despina/kernel.h"
 #include "frontend/frontend.h"
 #include "gpu/gpu.h"
@@ -63,6 +64,7 @@ struct Job {
   std::string cacheKey() const;
 
   ir::Function optimize(const Observer& observe) const;
+  cpu::Options cpuOptions() const;
   /// Gives an object file.
   std::string compileForCpu(const Observer& observe) const;
   gpu::Options gpuOptions() const;

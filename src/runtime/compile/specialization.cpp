@@ -40,7 +40,7 @@ Specialization::Specialization(const Kernel& kernel, std::span<const Argument> a
                            {.device = isGpu ? Device::cuda() : Device::cpu(), .compile = options});
   const auto target =
       isGpu ? runtime::Target::named(format("sm_{}", architecture)) : runtime::Target::of(Device::cpu(), options);
-  ir::Function function = kernel.state_->translate(call, target, options, codeName).function;
+  ir::Function function = kernel.state_->translate(call.signature(), call.facts(), target, options, codeName).function;
   std::vector<MemoryUse> uses = usesByParameter(function, call, kernel.parameters());
   state_ = std::make_shared<const State>(State{{std::move(function), target, options}, std::move(uses)});
 }

@@ -3,31 +3,28 @@
 #include <string>
 #include <vector>
 
-#include "runtime/compile/pipeline.h"
+#include "runtime/export/variant.h"
 
 namespace despina::runtime {
 
-/// One plain C function that launches a compiled kernel, and needs nothing of Despina.
+/// One plain C function that launches a kernel of one signature, and needs nothing of Despina.
 class CLauncher {
  public:
-  /// `types` are those of the job's parameters, with what each pointer points to.
-  CLauncher(const Job& job, std::vector<KernelType> types);
+  /// `types` are those of the job's parameters, with what each pointer points to. If `name` is empty, the function is
+  /// named after the kernel.
+  CLauncher(const Job& job, std::vector<KernelType> types, std::string_view name);
 
   std::string header() const;
-  /// Holds the kernel's code too, as PTX or as assembly, and does not include the header.
-  std::string source() const;
+  /// Holds the variants' code too, and does not include the header.
+  std::string source(const std::vector<CVariant>& variants) const;
 
  private:
   std::string prototype() const;
-  std::string promiseChecks() const;
-  std::string cpuSource() const;
-  std::string gpuSource() const;
-  std::string spell(const gpu::LaunchExpression& expression) const;
-  std::string encodeTensorMaps(const gpu::Program& program) const;
 
   const Job& job_;
   std::vector<KernelType> types_;
-  std::vector<std::string> names_;
+  std::string name_;
+  std::vector<std::string> parameterNames_;
 };
 
 }  // namespace despina::runtime

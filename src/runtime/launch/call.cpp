@@ -105,14 +105,14 @@ uint64_t hashValue(const Argument& argument) {
   return mixed(hash, 0);
 }
 
-Argument fromDefault(const Constant& constant) {
+}  // namespace
+
+Argument argumentFrom(const Constant& constant) {
   if (const auto* flag = std::get_if<bool>(&constant.value)) return *flag;
   if (const auto* integer = std::get_if<int64_t>(&constant.value)) return *integer;
   if (const auto* real = std::get_if<double>(&constant.value)) return *real;
   return constant;
 }
-
-}  // namespace
 
 ir::Facts usableFacts(ir::Facts facts, Device device, const CompileOptions& options) {
   if (options.interprets || options.checks) return {.spanUnit = facts.spanUnit};  // it decides what is wide
@@ -165,7 +165,7 @@ void Call::arrange(std::span<const Argument> arguments) {
     if (as<Argument::Missing>(arranged_[i]) == nullptr) continue;
     const std::optional<Constant>& fallback = parameters_[i].defaultValue;
     if (!fallback) refuse("bad-argument", parameters_[i], "is missing");
-    arranged_[i] = fromDefault(*fallback);
+    arranged_[i] = argumentFrom(*fallback);
   }
   arguments_ = arranged_;
 }

@@ -15,6 +15,9 @@ struct Key {
   std::vector<Constant> constants;
 };
 
+/// A number stays one, so that it can be a run-time value too. Anything else refers to `constant`.
+Argument argumentFrom(const Constant& constant);
+
 /// A pointer among a launch's values.
 struct BoundPointer {
   const Pointer* pointer;

@@ -97,9 +97,10 @@ Kernel::State::Variant& Kernel::State::variantFor(const runtime::Call& call) {
   return *variants.emplace(hash, std::move(variant))->second;
 }
 
-runtime::Translation Kernel::State::translate(const runtime::Call& call, const runtime::Target& target,
-                                              const CompileOptions& options, std::string_view codeName) const {
-  runtime::Translation translation = runtime::translate(function, call.signature(), call.facts(), target, options);
+runtime::Translation Kernel::State::translate(const std::vector<Constant>& signature, std::span<const ir::Facts> facts,
+                                              const runtime::Target& target, const CompileOptions& options,
+                                              std::string_view codeName) const {
+  runtime::Translation translation = runtime::translate(function, signature, facts, target, options);
   forgetUnusedNumbers(translation.function);
   if (!codeName.empty() && codeName != name) translation.function.name = asIdentifier(codeName);
   return translation;
@@ -118,7 +119,8 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
   const bool isEmulated = runtime::isEmulated(device, options);
   auto version = std::make_unique<Version>();
   const auto translateFor = [&](const runtime::Target& target) {
-    runtime::Translation translation = translate(call, target, options, launch.codeName ? launch.codeName() : "");
+    runtime::Translation translation =
+        translate(call.signature(), call.facts(), target, options, launch.codeName ? launch.codeName() : "");
     std::ranges::move(translation.reads, std::back_inserter(version->reads));
     return translation;
   };

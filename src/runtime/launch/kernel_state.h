@@ -30,8 +30,9 @@ struct Kernel::State {
   };
 
   Variant& variantFor(const runtime::Call& call);
-  runtime::Translation translate(const runtime::Call& call, const runtime::Target& target,
-                                 const CompileOptions& options, std::string_view codeName = {}) const;
+  runtime::Translation translate(const std::vector<Constant>& signature, std::span<const ir::Facts> facts,
+                                 const runtime::Target& target, const CompileOptions& options,
+                                 std::string_view codeName = {}) const;
   const runtime::Executable& compile(Variant& variant, const runtime::Call& call, const LaunchOptions& launch) const;
 
   std::string name;

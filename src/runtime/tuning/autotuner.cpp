@@ -19,7 +19,8 @@ class Configured {
   Configured(std::span<const Argument> given, const LaunchOptions& base, const Config& config) : options(base) {
     arguments.reserve(given.size() + config.constants.size());
     arguments.assign(given.begin(), given.end());
-    for (const auto& [name, value] : config.constants) arguments.emplace_back(name, value);
+    for (const auto& [name, value] : config.constants)
+      arguments.emplace_back(name, runtime::argumentFrom(value.constant()));
     options.compile.numWarps = config.numWarps;
     options.compile.numStages = config.numStages;
     if (config.maxRegisters != 0) options.compile.maxRegisters = config.maxRegisters;
@@ -35,6 +36,12 @@ class Configured {
 };
 
 }  // namespace
+
+ConfigValue::operator int64_t() const {
+  if (const auto* integer = std::get_if<int64_t>(&constant_.value)) return *integer;
+  if (const auto* flag = std::get_if<bool>(&constant_.value)) return *flag ? 1 : 0;
+  throw Error("bad-argument", format("the configuration's value {} is not an int64_t", toString(constant_)));
+}
 
 struct Autotuner::State {
   struct Request {
@@ -109,7 +116,7 @@ std::string Autotuner::State::recordOf(const Request& request) const {
   std::string record = format("{} {} {}", kernel.sourceText(), request.key, options.architecture);
   for (const Config& config : configs) {
     record += format("\n{} {} {}", config.numWarps, config.numStages, config.maxRegisters);
-    for (const auto& [name, value] : config.constants) record += format(" {}={}", name, value);
+    for (const auto& [name, value] : config.constants) record += format(" {}={}", name, toString(value.constant()));
   }
   return record;
 }

@@ -109,10 +109,11 @@ TEST_F(KernelTest, ChecksAndExplains) {
 }
 
 TEST_F(KernelTest, ACLauncherIsCooperativeOrRefused) {
-  const auto emit = [&](const char* target) {
-    return scale.emit("c", "*fp32, *fp32, i32", target, {.cooperative = true});
-  };
-  EXPECT_THAT(emit("sm_90"), HasSubstr("return cuLaunchCooperativeKernel("));
+  const Kernel waits = Kernel::fromSource(
+      "import triton, triton.language as tl\n@triton.jit\ndef waits(Flag):\n    while tl.atomic_add(Flag, 0) == 0: "
+      "pass");
+  const auto emit = [&](const char* target) { return waits.emit("c", "*i32", target, {.cooperative = true}); };
+  EXPECT_THAT(emit("sm_90"), HasSubstr(".is_cooperative = true"));
   EXPECT_THAT([&] { emit("cpu"); }, ThrowsMessage<Error>(HasSubstr("cooperative")));
 }
 
@@ -142,6 +143,19 @@ TEST_F(KernelTest, StringsAndTypesCountInATuningKey) {
   EXPECT_TRUE(tunes("set", DType::F16));
   EXPECT_TRUE(tunes("set", DType::I32));
   EXPECT_FALSE(tunes("add", DType::F16));
+}
+
+TEST_F(KernelTest, AConfigurationHoldsAnyConstant) {
+  const Autotuner tuned(
+      scale, {{{{"BLOCK", 128}, {"MODE", "set"}}}, {{{"BLOCK", 4}, {"MODE", "add"}, {"VIA", DType::I32}}}}, {});
+  const Config& winner = tuned.launch(oneProgram, {x, out, 3});
+  EXPECT_THAT(out, ElementsAre(9, 11, 13, 9));
+  EXPECT_EQ(toString(winner.constants.at("MODE").constant()), "'add'");
+  EXPECT_THROW(static_cast<void>(winner.constants.at("MODE") + 1), Error);
+  const Config others{{{"a", true}, {"b", 0.5}, {"c", nullptr}, {"d", UINT64_MAX}, {"e", 0}}};
+  std::vector<std::string> texts;
+  for (const auto& [name, value] : others.constants) texts.push_back(toString(value.constant()));
+  EXPECT_THAT(texts, ElementsAre("True", "0.5", "None", "18446744073709551615", "0"));
 }
 
 TEST_F(KernelTest, NoWinnerIsKeptWhenAllFail) {
