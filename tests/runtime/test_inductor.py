@@ -56,6 +56,21 @@ def test_generated_kernels_and_a_users_own(project):
     assert "assuming every input is mutated" not in run(project, script, "1").stderr
 
 
+def test_a_template_from_a_worker_is_found_in_the_cache(project, monkeypatch):
+    script = """
+    import types, kernels
+    from torch._inductor.runtime.compile_tasks import _set_triton_ptxas_path
+    source = triton.compiler.ASTSource(kernels.add, dict(X="*fp32", Y="*fp32", Out="*fp32", n="i32"), {"BLOCK": 64})
+    kernels.add = types.SimpleNamespace(inductor_meta={"store_cubin": False})
+    hopper = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+    here = triton.compile(source, hopper)
+    _set_triton_ptxas_path()
+    assert triton.compile(source, hopper).hash == here.hash
+    """
+    monkeypatch.delenv("TRITON_PTXAS_PATH", raising=False)
+    run(project, script, "1")
+
+
 def test_a_worker_compiles_what_the_launch_needs(project):
     script = """
     import os

@@ -6,6 +6,7 @@ from harness import run_ptx
 
 import despina as triton
 import despina.language as tl
+from despina._internals import inductor
 from despina.backends.compiler import GPUTarget
 from despina.compiler import ASTSource
 
@@ -46,6 +47,7 @@ def test_a_product_needs_no_tensor_maps_or_resident_blocks():
 @pytest.mark.parametrize("stores_cubin", [False, True])
 def test_inductor_gets_standalone_code_only_when_it_takes_the_cubin(stores_cubin, monkeypatch):
     source = product_source()
+    monkeypatch.setattr(inductor, "use_workers_assembler", lambda: None)
     monkeypatch.setitem(globals(), "product", type("Autotuner", (), {"inductor_meta": {"store_cubin": stores_cubin}}))
     kernel = triton.compile(source, HOPPER)
     assert ("cubin" in kernel.asm) == stores_cubin != ("cp.async.bulk.tensor" in kernel.asm["ptx"])

@@ -1,5 +1,6 @@
 """What Despina reads of Inductor's own objects."""
 
+import sys
 from typing import Any
 
 
@@ -10,3 +11,11 @@ def launches_through_run(fn: Any) -> bool:
     """
     settings = getattr(fn._definition.__globals__.get(fn.__name__), "inductor_meta", None)
     return isinstance(settings, dict) and settings.get("store_cubin") is False
+
+
+def use_workers_assembler() -> None:
+    """Inductor's workers take PyTorch's own `ptxas`, but the process that times their templates only sometimes does.
+    With another it would miss the cache, and compile each template again."""
+    tasks = sys.modules.get("torch._inductor.runtime.compile_tasks")
+    if choose := getattr(tasks, "_set_triton_ptxas_path", None):
+        choose()

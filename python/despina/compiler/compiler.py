@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._internals.inductor import launches_through_run
+from .._internals import inductor
 from ..backends import BaseBackend, backends
 from ..backends.compiler import GPUTarget
 from ..runtime._compiled import CompiledKernel, LazyDict
@@ -34,6 +34,9 @@ def compile(
     target = target or driver.active.get_current_target()
     known = vars(make_backend(target).parse_options({}))
     options = options or {}
-    wants_standalone = options.get("standalone", not launches_through_run(src.fn))
+    is_inductors = inductor.launches_through_run(src.fn)
+    if is_inductors:
+        inductor.use_workers_assembler()
+    wants_standalone = options.get("standalone", not is_inductors)
     standalone = bool(wants_standalone) and target.backend == "cuda" and not src._has_descriptor()
     return CompiledKernel(src, target, {name: value for name, value in options.items() if name in known}, standalone)
