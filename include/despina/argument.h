@@ -46,6 +46,11 @@ inline std::span<const std::byte> extentOf(const void* first, size_t elementByte
 
 /// The address of a tensor's first element, and what is known about it.
 struct Pointer {
+  struct Axis {
+    int64_t size = 0;
+    int64_t strideBytes = 0;
+  };
+
   DType dtype = DType::F32;
   const void* address = nullptr;
   /// Without one, the memory is taken to be on the launch's device.
@@ -56,6 +61,8 @@ struct Pointer {
   bool readOnly = false;
   /// The tensor's own part of that memory, if it is known. Autotuning reads it, to learn what to keep unchanged.
   std::span<const std::byte> extent;
+  /// If these are given, the checker warns of an access to the storage that is none of the tensor's elements.
+  std::span<const Axis> axes;
 };
 
 /// A tensor descriptor made on the host. Strides count elements.

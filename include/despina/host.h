@@ -153,6 +153,8 @@ class DESPINA_API Host {
   virtual std::optional<FunctionSource> source() const;
   /// What a name that is not local means inside this function. Python's own builtins may be left to the compiler.
   virtual std::optional<Constant> lookUp(std::string_view name) const;
+  /// Whether Triton would let this function read that name too. It refuses plain constants, objects and functions.
+  virtual bool isPortableGlobal(std::string_view /*name*/) const { return true; }
   /// The default of a parameter, as it was when the function was defined. Without one, the compiler evaluates its text.
   virtual std::optional<Constant> defaultOf(std::string_view parameter) const;
 

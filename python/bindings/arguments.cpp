@@ -187,12 +187,20 @@ Pointer ArgumentReader::readTensor(nb::handle tensor, Category category, const P
   if (pointer && pointer->device != Device::cpu()) hasTorchTensorOnGpu_ = true;
   if (category == Category::NumpyArray) pointer = readNumpyArray(tensor);
   if (!pointer) pointer = askPython(tensor, parameter);
+  if (readsAxes) pointer->axes = readTensorAxes(tensor);
   if (redirection.gpu && pointer->device == Device::cpu()) {
     redirection.onStorage(reinterpret_cast<uintptr_t>(pointer->reach.data()), pointer->reach.size());
     pointer->device = Device::cuda(*redirection.gpu);
   }
   if (pointer->device && !(device_ && device_->isCuda())) device_ = pointer->device;
   return *pointer;
+}
+
+std::span<const Pointer::Axis> ArgumentReader::readTensorAxes(nb::handle tensor) {
+  const nb::object pairs = helpers.axesOf(tensor);
+  const std::span axes(allocator_.allocate_object<Pointer::Axis>(nb::len(pairs)), nb::len(pairs));
+  for (size_t i = 0; i < axes.size(); ++i) axes[i] = {nb::cast<int64_t>(pairs[i][0]), nb::cast<int64_t>(pairs[i][1])};
+  return axes;
 }
 
 Pointer ArgumentReader::askPython(nb::handle tensor, const Parameter& parameter) {

@@ -42,6 +42,9 @@ class ArgumentReader {
 
   Argument read(nb::handle object, const Parameter& parameter);
 
+  /// Has it find each tensor's axes too, which only the checker wants.
+  bool readsAxes = false;
+
   /// Sets the device and the streams from the tensors that have been read.
   void place(LaunchOptions& options);
 
@@ -55,6 +58,7 @@ class ArgumentReader {
   Argument readConstant(nb::handle object);
   Pointer readTensor(nb::handle tensor, Category category, const Parameter& parameter);
   Pointer askPython(nb::handle tensor, const Parameter& parameter);
+  std::span<const Pointer::Axis> readTensorAxes(nb::handle tensor);
   [[noreturn]] void refuse(const Parameter& parameter, const std::string& problem) const;
 
   const Kernel& kernel_;

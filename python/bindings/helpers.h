@@ -16,6 +16,7 @@ struct Helpers {
   nb::handle diagnosticOf;
   nb::handle categoryOf;
   nb::handle describeTensor;
+  nb::handle axesOf;
   nb::handle defaultDevice;
   nb::handle currentStream;
   nb::handle wrapCompiled;

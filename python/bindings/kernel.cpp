@@ -162,14 +162,15 @@ class Launcher {
 
     releaseFinishedCapsules();
     const References::Scope scope(references_);
+    options.compile.checks |= modes.checks;
     ArgumentReader reader(kernel_, invocation.arena);
+    reader.readsAxes = options.compile.checks;
     std::pmr::vector<Argument> arguments(&invocation.arena);
     arguments.reserve(objects.size());
     for (size_t i = 0; i < objects.size(); ++i) arguments.push_back(reader.read(objects[i], kernel_.parameters()[i]));
     reader.place(options);
     if (invocation.stream && !invocation.stream.is_none() && options.device.isCuda())
       options.stream = readStream(invocation.stream);
-    options.compile.checks |= modes.checks;
     options.compile.emulates = modes.emulates;
     if (modes.vetLaunch) modes.vetLaunch(function, byName(objects));
     options.compile.interprets = redirection.interprets.value_or(options.compile.interprets);
@@ -364,6 +365,7 @@ void bindKernel(nb::module_& module) {
       .def_prop_ro("interprets",
                    [](const CompileOptions& options) { return options.interprets || options.checks || modes.checks; })
       .def_ro("emulates", &CompileOptions::emulates)
+      .def_ro("strict", &CompileOptions::strict)
       .def_ro("architecture", &CompileOptions::architecture);
   module.def("read_settings", CompileOptions::fromEnvironment);
   static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};

@@ -40,10 +40,10 @@ void translateError(const std::exception_ptr& thrown, void*) {
 
 void connect(nb::handle bridge) {
   const auto keep = [&](const char* name) { return nb::object(bridge.attr(name)).release(); };
-  helpers = {keep("make_error"),     keep("diagnostic_of"),  keep("category_of"),   keep("describe_tensor"),
-             keep("default_device"), keep("current_stream"), keep("wrap_compiled"), keep("warn"),
-             keep("make_array"),     keep("pause"),          keep("jit_run"),       keep("autotuner_run"),
-             keep("heuristics_run")};
+  helpers = {keep("make_error"),    keep("diagnostic_of"),  keep("category_of"),    keep("describe_tensor"),
+             keep("axes_of"),       keep("default_device"), keep("current_stream"), keep("wrap_compiled"),
+             keep("warn"),          keep("make_array"),     keep("pause"),          keep("jit_run"),
+             keep("autotuner_run"), keep("heuristics_run")};
 }
 
 nb::dict propertiesToPython(const DeviceProperties& device) {

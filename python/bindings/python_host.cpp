@@ -79,6 +79,11 @@ class PythonHost final : public Host {
     });
   }
 
+  bool isPortableGlobal(std::string_view name) const override {
+    return inPython(
+        [&] { return nb::cast<bool>(languageSupport().attr("is_portable_global")(object(), toName(name))); });
+  }
+
   std::optional<Constant> defaultOf(std::string_view parameter) const override {
     return inPython([&] { return convertIfAny(languageSupport().attr("default_of")(object(), toName(parameter))); });
   }

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from . import backends, compiler, errors, knobs, language, runtime, testing, tools
     from ._emulation import emulate
+    from ._inspection import check, explain
     from .compiler import CompilationError, compile
     from .errors import TritonError
     from .language._decorators import aggregate, constexpr_function, must_use_result
@@ -52,11 +53,13 @@ __all__ = [
     "autotune",
     "backends",
     "cdiv",
+    "check",
     "compile",
     "compiler",
     "constexpr_function",
     "emulate",
     "errors",
+    "explain",
     "heuristics",
     "install",
     "jit",
@@ -74,6 +77,7 @@ __all__ = [
 _MODULES = ("backends", "compiler", "errors", "knobs", "language", "runtime", "testing", "tools")
 _HOMES = {
     "_emulation": ("emulate",),
+    "_inspection": ("check", "explain"),
     "compiler": ("CompilationError", "compile"),
     "errors": ("TritonError",),
     "language._decorators": ("aggregate", "constexpr_function", "must_use_result"),

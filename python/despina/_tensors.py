@@ -116,6 +116,14 @@ def describe(tensor: Any) -> Description | str:
     return f"is of type {type(tensor).__name__}, which a kernel can take only as a tl.constexpr"
 
 
+def axes_of(tensor: Any) -> list[tuple[int, int]]:
+    """For the checker, each size with its stride in bytes. There are none unless it is an array or a plain tensor."""
+    if (torch := sys.modules.get("torch")) and isinstance(tensor, torch.Tensor) and not tensor.is_nested:
+        return list(zip(tensor.shape, (stride * tensor.element_size() for stride in tensor.stride()), strict=True))
+    is_array = hasattr(tensor, "itemsize") and hasattr(tensor, "strides")
+    return list(zip(tensor.shape, tensor.strides, strict=True)) if is_array else []
+
+
 def _extent(address: int, item_bytes: int, shape: Sequence[int], strides: Sequence[int] | None) -> Span:
     """From the lowest element to the highest. Strides count bytes, and are None for a dense tensor."""
     if strides is None or 0 in shape:

@@ -27,11 +27,28 @@ Checker::Checker(const Function& fn, std::span<const uint64_t> arguments, Grid g
     written_.insert(origins.begin(), origins.end());
     writesAnywhere_ |= origins.empty();
   });
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Storage& storage = options.storages[i];
+    const View view(arguments[i], storage.elementBytes, storage.axes);
+    views_.push_back(storage.axes.empty() || view.fills(storage.begin, storage.end) ? std::nullopt
+                                                                                    : std::optional(view));
+  }
+}
+
+void Checker::turnTo(const ProgramId& program) {
+  races_.beginProgram(program);
+  for (Trail* trail : {&quotients_, &overflows_, &unset_}) trail->drop();
 }
 
 void Checker::runProgram(const ProgramId& program) {
-  races_.beginProgram(program);
+  turnTo(program);
   Evaluator::runProgram(program);
+}
+
+void Checker::resume(Waiting waiting) {
+  turnTo(waiting.program);
+  races_.synchronize();
+  Evaluator::resume(std::move(waiting));
 }
 
 void Checker::runOp(OpId id) {
@@ -44,6 +61,8 @@ void Checker::runOp(OpId id) {
   if (info(op.kind).family == Family::Control || op.results.empty()) return;
   quotients_.follow(op);
   overflows_.follow(op);
+  unset_.follow(op);
+  if (op.kind == OpKind::Load && options_.loadsWithoutOther.contains(id)) findUnsetLanes(id);
   if ((op.kind == OpKind::Div || op.kind == OpKind::Rem) && isInteger(fn_.dtype(op.result()))) findQuotients(id);
   if (const auto found = options_.widened.find(op.result()); found != options_.widened.end()) {
     findOverflows(id, found->second);
@@ -54,6 +73,7 @@ void Checker::carry(std::span<const ValueId> targets, std::span<const ValueId> s
   Evaluator::carry(targets, sources);
   quotients_.carry(targets, sources);
   overflows_.carry(targets, sources);
+  unset_.carry(targets, sources);
 }
 
 void Checker::beforeAccess(const Op& op, const Lanes& lanes) {
@@ -63,7 +83,11 @@ void Checker::beforeAccess(const Op& op, const Lanes& lanes) {
     for (const Lane& lane : lanes) refuseQuotient(operand, lane.position, op);
   }
   BoundedEvaluator::beforeAccess(op, lanes);
-  warnOfOverflow(op, lanes);
+  if (options_.warn) {
+    warnOfOverflow(op, lanes);
+    warnOfUnsetLanes(op, lanes);
+    warnOfLeavingView(op, lanes);
+  }
   if (op.kind == OpKind::Store) checkCollisions(op, lanes);
   checkRaces(op, lanes);
 }
@@ -123,8 +147,7 @@ void Checker::checkRaces(const Op& op, const Lanes& lanes) {
       if (const auto rival = races_.read(lane.address, size)) refuse(lane, *rival);
     }
   }
-  const bool synchronizes = op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap || op.attributes.isVolatile;
-  if (synchronizes && !lanes.empty()) races_.synchronize();
+  if (synchronizes(op) && !lanes.empty()) races_.synchronize();
 }
 
 void Checker::checkAssumption(const Op& op) const {
@@ -199,7 +222,7 @@ void Checker::findOverflows(OpId id, DType written) {
 
 void Checker::warnOfOverflow(const Op& op, const Lanes& lanes) {
   const ValueId pointer = op.operands[0];
-  if (!options_.warn || !overflows_.touches(pointer) || fn_.shape(pointer) != fn_.shape(op.operands[2])) return;
+  if (!overflows_.touches(pointer) || fn_.shape(pointer) != fn_.shape(op.operands[2])) return;
   for (const Lane& lane : lanes) {
     const std::optional<OpId> culprit = overflows_.culpritOf(pointer, lane.position);
     if (!culprit || !warnedOf_.insert(*culprit).second) continue;
@@ -213,6 +236,53 @@ void Checker::warnOfOverflow(const Op& op, const Lanes& lanes) {
     warning.notes.push_back({"convert one operand first, with `.to(tl.int64)`"});
     options_.warn(warning);
   }
+}
+
+void Checker::findUnsetLanes(OpId load) {
+  const Tile& mask = tiles_[fn_.op(load).mask()];
+  if (latestLanes().size() == mask.size() || warnedOf_.contains(load)) return;
+  unset_.blameWhereZero(load, mask);
+}
+
+void Checker::warnOfUnsetLanes(const Op& op, const Lanes& lanes) {
+  for (const ValueId operand : {op.pointer(), op.value()}) {
+    if (!unset_.touches(operand) || (op.kind == OpKind::Load && operand == op.value())) continue;
+    for (const Lane& lane : lanes) {
+      const std::optional<OpId> load = unset_.culpritOf(operand, lane.position);
+      if (!load || !warnedOf_.insert(*load).second) continue;
+      Diagnostic warning = fn_.diagnose(
+          fn_.op(*load).location, "unset-lane",
+          "warning: a lane that this load masks off is used; it is zero here, but Triton promises no value");
+      warning.notes.push_back(
+          {format("{}, {}", describeDeed(op, lane, ownerOf(op, lane.address)),
+                  operand == op.value() ? "with a value that depends on it" : "at a place that depends on it"),
+           fn_.diagnose(op.location, "", "").where});
+      warning.notes.push_back({"pass `other=0`"});
+      options_.warn(warning);
+    }
+  }
+}
+
+void Checker::warnOfLeavingView(const Op& op, const Lanes& lanes) {
+  const std::vector<int>& origins = originsOf(op.pointer());
+  if (origins.size() != 1 || warnedOfView_.contains(&op)) return;
+  const std::optional<View>& view = views_[origins[0]];
+  if (!view) return;
+  const auto stray = std::ranges::find_if(lanes, [&](const Lane& lane) { return !view->holds(lane.address); });
+  if (stray == lanes.end()) return;
+  warnedOfView_.insert(&op);
+  const Storage& storage = options_.storages[origins[0]];
+  Diagnostic warning = fn_.diagnose(op.location, "outside-view",
+                                    format("warning: {}, which is in the tensor's storage but is none of its elements",
+                                           describeDeed(op, *stray, origins[0])));
+  const auto sizeOf = [](const Pointer::Axis& axis) { return std::to_string(axis.size); };
+  const auto strideOf = [&](const Pointer::Axis& axis) {
+    return std::to_string(axis.strideBytes / storage.elementBytes);
+  };
+  warning.notes.push_back(
+      {format("it is a view with shape ({}) and strides ({}): pass its strides, or its `.contiguous()`",
+              join(storage.axes, ", ", sizeOf), join(storage.axes, ", ", strideOf))});
+  options_.warn(warning);
 }
 
 }  // namespace despina::eval

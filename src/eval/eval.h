@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "despina/argument.h"
 #include "despina/grid.h"
 #include "ir/function.h"
 
@@ -24,6 +26,9 @@ struct Storage {
   bool isReadOnly = false;
   uint64_t begin = 0;
   uint64_t end = 0;
+  /// Of the tensor that starts at the argument, if they are known.
+  int elementBytes = 0;
+  std::span<const Pointer::Axis> axes;
 };
 
 /// A place at which someone wants to look at `values`.
@@ -48,12 +53,14 @@ struct Options {
   std::span<const Storage> storages;
   /// For checking: the offsets that are computed in 64 bits, each with the type in which its author wrote it.
   std::map<ir::ValueId, DType> widened;
+  /// For checking: the loads whose masked-off lanes the author has given no value.
+  std::set<ir::OpId> loadsWithoutOther;
   std::function<void(const Diagnostic&)> warn;
 };
 
-/// Runs a function plainly, one program after another in ascending order; this defines what the IR means. Each argument
-/// is a bit pattern, zero-extended. Throws Error for a failed assertion ("assertion-failed") and for what it cannot
-/// run.
+/// Runs a function plainly, one program after another in ascending order; this defines what the IR means. A program
+/// that waits in a loop is set aside until the others have started. Each argument is a bit pattern, zero-extended.
+/// Throws Error for a failed assertion ("assertion-failed"), for a "deadlock" if it checks, and for what it cannot run.
 void run(const ir::Function& fn, std::span<const uint64_t> arguments, Grid grid, const Options& options = {});
 
 }  // namespace despina::eval

@@ -87,7 +87,7 @@ void Evaluator::runOp(OpId id) {
     case Family::Shape: return rearrange(fn_, op, tiles_);
     case Family::Tile: return runWholeTile(op);
     case Family::Memory: return runAccess(op);
-    case Family::Control: return runControl(op);
+    case Family::Control: return runControl(id);
     case Family::Statement: return runStatement(id);
     case Family::Schedule: internalError("the evaluator does not run the tile IR");
   }
@@ -106,7 +106,8 @@ void Evaluator::runSource(const Op& op) {
 void Evaluator::runAccess(const Op& op) {
   findLiveLanes(fn_, op, tiles_, lanes_);
   beforeAccess(op, lanes_);
-  access(fn_, op, lanes_, tiles_);
+  if (access(fn_, op, lanes_, tiles_)) ++changes_;
+  if (synchronizes(op)) ++synchronizations_;
 }
 
 void Evaluator::runWholeTile(const Op& op) {
@@ -129,9 +130,10 @@ void Evaluator::carry(std::span<const ValueId> targets, std::span<const ValueId>
   }
 }
 
-void Evaluator::runControl(const Op& op) {
-  if (op.kind == OpKind::For) runFor(op);
-  if (op.kind == OpKind::While) runWhile(op);
+void Evaluator::runControl(OpId id) {
+  const Op& op = fn_.op(id);
+  if (op.kind == OpKind::For) runFor(op, 0, std::span(op.operands).subspan(1));
+  if (op.kind == OpKind::While) runWhile(id, op.operands);
   if (op.kind == OpKind::If) {
     const BlockId taken = op.regions[tiles_[op.operands[0]][0] != 0 ? 0 : 1];
     runBlock(taken);
@@ -139,12 +141,11 @@ void Evaluator::runControl(const Op& op) {
   }
 }
 
-void Evaluator::runFor(const Op& op) {
+void Evaluator::runFor(const Op& op, int64_t first, std::span<const ValueId> latest) {
   const BlockId body = op.regions[0];
   const std::span arguments = fn_.block(body).arguments;
   const int64_t count = decodeInteger(fn_.dtype(op.operands[0]), tiles_[op.operands[0]][0]);
-  std::span<const ValueId> latest = std::span(op.operands).subspan(1);
-  for (int64_t k = 0; k < count; ++k) {
+  for (int64_t k = first; k < count; ++k) {
     carry(arguments.subspan(1), latest);
     tiles_[arguments[0]] = {static_cast<uint64_t>(k)};
     runBlock(body);
@@ -153,17 +154,54 @@ void Evaluator::runFor(const Op& op) {
   carry(op.results, latest);
 }
 
-void Evaluator::runWhile(const Op& op) {
+void Evaluator::runWhile(OpId id, std::span<const ValueId> latest) {
+  // A loop that counts its tries is never quite stuck, so others get a turn after this many.
+  constexpr uint64_t kMostTries = 256;
+  const Op& op = fn_.op(id);
   const BlockId test = op.regions[0];
   const BlockId body = op.regions[1];
-  std::span<const ValueId> latest = op.operands;
-  while (true) {
+  for (const uint64_t synchronizations = synchronizations_;;) {
+    const uint64_t changes = changes_;
     carry(fn_.block(test).arguments, latest);
+    const bool mayWait = std::exchange(mayWait_, false);  // `resume` has no way back into a condition
     runBlock(test);
+    mayWait_ = mayWait;
     if (tiles_[fn_.yielded(test)[0]][0] == 0) return carry(op.results, latest);
     carry(fn_.block(body).arguments, latest);
     runBlock(body);
     latest = fn_.yielded(body);
+    const bool isStuck = changes_ == changes && carriesTheSame(op);
+    if (mayWait_ && (isStuck || synchronizations_ - synchronizations > kMostTries)) {
+      beforeWaiting();
+      throw Waiting{program_, id, isStuck, tiles_};
+    }
+  }
+}
+
+/// Whether the next iteration starts from what the last one did, as far as either region reads it.
+bool Evaluator::carriesTheSame(const Op& loop) const {
+  const Values& next = fn_.yielded(loop.regions[1]);
+  return std::ranges::all_of(loop.regions, [&](BlockId region) {
+    return std::ranges::equal(fn_.block(region).arguments, next, [&](ValueId before, ValueId after) {
+      return !requiredValues_[before] || tiles_[before] == tiles_[after];
+    });
+  });
+}
+
+/// Where a program is in its loops is all in its tiles. So it can be finished from the inside out.
+void Evaluator::resume(Waiting waiting) {
+  program_ = waiting.program;
+  tiles_ = std::move(waiting.tiles);
+  BlockId block = fn_.op(waiting.loop).regions[1];
+  for (OpId id = waiting.loop; id != kNoOp; id = structure_.ownerOf(block)) {
+    const Op& op = fn_.op(id);
+    const Values& latest = fn_.yielded(block);
+    if (op.kind == OpKind::While) runWhile(id, latest);
+    if (op.kind == OpKind::For) runFor(op, static_cast<int64_t>(tiles_[fn_.block(block).arguments[0]][0]) + 1, latest);
+    if (op.kind == OpKind::If) carry(op.results, latest);
+    block = structure_.blockOf(id);
+    const std::vector<OpId>& ops = fn_.block(block).ops;
+    for (const OpId later : std::span(std::ranges::find(ops, id) + 1, ops.end())) reach(later);
   }
 }
 

@@ -75,20 +75,21 @@ void findLiveLanes(const ir::Function& fn, const ir::Op& op, const Tiles& tiles,
   keepLive(pointers, mask, lanes);
 }
 
-void access(const ir::Function& fn, const ir::Op& op, const Lanes& lanes, Tiles& tiles) {
+bool access(const ir::Function& fn, const ir::Op& op, const Lanes& lanes, Tiles& tiles) {
   const DType type = fn.dtype(op.operands[2]);
   const int size = byteSize(type);
   const Tile& values = tiles[op.operands[2]];
   if (op.kind == OpKind::Store) {
     for (const Lane& lane : lanes) write(lane.address, size, values[lane.position]);
-    return;
+    return !lanes.empty();
   }
   Tile& result = tiles[op.result()];
   if (op.kind == OpKind::Load) {
     if (lanes.size() < values.size() || result.empty()) result = values;
     for (const auto& [position, address] : lanes) result[position] = readElement(address, size);
-    return;
+    return false;
   }
+  bool changes = false;
   result.assign(values.size(), 0);
   for (const auto& [position, address] : lanes) {
     const uint64_t old = result[position] = readElement(address, size);
@@ -97,7 +98,9 @@ void access(const ir::Function& fn, const ir::Op& op, const Lanes& lanes, Tiles&
     } else if (old == tiles[op.operands[3]][position]) {
       write(address, size, values[position]);
     }
+    changes |= readElement(address, size) != old;
   }
+  return changes;
 }
 
 }  // namespace despina::eval

@@ -1,6 +1,8 @@
 #include "eval/trail.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 namespace despina::eval {
 
@@ -12,6 +14,18 @@ void Trail::blame(OpId culprit, int64_t position) {
   marks.resize(tiles_[value].size());
   if (marks[position] == 0) marks[position] = static_cast<uint64_t>(culprit) + 1;
   isStarted_ = true;
+}
+
+void Trail::blameWhereZero(OpId culprit, const Tile& mask) {
+  Tile& marks = marks_[fn_.op(culprit).result()];
+  marks.resize(mask.size());
+  std::ranges::transform(mask, marks.begin(),
+                         [&](uint64_t bit) { return bit == 0 ? static_cast<uint64_t>(culprit) + 1 : 0; });
+  isStarted_ = true;
+}
+
+void Trail::drop() {
+  if (std::exchange(isStarted_, false)) marks_ = {};
 }
 
 std::optional<OpId> Trail::culpritOf(ValueId value, int64_t position) const {
@@ -32,19 +46,92 @@ void Trail::follow(const Op& op) {
   if (std::none_of(op.operands.begin(), op.operands.end(), [&](ValueId operand) { return touches(operand); })) return;
   if (op.kind == OpKind::View || op.kind == OpKind::Reshape || op.kind == OpKind::Split) rearrange(fn_, op, marks_);
   if (isElementwise(op.kind)) followElements(op);
+  if (reach_ == Reach::Elements) return;
+  if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan) followCombination(op);
+  if (op.kind == OpKind::Dot) followProduct(op);
 }
 
 void Trail::followElements(const Op& op) {
-  Tile& marks = marks_[op.result()] = Tile(tiles_[op.result()].size());
-  for (size_t i = 0; i < marks.size(); ++i) {
-    const auto markOf = [&](size_t n) { return touches(op.operands[n]) ? marks_[op.operands[n]][i] : 0; };
-    const auto isCleanZero = [&](size_t n) { return markOf(n) == 0 && tiles_[op.operands[n]][i] == 0; };
-    if ((op.kind == OpKind::And || op.kind == OpKind::Mul) && (isCleanZero(0) || isCleanZero(1))) continue;
-    const auto isCleanTruth = [&](size_t n) { return markOf(n) == 0 && tiles_[op.operands[n]][i] == 1; };
-    if (op.kind == OpKind::Or && fn_.dtype(op.result()) == DType::I1 && (isCleanTruth(0) || isCleanTruth(1))) continue;
-    for (size_t n = 0; n < op.operands.size(); ++n) {
-      const bool isPassedOver = op.kind == OpKind::Select && n == (tiles_[op.operands[0]][i] != 0 ? 2 : 1);
-      if (!isPassedOver) marks[i] = std::max(marks[i], markOf(n));
+  const Tile& firstOperand = tiles_[op.operands[0]];
+  Tile& marks = marks_[op.result()];
+  marks.assign(firstOperand.size(), 0);
+  for (size_t n = 0; n < op.operands.size(); ++n) {
+    const Tile& more = marks_[op.operands[n]];
+    const bool mayBePassedOver = op.kind == OpKind::Select && n > 0;
+    for (size_t i = 0; i < more.size(); ++i) {
+      if (!mayBePassedOver || (firstOperand[i] != 0) == (n == 1)) marks[i] = std::max(marks[i], more[i]);
+    }
+  }
+  // A clean operand may settle the result by itself.
+  const bool isEitherTrue = op.kind == OpKind::Or && fn_.dtype(op.result()) == DType::I1;
+  if (op.kind != OpKind::And && op.kind != OpKind::Mul && !isEitherTrue) return;
+  for (const ValueId operand : op.operands) {
+    const Tile& values = tiles_[operand];
+    const Tile& own = marks_[operand];
+    for (size_t i = 0; i < marks.size(); ++i) {
+      if (values[i] == (isEitherTrue ? 1 : 0) && (own.empty() || own[i] == 0)) marks[i] = 0;
+    }
+  }
+}
+
+void Trail::followCombination(const Op& op) {
+  const AxisSplit split(fn_.shape(op.source()), op.attributes.axis);
+  Tile marks(tiles_[op.result()].size());
+  for (const ValueId operand : op.operands) {
+    const Tile& more = marks_[operand];
+    for (int64_t line = 0; !more.empty() && line < split.outer * split.inner; ++line) {
+      uint64_t soFar = 0;
+      for (int64_t step = 0; step < split.length; ++step) {
+        const int64_t at = split.position(line / split.inner, op.attributes.reverse ? split.length - 1 - step : step,
+                                          line % split.inner);
+        soFar = std::max(soFar, more[at]);
+        uint64_t& mark = marks[op.kind == OpKind::Scan ? at : line];
+        mark = std::max(mark, soFar);
+      }
+    }
+  }
+  for (const ValueId result : op.results) marks_[result] = marks;
+}
+
+/// An element spoils its row or its column of the result, unless all that it is multiplied by are clean zeros.
+void Trail::followProduct(const Op& op) {
+  const Shape& shape = fn_.shape(op.result());
+  const int64_t rows = shape[shape.size() - 2];
+  const int64_t columns = shape.back();
+  const int64_t depth = fn_.shape(op.lhs()).back();
+  Tile& marks = marks_[op.result()] = marks_[op.accumulator()];
+  marks.resize(tiles_[op.result()].size());
+  struct Side {
+    ValueId value;
+    int64_t lines;       ///< the rows of the left operand, or the columns of the right
+    int64_t lineStride;  ///< and the other two in the operand
+    int64_t depthStride;
+  };
+  const std::array sides = {Side{op.lhs(), rows, depth, 1}, Side{op.rhs(), columns, 1, columns}};
+  for (int64_t batch = 0; batch < std::ssize(marks) / (rows * columns); ++batch) {
+    const auto at = [&](const Side& side, int64_t line, int64_t k) {
+      return batch * side.lines * depth + line * side.lineStride + k * side.depthStride;
+    };
+    for (const int which : {0, 1}) {
+      const Side& side = sides[which];
+      const Side& other = sides[1 - which];
+      const Tile& own = marks_[side.value];
+      const Tile& othersMarks = marks_[other.value];
+      const Tile& othersValues = tiles_[other.value];
+      Tile spoilt(own.empty() ? 0 : side.lines);
+      for (int64_t k = 0; !own.empty() && k < depth; ++k) {
+        bool matters = false;
+        for (int64_t line = 0; !matters && line < other.lines; ++line)
+          matters =
+              othersValues[at(other, line, k)] != 0 || (!othersMarks.empty() && othersMarks[at(other, line, k)] != 0);
+        for (int64_t line = 0; matters && line < side.lines; ++line)
+          spoilt[line] = std::max(spoilt[line], own[at(side, line, k)]);
+      }
+      for (int64_t row = 0; !own.empty() && row < rows; ++row) {
+        uint64_t* result = &marks[(batch * rows + row) * columns];
+        for (int64_t column = 0; column < columns; ++column)
+          result[column] = std::max(result[column], spoilt[which == 0 ? row : column]);
+      }
     }
   }
 }

@@ -195,7 +195,10 @@ class Interpreter::Fork {
 };
 
 Value Interpreter::condition(const Value& value) {
-  const Value simplest = value.as<Tensor>() ? emit.known(value) : value;
+  if (isStrict()) portability::checkCondition(value);
+  // Triton compiles both sides of a branch on a variable, whatever is known of it.
+  const bool staysOpen = isStrict() && portability::isRunTime(value);
+  const Value simplest = value.as<Tensor>() && !staysOpen ? emit.known(value) : value;
   const auto* tensor = simplest.as<Tensor>();
   if (!tensor) return truth(simplest);
   if (emit.elementwise) return emit.truth(simplest);
@@ -235,6 +238,11 @@ void Interpreter::ifStatement(const Stmt& stmt, Rest& rest) {
   Fork fork(*this, *test.as<Tensor>());
   fork.within(0, [&] { run(stmt.body); });
   fork.within(1, [&] { run(stmt.orElse); });
+  if (isStrict()) {
+    portability::checkSameTypes(variables(), fork.side(0).variables, "a run-time branch");
+    portability::checkSameTypes(variables(), fork.side(1).variables, "a run-time branch");
+    portability::checkSameTypes(fork.side(0).variables, fork.side(1).variables, "a run-time branch");
+  }
   // When one side has left, what follows belongs to the other, and needs no guard.
   if (const bool firstGoesOn = fork.side(0).may(Exit::None); firstGoesOn != fork.side(1).may(Exit::None)) {
     fork.within(firstGoesOn ? 0 : 1, [&] { run(std::exchange(rest, {})); });
@@ -262,6 +270,7 @@ void Interpreter::unlessLeft(const std::function<void()>& work) {
 Value Interpreter::conditional(const Expr& expr) {
   const Value chooser = evaluate(expr[0]);
   if (chooser.as<Tensor>() && ir::elementCount(chooser.as<Tensor>()->shape()) > 1 && !emit.elementwise) {
+    if (isStrict()) portability::refuse("`if` on a tile", "write `tl.where(condition, x, y)`");
     const Value ifTrue = evaluateEagerly([&] { return evaluate(expr[1]); });
     return emit.select(chooser, ifTrue, evaluateEagerly([&] { return evaluate(expr[2]); }));
   }
@@ -274,6 +283,7 @@ Value Interpreter::conditional(const Expr& expr) {
   Fork fork(*this, *test.as<Tensor>());
   std::array<Value, 2> values;
   for (const int which : {0, 1}) fork.within(which, [&] { values[which] = evaluate(expr[which + 1]); });
+  if (isStrict()) portability::checkAlternatives(chooser, asVariable(values[0]), asVariable(values[1]));
   Value merged = fork.merge(values[0], values[1], "this expression");
   if (const auto* poison = merged.as<Poison>()) fail(poison->name, poison->message);
   fork.join();

@@ -99,6 +99,17 @@ void Emitter::requireWholeTiles(std::string_view what) const {
   if (elementwise) fail("not-elementwise", format("{} is not possible in a function on single elements", what));
 }
 
+void Emitter::warn(std::string name, std::string_view message, std::string hint) {
+  Diagnostic warning = fn().diagnose(builder.location, std::move(name), format("warning: {}", message));
+  const auto isSame = [&](const Diagnostic& other) {
+    return other.message == warning.message && other.where.line == warning.where.line &&
+           other.where.file == warning.where.file;
+  };
+  if (std::ranges::any_of(warnings, isSame)) return;
+  warning.notes.insert(warning.notes.begin(), {std::move(hint)});
+  warnings.push_back(std::move(warning));
+}
+
 Tensor Emitter::tensor(const Value& value) {
   return value.as<Tensor>() ? *value.as<Tensor>() : constant(value, typeOf(value));
 }

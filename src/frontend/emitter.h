@@ -24,11 +24,16 @@ class Emitter {
   /// conditions round the code, each with the value that it has on this side.
   Shape lanes;
   std::vector<std::pair<Tensor, bool>> laneConditions;
+  /// As in Translation.
+  std::set<ir::OpId> loadsWithoutOther;
+  std::vector<Diagnostic> warnings;
 
   ir::Function& fn() const { return builder.fn; }
   Tensor emit(ir::OpKind kind, ir::Values operands, KernelType type, ir::Attributes attributes = {});
   /// Refuses `what` in a function on single elements.
   void requireWholeTiles(std::string_view what) const;
+  /// At the place that is being compiled, and only once for it.
+  void warn(std::string name, std::string_view message, std::string hint);
 
   // ---- Conversions (emitter.cpp)
 

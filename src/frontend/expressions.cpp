@@ -105,6 +105,15 @@ bool Interpreter::truthIn(const Function& scope, const Expr& expr) {
 
 Value Interpreter::evaluate(const Expr& expr) {
   const Visit visit(*this, expr.range);
+  if (!isStrict()) return evaluateByKind(expr);
+  portability::checkSyntax(expr);
+  Value value = evaluateByKind(expr);
+  portability::checkResult(value);
+  if (expr.kind == ExprKind::Name) warnOfLastValue(expr.text, value);
+  return value;
+}
+
+Value Interpreter::evaluateByKind(const Expr& expr) {
   switch (expr.kind) {
     case ExprKind::Name: return lookUp(expr.text);
     case ExprKind::Integer: return Integer::parse(expr.text).value_or(0);
@@ -121,7 +130,12 @@ Value Interpreter::evaluate(const Expr& expr) {
     case ExprKind::Set:
     case ExprKind::Pair:
     case ExprKind::Dict: return collection(expr, evaluateAll(expr.items));
-    case ExprKind::Attribute: return attribute(evaluate(expr[0]), expr.text);
+    case ExprKind::Attribute: {
+      const Value object = evaluate(expr[0]);
+      Value found = attribute(object, expr.text);
+      if (isStrict()) portability::checkAttribute(emit, expr, object);
+      return found;
+    }
     case ExprKind::Subscript: return subscript(expr);
     case ExprKind::Slice: return Composite{Kind::Slice, evaluateAll(expr.items)};
     case ExprKind::Call: return callExpression(expr);
@@ -156,16 +170,21 @@ Values Interpreter::evaluateAll(std::span<const Expr* const> exprs) {
 Value Interpreter::operation(const Expr& expr) {
   const Value left = evaluate(expr[0]);
   if (expr.kind == ExprKind::Unary) {
+    if (isStrict()) portability::checkUnary(expr.op, left);
     if (!isNumberOrConstexpr(left) && left.as<Tensor>()) return emit.unary(expr.op, *left.as<Tensor>());
     if (expr.op == Operator::Not) return !truth(left);
     if (std::optional<Value> own = applyToObjects(specialName(expr.op), {left})) return std::move(*own);
     return applyToConstant(expr.op, emit.known(left));
   }
-  if (expr.op != Operator::And && expr.op != Operator::Or) return binary(expr.op, left, evaluate(expr[1]));
-  return logical(expr.op, left, [&] { return evaluate(expr[1]); });
+  if (expr.op == Operator::And || expr.op == Operator::Or)
+    return logical(expr.op, left, [&] { return evaluate(expr[1]); });
+  const Value right = evaluate(expr[1]);
+  noteMixedLogic(expr, left, right);
+  return binary(expr.op, left, right);
 }
 
 Value Interpreter::binary(Operator op, const Value& left, const Value& right) {
+  if (isStrict()) portability::checkBinary(op, left, right);
   const bool runsLater =
       left.isNumberOrTensor() && right.isNumberOrTensor() && !(isNumberOrConstexpr(left) && isNumberOrConstexpr(right));
   if (!runsLater || op >= Operator::Is) {
@@ -186,6 +205,7 @@ Value Interpreter::logical(Operator op, const Value& left, const std::function<V
   const auto decides = [&](const Value& value) { return truth(value) == (op == Operator::Or); };
   if (!left.as<Tensor>()) return decides(left) ? left : right();
   const Value second = evaluateEagerly(right);
+  if (isStrict()) portability::checkBinary(op, left, second);
   if (!second.as<Tensor>()) return decides(second) ? second : left;
   const auto isBool = [](const Value& value) { return value.as<Tensor>()->dtype() == DType::I1; };
   const bool mixesPointers = left.as<Tensor>()->isPointer() != second.as<Tensor>()->isPointer();
@@ -197,7 +217,9 @@ Value Interpreter::logical(Operator op, const Value& left, const std::function<V
 
 Value Interpreter::comparison(const Expr& expr, size_t link, const Value& left) {
   const Visit visit(*this, expr.range);
+  if (link == 1) warnOfMissingBrackets(expr[0], false);
   const Value right = evaluate(expr[link][0]);
+  warnOfMissingBrackets(expr[link][0], link + 1 < expr.items.size());
   Value holds = binary(expr[link].op, left, right);
   if (link + 1 == expr.items.size()) return holds;
   return logical(Operator::And, holds, [&] { return comparison(expr, link + 1, right); });
@@ -261,7 +283,9 @@ void Interpreter::comprehend(const Expr& expr, size_t clause, Values& results) {
   const Visit visit(*this, expr.range);
   if (clause == expr.items.size()) return results.push_back(evaluate(expr[0]));
   const Expr& loop = expr[clause];
-  for (const Value& item : itemsOf(evaluate(loop[1]))) {
+  const Value iterable = evaluate(loop[1]);
+  if (isStrict()) portability::checkComprehension(emit, loop, iterable);
+  for (const Value& item : itemsOf(iterable)) {
     assign(loop[0], item);
     bool kept = true;
     for (size_t i = 2; kept && i < loop.items.size(); ++i) {
@@ -308,6 +332,7 @@ Value Interpreter::evaluateEagerly(const std::function<Value()>& operand) {
 Value Interpreter::subscript(const Expr& expr) {
   const Value object = evaluate(expr[0]);
   const Value index = evaluate(expr[1]);
+  if (isStrict()) portability::checkIndex(object, index);
   if (object.isNumberOrTensor()) return indexTile(emit, emit.tensor(object), emit.known(index));
   if (!composite(object, Kind::Tuple)) {
     if (std::optional<Value> own = applyToObjects("getitem", {object, index})) return std::move(*own);

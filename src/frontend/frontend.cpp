@@ -158,6 +158,9 @@ Translation translate(const HostPointer& kernel, const std::vector<Constant>& ar
     interpreter.runBody(function, std::move(variables));
   });
   interpreter.emit.builder.yield();
+  if (options.strict) portability::warnOfUnsetLanes(interpreter.emit);
+  translation.loadsWithoutOther = std::move(interpreter.emit.loadsWithoutOther);
+  translation.warnings = std::move(interpreter.emit.warnings);
   translation.reads = std::move(interpreter.reads);
   translation.breakpoints = std::move(interpreter.breakpoints);
   return translation;

@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +27,10 @@ struct Options {
   bool isInterpreted = false;
   /// For a float32 `dot` that names none: TF32 on a GPU and IEEE on a CPU, unless set.
   std::optional<ir::Precision> dotPrecision;
+  /// Refuses what Triton would; see portability/portability.h.
+  bool strict = false;
+  /// For that, what is known about the IR's parameters, if anything.
+  std::span<const ir::Facts> facts;
 
   bool isGpu() const { return capability != 0 && !isEmulated; }
 };
@@ -55,6 +61,9 @@ struct Translation {
   ir::Function function;
   std::vector<Read> reads;
   std::vector<Breakpoint> breakpoints;
+  /// Those with a mask and no `other`.
+  std::set<ir::OpId> loadsWithoutOther;
+  std::vector<Diagnostic> warnings;
 };
 
 /// Turns a kernel into IR, with one argument for each of its parameters: a placeholder, a compile-time value, or a

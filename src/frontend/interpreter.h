@@ -11,6 +11,7 @@
 #include "frontend/emitter.h"
 #include "frontend/function.h"
 #include "frontend/limits.h"
+#include "frontend/portability/portability.h"
 #include "frontend/variables.h"
 
 namespace despina::frontend {
@@ -123,6 +124,10 @@ class Interpreter {
     Enclosure* enclosure = nullptr;
     /// The variables whose lists nothing else can refer to.
     std::vector<std::string_view> ownLists;
+    /// Kept only for `isStrict`.
+    int runTimeLoops = 0;
+    std::optional<Value> firstResult;
+    std::vector<ir::ValueId> lastValuesOfCounters;
   };
 
   /// A scalar that a loop carries and that began as a literal, while it is not yet known what type the loop gives it.
@@ -155,6 +160,8 @@ class Interpreter {
   class Fork;
   class Loop;
 
+  /// Whether the code that is being compiled must be Triton's too.
+  bool isStrict() const { return emit.options.strict && frame_->function.isJit; }
   State& state() { return frame_->state; }
   Value inFrame(Frame& frame, const std::function<Value()>& work);
   [[noreturn]] void raise(const Poison& poison) const;
@@ -163,6 +170,7 @@ class Interpreter {
   // ---- expressions.cpp
 
   Value evaluate(const Expr& expr);
+  Value evaluateByKind(const Expr& expr);
   Value evaluateOrNone(const Expr* expr) { return expr ? evaluate(*expr) : Value(); }
   Values evaluateAll(std::span<const Expr* const> exprs);
   Value operation(const Expr& expr);
@@ -179,6 +187,19 @@ class Interpreter {
   Value namedExpression(const Expr& expr);
   /// Evaluates an operand that Python might have skipped, where that cannot be known while compiling.
   Value evaluateEagerly(const std::function<Value()>& operand);
+
+  // ---- brackets.cpp
+
+  void noteMixedLogic(const Expr& expr, const Value& left, const Value& right);
+  /// For an operand of a comparison, once it has been evaluated.
+  void warnOfMissingBrackets(const Expr& operand, bool isBetweenComparisons);
+
+  // ---- portability/flow.cpp
+
+  Value callStrictly(const Value& callee, Arguments arguments);
+  void returnStrictly(const Value& result, Rest rest);
+  void noteLastValue(const Expr& counter);
+  void warnOfLastValue(std::string_view name, const Value& value);
 
   // ---- names.cpp
 
@@ -256,6 +277,7 @@ class Interpreter {
 
   Frame* frame_ = nullptr;
   int depth_ = 0;
+  const Expr* mixedLogic_ = nullptr;  ///< the latest operation on a mask and something else
   ir::LocationId failedAt_ = ir::kNowhere;
   /// By the identity of their hosts, which they keep alive.
   std::unordered_map<const void*, Function> functions_;

@@ -192,8 +192,15 @@ class Interpreter::Loop {
     }
   }
 
+  void checkTypesForTriton() const {
+    Variables before = entry_.variables;
+    if (counting_) std::erase_if(before, [&](const auto& pair) { return pair.first == stmt_.items[0]->text; });
+    portability::checkSameTypes(before, in_.variables(), "a loop");
+  }
+
   /// True if the body as built agrees with the variables on entry. Otherwise it adjusts them for another try.
   bool settle() {
+    if (in_.isStrict()) checkTypesForTriton();
     bool settled = true;
     for (auto& [name, value] : entry_.variables) {
       if (isAssigned(name) && !value.as<Poison>() && adjust(name, value, *in_.state().find(name))) settled = false;
@@ -366,13 +373,20 @@ void Interpreter::loopStatement(const Stmt& stmt) {
   } else if (isFor || !frame_->isStatic || !unrollWhile(stmt)) {
     const std::optional<Counting> counting = range ? std::optional(countIterations(emit, *range)) : std::nullopt;
     if (counting) declareLoopVariable(*stmt.items[0], range->items[0], counting->dtype);
+    ++frame_->runTimeLoops;
     emit.elementwise ? loopOverLanes(stmt, counting) : buildLoop(stmt, counting);
+    --frame_->runTimeLoops;
+    if (counting && isStrict()) noteLastValue(*stmt.items[0]);
   }
   --frame_->loopDepth;
 }
 
 void Interpreter::buildLoop(const Stmt& stmt, const std::optional<Counting>& counting) {
-  const auto test = [&] { return condition(evaluate(*stmt.items[0])); };
+  const auto test = [&] {
+    const Value goesOn = evaluate(*stmt.items[0]);
+    if (isStrict()) portability::checkLoopCondition(goesOn);
+    return condition(goesOn);
+  };
   const auto iterate = [&] { run(stmt.body, Exit::Continue); };
   if (counting || namesAssignedIn(*stmt.items[0]).empty()) {
     return Loop(*this, stmt, counting, assignedNames(stmt), test, iterate).build();

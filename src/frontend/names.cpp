@@ -109,7 +109,10 @@ Value Interpreter::lookUp(std::string_view name) {
     if (const auto* poison = local->as<Poison>()) raise(*poison);
     return *local;
   }
-  if (std::optional<Value> global = findGlobal(name)) return std::move(*global);
+  if (std::optional<Value> global = findGlobal(name)) {
+    if (isStrict()) portability::checkGlobal(frame_->function, name, *global);
+    return std::move(*global);
+  }
   std::vector<std::string> candidates =
       frame_->function.host ? frame_->function.host->names() : std::vector<std::string>();
   for (const auto& [variable, value] : state().variables) candidates.emplace_back(variable);

@@ -43,12 +43,17 @@ void Interpreter::leave(Exit exit, std::optional<Value> result) {
 }
 
 void Interpreter::execute(const Stmt& stmt, Rest& rest) {
+  if (isStrict()) portability::checkSyntax(stmt);
   switch (stmt.kind) {
     case StmtKind::Expression: return expressionStatement(*stmt.items[0]);
     case StmtKind::Assign:
     case StmtKind::Augmented:
     case StmtKind::Annotated: return assignment(stmt);
-    case StmtKind::Return: return leave(Exit::Return, asVariable(evaluateOrNone(stmt.items[0])));
+    case StmtKind::Return: {
+      Value result = asVariable(evaluateOrNone(stmt.items[0]));
+      if (isStrict()) returnStrictly(result, rest);
+      return leave(Exit::Return, std::move(result));
+    }
     case StmtKind::Break: return leave(Exit::Break);
     case StmtKind::Continue: return leave(Exit::Continue);
     case StmtKind::Pass: return;
@@ -111,6 +116,7 @@ void Interpreter::assignment(const Stmt& stmt) {
   }
   const Value value = evaluate(*items[0]);
   trackLists(stmt, value);
+  if (isStrict()) portability::checkAssignment(stmt, value, variables());
   if (stmt.kind == StmtKind::Annotated) {
     return assign(*items[1], saysConstexpr(items[2]) ? asConstexpr(value) : asVariable(value));
   }

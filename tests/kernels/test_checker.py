@@ -60,6 +60,11 @@ MISTAKES = {
         "tl.store(Y + tl.max_contiguous(i % 6, 8), 1)": "tl.max_contiguous promises 8, but lane (6)",
         "tl.store(Y + i, tl.max_constancy(i // 2, 4))": "tl.max_constancy promises 4, but lane (2)",
     },
+    "deadlock": {
+        "while tl.atomic_add(Y + 1 - pid, 0) == 0:\n    pass": "3:5: deadlock: program (0, 0, 0) can never leave",
+        "while tl.atomic_cas(Y, 0, 1) == 1:\n    pass": "program (1, 0, 0) can never leave this loop: no other is left",
+        "k = 0\nwhile k < 5:\n    k += tl.load(Y)": "4:5: deadlock",
+    },
     "division-by-zero": {
         "tl.store(Y + i, 6 // tl.load(X + i) + 1)": "3:21: integer division by zero",
         "s = i\nfor _ in range(2):\n    s += 6 % i\ntl.store(Y + i, s)": "lane (0) of program (0, 0, 0) uses the",
@@ -101,6 +106,86 @@ def test_reports(name, body, report):
 )
 def test_lets_pass(body, start):
     assert run(body)[:3] == start
+
+
+@pytest.mark.parametrize("tries", ["", "tries += 1"])
+def test_programs_that_wait_for_each_other_run_to_the_end(tries):
+    """In each round, each program takes its neighbour's number, with a barrier before and after."""
+    body = f"""
+        mine, tries = pid, 0
+        for round in range(3):
+            tl.store(Y + pid, mine)
+            for half in range(2):
+                if pid >= 0:
+                    tl.atomic_add(X, 1)
+                    while tl.load(X, volatile=True) < 5 * (2 * round + half + 1):
+                        {tries or "pass"}
+                if half == 0:
+                    mine = tl.load(Y + (pid + 1) % 5)
+        tl.store(Y + pid, mine + (tries < 0))
+    """
+    x, y = np.zeros(1, "i4"), np.zeros(5, "i4")
+    kernel_of(body)[(5,)](x, y)
+    assert y.tolist() == [3, 4, 0, 1, 2]
+
+
+def test_more_programs_wait_than_a_gpu_holds():
+    body = "tl.atomic_add(X, 1)\nwhile tl.atomic_add(X, 0) < tl.num_programs(0):\n    pass"
+    with pytest.raises(RuntimeError, match="no GPU would start more"):
+        kernel_of(body, "X")[(10_000,)](np.zeros(1, "i4"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("view", "inside", "outside"),
+    [
+        (torch.zeros(4, 20)[:, :6], "i % 6 + 20 * (i % 4)", "i"),
+        (torch.zeros(20, 4)[:6].T, "i * 3", "i * 4"),
+        (torch.zeros(30)[10:18], "i", "i - 1"),
+        (np.zeros(30, "f4")[20::-2], "-2 * i", "-i"),
+        (torch.zeros(30)[:3].expand(5, 3), "i % 3", "i % 4"),
+    ],
+)
+def test_warns_of_an_access_that_leaves_its_view(view, inside, outside):
+    kernel_of(f"tl.load(X + {inside})", "X")[(1,)](view)
+    with pytest.warns(RuntimeWarning, match=r"(?s)3:5: warning: lane .* reads X\[.*none of its elements.*strides"):
+        kernel_of(f"tl.load(X + {outside})", "X")[(1,)](view)
+
+
+UNSET = "x = tl.load(X + i, i < 5)\nm, ones = x[:, None].to(tl.float32), tl.full((1, 8), 1, tl.float32)\n"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "tl.store(Y + i, x + 1)",
+        "tl.store(Y, tl.sum(x))",
+        "tl.store(Y + i, tl.cumsum(x, reverse=True), i < 5)",
+        "tl.load(Y + x)",
+        "s = i\nfor _ in range(2):\n    s += x\ntl.atomic_add(Y + i, s)",
+        "tl.store(Y, tl.dot(ones, m).item())",
+    ],
+)
+def test_warns_of_an_unset_lane_that_reaches_memory(use):
+    with pytest.warns(RuntimeWarning, match=r"(?s)3:9: warning: a lane that this load masks off.*other=0") as warnings:
+        run(UNSET + use)
+    assert len(warnings) == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "use",
+    [
+        "tl.store(Y + i, x + 1, i < 5)",
+        "tl.store(Y, tl.sum(tl.where(i < 5, x, 0)))",
+        "tl.store(Y + i, tl.cumsum(x), i < 5)",
+        "tl.store(Y + i, tl.sum(tl.dot(m, ones), 1), i < 5)",
+        "tl.store(Y, tl.dot(tl.where(i < 5, ones, 0), m).item())",
+        "tl.store(Y + i, tl.load(X + i, i < 5, 0))",
+    ],
+)
+def test_lets_an_unset_lane_pass_that_does_not(use):
+    run(UNSET + use)
 
 
 def test_shows_the_calls_that_led_there():

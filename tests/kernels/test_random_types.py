@@ -3,17 +3,15 @@
 DESPINA_TEST_SEEDS asks for more, from DESPINA_TEST_FIRST_SEED on.
 """
 
-import linecache
 import os
 import random
 import re
 
 import pytest
 import torch
+from triton_front_end import FrontEnd, run, triton
 
 import despina
-
-triton = pytest.importorskip("triton")
 
 FIRST = int(os.environ.get("DESPINA_TEST_FIRST_SEED", "0"))
 COUNT = int(os.environ.get("DESPINA_TEST_SEEDS", "500"))
@@ -121,12 +119,6 @@ class RandomExpression:
         return form.format(*(f"({operand})" for operand in operands), dtype=self.random.choice(DTYPES))
 
 
-def run(text, scope):
-    path = f"<random types {hash(text)}>"
-    linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
-    exec(compile(text, path, "exec"), scope)
-
-
 def scope_for(package, note):
     scope = {"__name__": __name__, "triton": package, "tl": package.language, "note": note}
     run(f"from typing import NamedTuple\nclass Pair(NamedTuple):\n    first: int\n    second: int\n{HELPERS}", scope)
@@ -145,32 +137,22 @@ class Theirs:
             self.notes.append((str(value.dtype), tuple(map(int, value.shape))) if is_tensor else repr(value))
 
         self.scope = scope_for(triton, note)
-        self.target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
-        self.backend = triton.compiler.make_backend(self.target)
-        self.options = self.backend.parse_options({"sanitize_overflow": False})
-        self.context = triton._C.libtriton.ir.context()
-        triton._C.libtriton.ir.load_dialects(self.context)
-        self.backend.load_dialects(self.context)
+        self.front_end = FrontEnd()
 
     def types(self, text):
         """None if Triton refuses the kernel."""
         self.notes.clear()
         run(text, self.scope)
-        source = triton.compiler.ASTSource(self.scope["kernel"], {"P": "*i64"})
-        hooks = self.backend.get_codegen_implementation(self.options), self.backend.get_module_map()
-        try:
-            module = source.make_ir(self.target, self.options, *hooks, self.context)
-        except (triton.CompilationError, RuntimeError):
-            return None
-        return set(self.notes) if module.verify() else None
+        self.complaint = self.front_end.complaint(self.scope["kernel"], {"P": "*i64"})
+        return None if self.complaint else set(self.notes)
 
 
 class Ours:
     def __init__(self):
         self.notes = []
         self.scope = scope_for(despina, None)
-        self.scope["record"] = self.notes.append
-        note = "record((str(x.dtype), x.shape) if isinstance(x, tl.tensor) else f'{x!r}')"
+        self.scope["record"] = despina.language.constexpr(self.notes.append)
+        note = "record((f'{x.dtype}', x.shape) if isinstance(x, tl.tensor) else f'{x!r}')"
         run(f"@triton.jit\ndef note(x):\n    {note}\n", self.scope)
 
     def types(self, text):
@@ -178,7 +160,7 @@ class Ours:
         run(text, self.scope)
         try:
             self.scope["kernel"].warmup(torch.int64, grid=(1,))
-        except despina.CompilationError as error:
+        except (despina.CompilationError, RuntimeError) as error:  # the second for a division by zero
             return str(error)
         return set(self.notes)
 

@@ -19,16 +19,17 @@ def counters(device, programs):
     return torch.zeros(1, dtype=torch.int32, device=device), torch.zeros(programs, device=device)
 
 
-@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.devices("eval", "cpu", "cuda")
 def test_cooperative_programs_may_wait_for_each_other(device):
     count, seen = counters(device, 24)
     meet[(24,)](count, seen, launch_cooperative_grid=True)
     assert seen.all()
 
 
+@pytest.mark.devices("cpu", "sim80", "sim90", "cuda", "cuda80")
 def test_a_cooperative_grid_that_cannot_be_resident_is_refused(device):
     count, seen = counters(device, 100_000)
-    with pytest.raises(ValueError if device.name == "eval" else despina.OutOfResources, match="cooperative"):
+    with pytest.raises(despina.OutOfResources, match="cooperative"):
         meet[(100_000,)](count, seen, launch_cooperative_grid=True)
     assert count == 0
 

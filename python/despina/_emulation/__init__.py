@@ -37,4 +37,4 @@ def emulate(target: str) -> None:
 
 def _vet_launch(function: Any, arguments: dict[str, Any]) -> None:
     if "torch" in sys.modules:
-        importlib.import_module(".launches", __name__).vet(function.__name__, arguments)
+        importlib.import_module(".launches", __name__).vet(function.__name__, arguments, function._settings.strict)

@@ -26,12 +26,13 @@ def _sides(argument: Any) -> Iterator[bool]:
         yield False
 
 
-def vet(kernel: str, arguments: dict[str, Any]) -> None:
+def vet(kernel: str, arguments: dict[str, Any], strict: bool) -> None:
     first: dict[bool, str] = {}
     for name, argument in arguments.items():
         for side in _sides(argument):
             first.setdefault(side, name)
-    if len(first) > 1 and is_tracking():
-        error: Any = ValueError(f"argument '{first[False]}' of {kernel}() is on cpu, but '{first[True]}' is on cuda:0")
+    if False in first and (True in first or strict) and is_tracking():
+        reason = f"'{first[True]}' is on cuda:0" if True in first else "Triton runs kernels only on a GPU"
+        error: Any = ValueError(f"argument '{first[False]}' of {kernel}() is on cpu, but {reason}")
         error.diagnostic = "bad-launch"
         raise error

@@ -5,6 +5,7 @@ import inspect
 import itertools
 import numbers
 import operator
+import os
 import sys
 import types
 from typing import Any
@@ -170,6 +171,21 @@ def holder_of(value: Any, name: str) -> Any:
     if name in function.__code__.co_freevars and function.__closure__:
         return function.__closure__[function.__code__.co_freevars.index(name)]
     return function.__globals__ if name in function.__globals__ else vars(builtins)
+
+
+def is_portable_global(function: Any, name: str) -> bool:
+    holder = holder_of(function, name)
+    value = holder[name] if isinstance(holder, dict) else holder.cell_contents
+    is_the_languages = str(getattr(value, "__module__", "")).partition(".")[0] in ("despina", "triton")
+    return bool(
+        is_the_languages
+        or isinstance(value, (types.ModuleType, constexpr, dtype))
+        or hasattr(type(value), "__despina_jit__")
+        or marked_function(value)
+        or getattr(value, "__triton_builtin__", False)
+        or fields(value) is not None
+        or os.environ.get("TRITON_ALLOW_NON_CONSTEXPR_GLOBALS") == "1"
+    )
 
 
 def default_of(value: Any, name: str) -> tuple[Any, ...]:

@@ -16,6 +16,7 @@ from .jit import JITFunction
 __all__ = ["current_stream", "default_device", "make_array", "pause"]
 
 describe_tensor = _tensors.describe
+axes_of = _tensors.axes_of
 wrap_compiled = LaunchedKernel
 jit_run = JITFunction.run
 autotuner_run = Autotuner.run
@@ -72,6 +73,7 @@ _RUN_TIME_ERRORS = {
     "assertion-failed",
     "data-race",
     "colliding-lanes",
+    "deadlock",
     "division-by-zero",
     "false-promise",
     "out-of-bounds",

@@ -47,7 +47,10 @@ Value load(Call& call) {
   ir::Attributes attributes = cachePolicy(call);
   if (attributes.cache >= ir::CacheMode::WriteBack) call.choice("cache_modifier", {"", ".ca", ".cg", ".cs", ".cv"});
   attributes.isVolatile = call.flag("volatile");
-  return call.emit.cast(call.emit.emit(OpKind::Load, access.operands, access.stored, attributes), access.type);
+  const Tensor loaded = call.emit.emit(OpKind::Load, access.operands, access.stored, attributes);
+  if (!call["mask"].isNone() && call["other"].isNone())
+    call.emit.loadsWithoutOther.insert(call.emit.fn().definerId(loaded.id));
+  return call.emit.cast(loaded, access.type);
 }
 
 Value store(Call& call) {

@@ -38,6 +38,14 @@ void validate(const CompileOptions& options) {
   if (options.maxRegisters < 0) throw Error("bad-launch", format("maxnreg cannot be {}", options.maxRegisters));
 }
 
+Diagnostic wideningWarning(const ir::Function& fn, ir::ValueId offset) {
+  Diagnostic warning =
+      fn.diagnose(fn.definer(offset) ? fn.definer(offset)->location : ir::kNowhere, "differs-from-triton",
+                  "warning: in so large a launch this 32-bit offset may overflow, and under Triton it would wrap");
+  warning.notes.push_back({"convert the program's id first, with `.to(tl.int64)`"});
+  return warning;
+}
+
 std::string extensionOf(std::string_view form) {
   if (form == "ptx" || form == "cubin") return std::string(form);
   if (form == "llvm") return "ll";
@@ -85,12 +93,19 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
                            .debug = options.debug || checks,
                            .allowsContraction = options.allowsContraction,
                            .isInterpreted = options.interprets || options.checks,
-                           .dotPrecision = toIr(options.dotPrecision)});
+                           .dotPrecision = toIr(options.dotPrecision),
+                           .strict = options.strict,
+                           .facts = facts});
   ir::verify(translation.function);
   DESPINA_CHECK(facts.size() == translation.function.parameters.size());
   for (size_t i = 0; i < facts.size(); ++i) translation.function.parameters[i].facts = facts[i];
-  DebugInfo debugInfo{std::move(translation.breakpoints), passes::widenOffsets(translation.function)};
-  return {std::move(translation.function), std::move(translation.reads), std::move(debugInfo)};
+  DebugInfo debugInfo{std::move(translation.breakpoints), passes::widenOffsets(translation.function),
+                      std::move(translation.loadsWithoutOther)};
+  // The checker warns of the overflows that really happen.
+  if (options.strict && !options.checks && !debugInfo.widened.empty())
+    translation.warnings.push_back(wideningWarning(translation.function, debugInfo.widened.rbegin()->first));
+  return {std::move(translation.function), std::move(translation.reads), std::move(debugInfo),
+          std::move(translation.warnings)};
 }
 
 std::string Job::cacheKey() const {

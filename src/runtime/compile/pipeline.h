@@ -42,12 +42,14 @@ using Observer = std::function<void(std::string_view form, const std::string& co
 struct DebugInfo {
   std::vector<frontend::Breakpoint> breakpoints;
   std::map<ir::ValueId, DType> widened;
+  std::set<ir::OpId> loadsWithoutOther;
 };
 
 struct Translation {
   ir::Function function;
   std::vector<frontend::Read> reads;
   DebugInfo debugInfo;
+  std::vector<Diagnostic> warnings;
 };
 
 /// Source to IR with its full meaning: what the evaluator runs, and where the back ends start. There is one

@@ -115,8 +115,9 @@ Argument argumentFrom(const Constant& constant) {
 }
 
 ir::Facts usableFacts(ir::Facts facts, Device device, const CompileOptions& options) {
-  if (options.interprets || options.checks) return {.spanUnit = facts.spanUnit};  // it decides what is wide
-  if (!device.isCuda() && facts.divisor < 16) facts.divisor = 1;                  // a CPU's vectors need no alignment
+  // The span decides what is wide, and Triton makes a constant of a 1.
+  if (options.interprets || options.checks) return {.isOne = facts.isOne && options.strict, .spanUnit = facts.spanUnit};
+  if (!device.isCuda() && facts.divisor < 16) facts.divisor = 1;  // a CPU's vectors need no alignment
   return facts;
 }
 

@@ -10,10 +10,13 @@ namespace {
 class CpuExecutable final : public Executable {
  public:
   explicit CpuExecutable(Job source)
-      : Executable(std::move(source), Device::cpu()), kernel_(codeOf(job()), job().function.name) {}
+      : Executable(std::move(source), Device::cpu()),
+        kernel_(codeOf(job()), job().function.name),
+        mayWait_(programsMayWait(job().function)) {}
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
-    if (needsAllProgramsAtOnce(options))
+    // In a cooperative launch of programs that never wait, nothing can tell whether they run at once.
+    if (options.compile.cooperative && mayWait_)
       return kernel_.runCooperatively(call.values(), grid, interruptionOf(options.caller));
     kernel_.run(call.values(), grid, interruptionOf(options.caller));
   }
@@ -22,15 +25,13 @@ class CpuExecutable final : public Executable {
   void showForms(const Observer& observe) const override { job().compileForCpu(observe); }
 
   cpu::Kernel kernel_;
+  bool mayWait_;
 };
 
 }  // namespace
 
 Executable::Executable(Job job, Device device)
-    : job_(std::move(job)),
-      device_(device),
-      safeGrid_(analysis::largestSafeGrid(job_.function)),
-      mayWait_((job_.options.cooperative || job_.options.emulates != 0) && programsMayWait(job_.function)) {}
+    : job_(std::move(job)), device_(device), safeGrid_(analysis::largestSafeGrid(job_.function)) {}
 
 const MemoryEffects& Executable::memoryEffects() const {
   std::call_once(hasEffects_, [this] { effects_ = memoryEffectsOf(job_.function); });

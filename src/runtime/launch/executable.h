@@ -29,14 +29,11 @@ class Executable : public CompiledKernel {
 
  protected:
   virtual void showForms(const Observer& observe) const = 0;
-  /// In a cooperative launch of programs that never wait, nothing can tell whether they run at once.
-  bool needsAllProgramsAtOnce(const LaunchOptions& options) const { return options.compile.cooperative && mayWait_; }
 
  private:
   Job job_;
   Device device_;
   Grid safeGrid_;
-  bool mayWait_;
   mutable std::once_flag hasEffects_;
   mutable MemoryEffects effects_;
 };

@@ -14,7 +14,9 @@ HostView::HostView(const Call& call)
     storages[position] = {.isKnown = !pointer->reach.empty() || pointer->address == nullptr,
                           .isReadOnly = pointer->readOnly,
                           .begin = begin,
-                          .end = begin + pointer->reach.size()};
+                          .end = begin + pointer->reach.size(),
+                          .elementBytes = byteSize(pointer->dtype),
+                          .axes = pointer->axes};
   }
 }
 

@@ -4,7 +4,6 @@
 #include "ir/printer.h"
 #include "runtime/launch/executable.h"
 #include "runtime/launch/host_view.h"
-#include "support/format.h"
 
 namespace despina::runtime {
 namespace {
@@ -39,12 +38,6 @@ class Interpreted final : public Executable {
   }
 
   void run(const Call& call, Grid grid, const LaunchOptions& options) const override {
-    if (needsAllProgramsAtOnce(options) && job().options.cooperative && (grid.x > 1 || grid.y > 1 || grid.z > 1)) {
-      throw Error("bad-launch",
-                  format("{}() is launched cooperatively and its programs may wait for each other, but the "
-                         "evaluator runs one at a time",
-                         job().function.name));
-    }
     Caller nobody;
     Caller& caller = options.caller != nullptr ? *options.caller : nobody;
     HostView view(call);
@@ -54,6 +47,7 @@ class Interpreted final : public Executable {
                       .isConfined = device().isCuda(),
                       .storages = view.storages,
                       .widened = debugInfo_.widened,
+                      .loadsWithoutOther = debugInfo_.loadsWithoutOther,
                       .warn = [&](const Diagnostic& warning) { caller.warn(warning); }};
     for (const frontend::Breakpoint& site : debugInfo_.breakpoints) {
       how.stops.push_back({site.op, site.tensors,

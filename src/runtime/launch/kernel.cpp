@@ -127,6 +127,9 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
   const auto makeRunnable = [&] {
     const auto target = runtime::Target::of(device, options);
     runtime::Translation translation = translateFor(target);
+    Caller nobody;
+    for (const Diagnostic& warning : translation.warnings)
+      (launch.caller != nullptr ? *launch.caller : nobody).warn(warning);
     runtime::Job job{std::move(translation.function), target, options};
     if (isEmulated) runtime::prepareToStandIn(job);
     if (options.interprets || options.checks)
