@@ -27,8 +27,9 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         """In a frame, so that the page's styles and the notebook's leave each other alone."""
+        page = self.html() + '<base href="about:srcdoc">'  # or its links would lead to the notebook
         style = "width: 100%; height: 40em; border: 0"
-        return f'<iframe srcdoc="{html.escape(self.html())}" style="{style}" onload="{_FIT_TO_CONTENTS}"></iframe>'
+        return f'<iframe srcdoc="{html.escape(page)}" style="{style}" onload="{_FIT_TO_CONTENTS}"></iframe>'
 
 
 @contextlib.contextmanager

@@ -8,6 +8,17 @@ namespace despina::eval {
 
 using namespace ir;
 
+namespace {
+
+/// Either may be empty. An element that has a culprit keeps it.
+void addMarks(Tile& marks, std::span<const uint64_t> more) {
+  if (marks.empty()) return marks.assign(more.begin(), more.end());
+  std::ranges::transform(more, marks, marks.begin(),
+                         [](uint64_t added, uint64_t kept) { return kept != 0 ? kept : added; });
+}
+
+}  // namespace
+
 void Trail::blame(OpId culprit, int64_t position) {
   const ValueId value = fn_.op(culprit).result();
   Tile& marks = marks_[value];
@@ -52,23 +63,26 @@ void Trail::follow(const Op& op) {
 }
 
 void Trail::followElements(const Op& op) {
-  const Tile& firstOperand = tiles_[op.operands[0]];
   Tile& marks = marks_[op.result()];
-  marks.assign(firstOperand.size(), 0);
-  for (size_t n = 0; n < op.operands.size(); ++n) {
-    const Tile& more = marks_[op.operands[n]];
-    const bool mayBePassedOver = op.kind == OpKind::Select && n > 0;
-    for (size_t i = 0; i < more.size(); ++i) {
-      if (!mayBePassedOver || (firstOperand[i] != 0) == (n == 1)) marks[i] = std::max(marks[i], more[i]);
+  if (op.kind == OpKind::Select) {
+    const Tile& condition = tiles_[op.condition()];
+    marks.assign(condition.size(), 0);
+    for (const auto [side, truth] : {std::pair(op.ifTrue(), 1U), std::pair(op.ifFalse(), 0U)}) {
+      const std::span<const uint64_t> more = marks_[side];
+      for (size_t i = 0; i < more.size(); ++i) marks[i] |= condition[i] == truth ? more[i] : 0;
     }
+    return addMarks(marks, marks_[op.condition()]);
   }
+  for (const ValueId operand : op.operands) addMarks(marks, marks_[operand]);
+
   // A clean operand may settle the result by itself.
   const bool isEitherTrue = op.kind == OpKind::Or && fn_.dtype(op.result()) == DType::I1;
   if (op.kind != OpKind::And && op.kind != OpKind::Mul && !isEitherTrue) return;
-  for (const ValueId operand : op.operands) {
-    const Tile& values = tiles_[operand];
-    const Tile& own = marks_[operand];
-    for (size_t i = 0; i < marks.size(); ++i) {
+  for (const auto [settler, other] : {std::pair(op.lhs(), op.rhs()), std::pair(op.rhs(), op.lhs())}) {
+    if (!touches(other)) continue;
+    const std::span<const uint64_t> values = tiles_[settler];
+    const std::span<const uint64_t> own = marks_[settler];
+    for (size_t i = 0; i < values.size(); ++i) {
       if (values[i] == (isEitherTrue ? 1 : 0) && (own.empty() || own[i] == 0)) marks[i] = 0;
     }
   }

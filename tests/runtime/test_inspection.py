@@ -31,4 +31,4 @@ def test_one_launch_is_explained():
         fill[(1,)](out, 8)
     fill[(1,)](out, 16)
     assert [re.findall(r"BLOCK = (\d+)", str(each)) for each in (inner, outer)] == [["4"], ["8"]]
-    assert html.unescape(re.search(r'srcdoc="([^"]*)"', outer._repr_html_())[1]) == outer.html()
+    assert html.unescape(re.search(r'srcdoc="([^"]*)"', outer._repr_html_())[1]).startswith(outer.html())

@@ -35,11 +35,12 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
   const auto machine = runtime::Target::named(target);
   checkForm(form, machine);
   const runtime::Signature parsed = runtime::readSignature(*this, signature);
-  const auto jobWith = [&](std::span<const ir::Facts> facts) {
-    return runtime::Job{runtime::translate(state_->function, parsed.given, facts, machine, options).function, machine,
-                        options};
+  const auto translateWith = [&](std::span<const ir::Facts> facts) {
+    return runtime::translate(state_->function, parsed.given, facts, machine, options);
   };
-  const runtime::Job job = jobWith(parsed.facts);
+  runtime::Translation translation = translateWith(parsed.facts);
+  for (const Diagnostic& warning : translation.warnings) Caller().warn(warning);
+  const runtime::Job job{std::move(translation.function), machine, options};
 
   const runtime::Observer dump = dumper(job);
   if (form == "ir") return ir::print(job.function, {.locations = true});
@@ -52,8 +53,9 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
   if (form == "h") return runtime::CLauncher(job, parsed.types, function).header();
   if (form == "c") {
     // A signature promises nothing about limits. The two variants nearly always share their code.
+    const runtime::Job general{translateWith(parsed.withAnyIntegers()).function, machine, options};
     return runtime::CLauncher(job, parsed.types, function)
-        .source({variantOf(job, parsed, false), variantOf(jobWith(parsed.withAnyIntegers()), parsed, true)});
+        .source({variantOf(job, parsed, false), variantOf(general, parsed, true)});
   }
   std::string wanted;
   job.compileForCpu([&](std::string_view name, const std::string& contents) {

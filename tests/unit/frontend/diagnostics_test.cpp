@@ -28,7 +28,7 @@ std::string diagnose(const SourceFile& source) {
   for (const std::string& name : file.kernelNames()) {
     if (name.starts_with('_')) continue;
     try {
-      translate(file.kernel(name), argumentsFor(file.kernel(name)), {});
+      translate(file.kernel(name), argumentsFor(file.kernel(name)), {.strict = source.path == "strict.py"});
       ADD_FAILURE() << name << " compiled";
     } catch (const Error& error) {
       report += format("\n[{}]\n{}\n", error.diagnostic().name, error.what());
