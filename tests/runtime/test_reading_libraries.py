@@ -1,6 +1,8 @@
 """The file reader on what libraries write. test_random_preambles.py compares it with Python at large."""
 
+import importlib.util
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +74,7 @@ CHOSEN = """
     ("before", "first", "otherwise", "status"),
     [
         ("", "atan", "else:\n        from triton.language.math import atan as f", 0),
+        ("", "rsqrt", "else:\n        from triton.language.math import rsqrt as f", 0),
         ("", "atan", "else:\n        from triton.language.math import exp as f", 1),
         ("", "atan", "else:\n        from elsewhere import f", 1),
         ("from elsewhere import f", "atan", "", 1),
@@ -98,8 +101,15 @@ def test_jit_as_a_call(read, statement):
 
 def test_helpers_from_the_same_package(project, read):
     (project.folder / "library/ops").mkdir(parents=True)
-    project.write("library/__init__.py", "from library.ops.kernel import k\n")
+    project.write("library/__init__.py", "from library.ops.kernel import k\nglobals()['k2'] = k\n")
     project.write("library/sizes.py", "SIZE = 70\n")
     project.write("library/ops/common.py", HEAD + "@triton.jit\ndef more(x):\n    return x + 7\n")
     text = "from library.ops.common import more\nfrom ..sizes import SIZE\n" + KERNEL.replace("N", "more(SIZE)")
     assert "77" in read(text, file="library/ops/kernel.py")
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("liger_kernel"), reason="liger-kernel is not installed")
+def test_a_file_of_liger(project, build):
+    file = Path(importlib.util.find_spec("liger_kernel").submodule_search_locations[0], "ops/geglu.py")
+    options = ("-k", "_geglu_tanh_forward_kernel", "-s", "*fp32, *fp32, *fp32, i32, 100, 128", "-t", "sm_90")
+    assert ".entry" in project.run(build / "bin/despina", "compile", file, *options).stdout

@@ -230,6 +230,10 @@ class Effects {
   void exposeGlobals(Place place) {
     Scope& module = *place.inFunction().scope;
     if (place.mayRunLater && !module.anyAssignedLater) module.anyAssignedLater = obstacle_;
+    // A package fills in its own names this way. Its submodules are among them only because they were imported.
+    for (auto& [name, binding] : module.bindings) {
+      if (binding.isSubmodule) binding = {.obstacle = obstacle_};
+    }
     escape(module);
   }
 
@@ -333,7 +337,7 @@ void bind(Scope& scope, std::string_view name, Binding binding) {
   const auto later = scope.assignedLater.find(name);
   const ObstaclePointer& overwriter = later != scope.assignedLater.end() ? later->second : scope.anyAssignedLater;
   if (overwriter && !binding.obstacle && !isOfTheLanguage(binding)) {
-    assumeEscaped(binding, overwriter);
+    if (!binding.isSubmodule) assumeEscaped(binding, overwriter);
     binding = {.obstacle = overwriter};
   }
   scope.bindings.insert_or_assign(std::string(name), std::move(binding));

@@ -57,10 +57,11 @@ class Importer {
       return entry ? builtinBinding(entry->qualifiedName, dotted) : outside(dotted);
     }
     Scope& scope = *objectAs<Scope>(module.value);
-    if (const Binding* member = mayBeAttribute || scope.isOfTheLibrary ? scope.member(name) : nullptr) return *member;
+    if (const Binding* member = mayBeAttribute || scope.isOfTheLibrary ? scope.member(name) : nullptr)
+      return {member->value, member->obstacle, member->imported};
     const fs::path path = scope.syntax->source->path;
     const auto submodule = path.filename() == "__init__.py" ? inFolder(path.parent_path(), name) : std::nullopt;
-    if (submodule) bind(scope, name, *submodule);
+    if (submodule) bind(scope, name, {.value = submodule->value, .obstacle = submodule->obstacle, .isSubmodule = true});
     if (submodule) return *submodule;
     mayRaise = obstacle_;
     return {.obstacle = scope.opened ? scope.opened : obstacle_};

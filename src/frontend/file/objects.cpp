@@ -106,6 +106,7 @@ std::optional<Constant> Scope::attribute(std::string_view name) const {
     }
     if (scope->opened) refuseName(name, *scope->opened);
   }
+  if (isOfTheLibrary) fail("unknown-value", format("only Python knows `{}` of {}", name, syntax->source->path));
   return std::nullopt;
 }
 
@@ -114,7 +115,7 @@ std::optional<Constant> Scope::lookUp(std::string_view name) const {
   if (module) return module->lookUp(name);
   // Even a builtin may have been replaced. No library exports a `range` that a `for` of a kernel could use.
   if (opened && name != "range") refuseName(name, *opened);
-  return project.builtins ? project.builtins->attribute(name) : std::nullopt;
+  return project.builtins && project.builtins->member(name) ? project.builtins->attribute(name) : std::nullopt;
 }
 
 std::optional<Host::Answer> Scope::apply(std::string_view operation, const std::vector<Constant>& operands) const {

@@ -31,6 +31,8 @@ struct Binding {
   ObstaclePointer obstacle;
   /// The dotted name that was imported, if it is not that of one of the files.
   std::string imported;
+  /// Importing a submodule has made it an attribute of its package.
+  bool isSubmodule = false;
 };
 
 /// What code that is not followed does with an object, or with the attribute of it that `path` leads to.

@@ -17,6 +17,20 @@ using syntax::ExprKind;
 using syntax::Stmt;
 using syntax::StmtKind;
 
+bool isOfLibdevice(const Binding& binding) {
+  const auto* builtin = std::get_if<Builtin>(&binding.value.value);
+  return builtin && builtin->name.starts_with("libdevice.");
+}
+
+/// Triton 3 moved functions from `tl.math` to libdevice. Where both have one, libdevice's is at least as exact.
+bool areNamesakes(const Binding& a, const Binding& b) {
+  const Binding& moved = isOfLibdevice(a) ? a : b;
+  const Binding& old = isOfLibdevice(a) ? b : a;
+  return isOfLibdevice(moved) &&
+         old.imported ==
+             "triton.language.math" + moved.imported.substr(std::min(moved.imported.rfind('.'), moved.imported.size()));
+}
+
 /// Runs the body of a module or of a class.
 class Reader {
  public:
@@ -81,6 +95,10 @@ class Reader {
         return isChoosingImports_ ? one.obstacle && isOfTheLanguage(one) : one.obstacle || one.value == Constant{};
       };
       if (isOfTheLanguage(other) && standsIn(binding)) return;
+      if (isChoosingByVersion_ && areNamesakes(other, binding)) {
+        if (!isOfLibdevice(binding)) return;
+        return bind(scope_, name, std::move(binding));
+      }
       const bool agrees = !other.obstacle && !binding.obstacle && other.value == binding.value;
       if (!agrees && !(isOfTheLanguage(binding) && standsIn(other))) {
         for (const Binding* lost : {&other, &std::as_const(binding)}) assumeEscaped(*lost, doubt_);
@@ -218,6 +236,9 @@ class Reader {
     mayRaise(obstacle);
     const ObstaclePointer outer = std::exchange(doubt_, doubt_ ? doubt_ : obstacle);
     const bool wasChoosing = std::exchange(isChoosingImports_, true);
+    const auto [begin, end] = first.items[0]->range;
+    const bool namesTriton = scope_.syntax->source->text.substr(begin, end - begin).find("triton") != std::string::npos;
+    const bool wasByVersion = std::exchange(isChoosingByVersion_, namesTriton);
     ++tryDepth_;
     for (const Stmt* stmt = &first; stmt;) {
       assumeEffects(scope_, *stmt->items[0], obstacle);
@@ -228,6 +249,7 @@ class Reader {
     }
     if (--tryDepth_ == 0) doubt_ = outer;
     isChoosingImports_ = wasChoosing;
+    isChoosingByVersion_ = wasByVersion;
   }
 
   void tryStatement(const Stmt& stmt) {
@@ -337,6 +359,7 @@ class Reader {
   Project& project_;
   int tryDepth_ = 0;
   bool isChoosingImports_ = false;
+  bool isChoosingByVersion_ = false;
   /// Why the present statement may not run, if it may not.
   ObstaclePointer doubt_;
 };
