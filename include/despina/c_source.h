@@ -19,7 +19,7 @@ namespace despina {
 class DESPINA_API Variants {
  public:
   enum class Scope : uint8_t {
-    /// The launch's own code; that for odd sizes and addresses; and a general one, which assumes only the types.
+    /// The launch's own code; one for other sizes; one for any alignment too; and one that assumes only the types.
     All,
     AllButItsOwn,
   };

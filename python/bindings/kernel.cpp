@@ -140,6 +140,13 @@ class Launcher {
                           hasItsOwn ? Variants::Scope::All : Variants::Scope::AllButItsOwn);
   }
 
+  nb::list parameters() const {
+    nb::list all;
+    for (const Parameter& each : kernel_.parameters())
+      all.append(nb::make_tuple(each.name, each.isConstexpr, each.annotation.has_value()));
+    return all;
+  }
+
   /// Constructs something from the kernel and its arguments, with no device.
   template <typename Result, typename... Rest>
   Result make(const nb::tuple& objects, const Rest&... rest) {
@@ -372,6 +379,7 @@ void bindKernel(nb::module_& module) {
   nb::class_<Launcher>(module, "Launcher", nb::type_slots(kSlots))
       .def(nb::init<nb::handle, const CompileOptions&, nb::handle, const nb::dict&, const nb::dict&>())
       .def("fix_code", &Launcher::fixCode)
+      .def("parameters", &Launcher::parameters)
       .def("variants", &Launcher::variants)
       .def("specialize", &Launcher::specialize);
   module.def(

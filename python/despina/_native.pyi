@@ -34,6 +34,9 @@ class Launcher:
         """Gives all variants one name. For `standalone`, see CompileOptions in include/despina/kernel.h."""
 
     def specialize(self, arguments: tuple[Any, ...], architecture: int, /) -> Specialization: ...
+    def parameters(self) -> list[tuple[str, bool, bool]]:
+        """Each one's name, whether it is a constexpr, and whether it has a type. A signature may have changed these."""
+
     def variants(
         self, arguments: tuple[Any, ...], grid: tuple[int, ...], target: str, options: Settings, has_its_own: bool, /
     ) -> Variants: ...

@@ -129,6 +129,11 @@ def insist(X):
     assert tl.load(X) >= 0, 'a "negative" */ value??/'
 
 
+@triton.jit
+def together(Out):
+    tl.atomic_add(Out, 1)
+
+
 if __name__ == "__main__":
     x, out, n = aligned(1024), aligned(1024), 256
     gather[(triton.cdiv(n, 128),)](x, out, n, 1, 32, BLOCK=128)
@@ -152,3 +157,4 @@ if __name__ == "__main__":
         TensorDescriptor(x, [16, 16], [16, 1], [1, 1]), out, rows
     )
     insist[(1,)](x)
+    together[(2,)](aligned(1, "int32"), launch_cooperative_grid=True)

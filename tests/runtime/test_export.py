@@ -162,6 +162,18 @@ def test_launches_that_c_could_not_tell_apart_get_two_functions(project):
     assert library.call(DEVICES["cuda"], "mark", out, 7, grid=(1, 1, 1)) == NO_CODE
 
 
+def test_a_kernel_that_was_compiled_for_a_signature(project, bare):
+    script = """
+        import numpy, triton
+        from kernels import add
+        signature = {"X": "*fp64", "Y": "*fp64", "Out": "*fp64", "n": "i64", "BLOCK": "constexpr"}
+        x = numpy.ones(3)
+        triton.compile(triton.compiler.ASTSource(add, signature, {"BLOCK": 4}))[(1,)](x, x, x, 3)
+    """
+    project.despina("--export", "out", project.write("script.py", script), TRITON_CPU_BACKEND="1")
+    assert "1 passed, 0 failed" in build_and_test(project, bare)
+
+
 @pytest.mark.devices("sim90")
 def test_the_launch_recipe_is_that_of_python(project, build, checkout, device, monkeypatch):
     """A persistent matmul, with tensor maps and clusters, which is recorded on the GPU."""
@@ -189,6 +201,8 @@ def test_the_launch_recipe_is_that_of_python(project, build, checkout, device, m
     arguments = [given[name] if name in given else next(strides) for name in library.functions["matmul"]["parameters"]]
     driver.cuCtxSetCurrent(context)
     try:
+        library.run(device, "matmul", *arguments[:3], 501, *arguments[4:], grid=(8, 1, 1))
+        assert driver.simulatorTakeLog().decode().splitlines()[-1] == launch, "another size keeps the fast code"
         library.run(device, "matmul", *arguments, grid=(8, 1, 1))
     finally:
         driver.cuCtxSetCurrent(None)

@@ -165,6 +165,19 @@ def test_an_assertion_and_its_text(library, device):
     assert 'a "negative" */ value??/' in library.error()
 
 
+def test_empty_grids_and_those_that_do_not_fit(library, device):
+    count = torch.zeros(1, dtype=torch.int32, device=device)
+    for grid in ((0, 1, 1), (2, 1, 1), (5, 0, 5)):
+        library.run(device, "together", count, grid=grid)
+    assert "2^31 - 1" in library.refusal(device, "together", count, grid=(2**31, 1, 1))
+    if device.is_gpu:
+        assert "a cooperative launch has 60000 programs" in library.refusal(
+            device, "together", count, grid=(1, 60000, 1)
+        )
+        assert "at most 65535" in library.refusal(device, "together", count, grid=(1, 1, 65536))
+    assert count.item() == 2
+
+
 def test_many_threads_at_once(library, device):
     x, outs = torch.randn(200, device=device), torch.zeros(8, 200, device=device)
     device.expose(x, outs)

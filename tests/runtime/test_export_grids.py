@@ -50,6 +50,7 @@ def grid_of(tmp_path, body):
         "kernel[(triton.cdiv(x.shape[0], 32), n)](x, x.shape[0], n, 32)",
         "c = {'B': 32}\nkernel[(triton.cdiv(m, c['B']), n)](*[x], m, n, **c)",
         "kernel.run(x, m, n, 32, grid=(triton.cdiv(m, 32), n), warmup=False)",
+        "run = kernel.run\nkernel.run = lambda *a, **k: run(*a, **k)\nkernel[(triton.cdiv(m, 32), n)](x, m, n, 32)",
         "m, n = n, m\nkernel[(triton.cdiv(n, 32), m)](x, n, m, 32)",
         "kernel[(min(triton.cdiv(m, 32), triton.next_power_of_2(m)), n if n > 0 else 0)](x, m, n, 32)",
     ],

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import inspect
 import linecache
 import sys
 from types import FrameType
@@ -16,7 +17,8 @@ def calling_frame() -> FrameType | None:
     frame: FrameType | None = sys._getframe()
     while frame:
         is_ours = str(frame.f_globals.get("__name__")).startswith(("despina._export", "despina.runtime"))
-        is_decorator = frame.f_code.co_name == "run" and CallSite.of(frame) is None
+        passes_on = frame.f_code.co_name == "run" or frame.f_code.co_flags & inspect.CO_VARKEYWORDS
+        is_decorator = passes_on and CallSite.of(frame) is None
         if not is_ours and not is_decorator:
             return frame
         frame = frame.f_back

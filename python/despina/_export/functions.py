@@ -44,6 +44,7 @@ class Function:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.name = self.short_name = ""
+        self.elder: Function | None = None  # the kernel's first function, unless this is it
         self._groups: dict[Any, list[Record]] = {}
         self._meanings: dict[Any, Any] = {}
 
@@ -141,9 +142,10 @@ def functions_of(records: list[Record], prefix: str) -> list[Function]:
             functions.append(Function(record.source))
             functions[-1].add(record)
     taken = {"error", "kernels", "Error", "Grid", "Input", "Output"}
-    for function in functions:
+    for index, function in enumerate(functions):
         stem = c.identifier(function.source.name) or "kernel"
         name = c.claim(f"{prefix}_{stem}", {f"{prefix}_{each}" for each in taken}).removeprefix(f"{prefix}_")
         taken |= {name, f"{name}_choice"}
         function.name, function.short_name = f"{prefix}_{name}", name
+        function.elder = next((other for other in functions[:index] if other.source == function.source), None)
     return functions

@@ -12,8 +12,10 @@ _WIDTH = 114
 
 
 def notes_on(function: Function) -> list[str]:
-    """Where C's caller must do more than Python's."""
+    """Where C's caller must know more than Python's."""
     notes = []
+    if function.elder:
+        notes.append(f"It is apart from {function.elder.name}, whose arguments could not stand for its launches.")
     if function.grid_form != GridForm.FORMULA:
         form = "a parameter" if function.grid_form == GridForm.PARAMETER else "a parameter, a function of the choice"
         notes.append(f"The grid is {form}, since {function.why_no_formula}.")

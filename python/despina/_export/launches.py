@@ -19,6 +19,12 @@ from ..tools.tensor_descriptor import TensorDescriptor
 _TENSORS = (Category.TORCH_TENSOR, Category.NUMPY_ARRAY, Category.TENSOR, Category.UNKNOWN)
 
 
+class Declaration(NamedTuple):
+    name: str
+    is_constexpr: bool
+    is_annotated: bool
+
+
 class Launch(NamedTuple):
     compiled: LaunchedKernel
     arguments: dict[str, Any]  # all of them, by name
@@ -36,6 +42,14 @@ class Launch(NamedTuple):
         return self.compiled.src.fn
 
     @property
+    def _launcher(self) -> _native.Launcher:
+        return self.compiled.module[1]  # type: ignore[no-any-return]
+
+    @property
+    def parameters(self) -> list[Declaration]:
+        return [Declaration(*each) for each in self._launcher.parameters()]
+
+    @property
     def target(self) -> str:
         if self.gpu != CPU:
             return f"sm_{self.options.architecture or target_of(self.gpu).arch}"
@@ -43,12 +57,11 @@ class Launch(NamedTuple):
 
     def variants(self, target: str, changes: dict[str, Any]) -> _native.Variants:
         """With `changes`, of a launch that was not made."""
-        arguments = self.arguments | changes
-        values = [
-            arguments[p.name] if p.is_constexpr else _with_no_device(arguments[p.name]) for p in self.kernel.params
-        ]
-        launcher: _native.Launcher = self.compiled.module[1]
-        return launcher.variants(tuple(values), self.sizes, target, self.options, not changes)
+        given = self.arguments | changes
+        values = (
+            given[name] if is_constexpr else _with_no_device(given[name]) for name, is_constexpr, _ in self.parameters
+        )
+        return self._launcher.variants(tuple(values), self.sizes, target, self.options, not changes)
 
 
 def _describe(tensor: Any) -> _tensors.Description:
@@ -141,7 +154,7 @@ def _plain(constant: Any) -> Any:
     return convert[category](constant) if category in convert and type(constant) is not bool else constant
 
 
-def leaves_of(kernel: JITFunction[Any], arguments: dict[str, Any], variants: _native.Variants) -> list[Leaf]:
+def leaves_of(launch: Launch, arguments: dict[str, Any], variants: _native.Variants) -> list[Leaf]:
     values = iter(variants.values)
 
     def number(argument: Any) -> tuple[Kind, Any, str]:
@@ -154,13 +167,13 @@ def leaves_of(kernel: JITFunction[Any], arguments: dict[str, Any], variants: _na
             return Kind.BITS, bits, spelling
         return (Kind.FLAG, bool(argument), "i1") if spelling == "i1" else (Kind.INTEGER, int(argument), spelling)
 
-    def flatten(parameter: Any, name: str, argument: Any) -> Iterator[Leaf]:
+    def flatten(parameter: Declaration, name: str, argument: Any) -> Iterator[Leaf]:
         category = Category.CONSTANT if parameter.is_constexpr or argument is None else category_of(type(argument))
         if isinstance(argument, (tuple, list)) and not parameter.is_constexpr:
             for index, item in enumerate(argument):
                 yield from flatten(parameter, f"{name}[{index}]", item)
         elif category in (Category.FLAG, Category.INTEGER, Category.REAL):
-            yield Leaf(parameter.name, name, *number(argument), is_annotated=bool(parameter.annotation_type))
+            yield Leaf(parameter.name, name, *number(argument), is_annotated=parameter.is_annotated)
         elif category in _TENSORS:
             tensor = _describe(argument)
             yield Leaf(parameter.name, name, Kind.TENSOR, None, tensor.element_type, tensor, next(values)[2])
@@ -178,6 +191,6 @@ def leaves_of(kernel: JITFunction[Any], arguments: dict[str, Any], variants: _na
             kind = Kind.NONE if constant is None else Kind.CONSTANT
             yield Leaf(parameter.name, name, kind, constant, is_constexpr=parameter.is_constexpr)
 
-    leaves = [leaf for each in kernel.params for leaf in flatten(each, each.name, arguments[each.name])]
+    leaves = [leaf for each in launch.parameters for leaf in flatten(each, each.name, arguments[each.name])]
     assert next(values, None) is None, "the arguments are taken apart here as a launch takes them apart"
     return leaves

@@ -110,7 +110,7 @@ class Recorder:
         variants = self._variants(launch, {}, place, source)
         if not variants:
             return
-        leaves = leaves_of(launch.kernel, launch.arguments, next(iter(variants.values())))
+        leaves = leaves_of(launch, launch.arguments, next(iter(variants.values())))
         try:
             tracing = Tracing(launch, leaves, {})
         except NeedsPython as reason:
@@ -123,13 +123,11 @@ class Recorder:
                 other = Tracing(launch, leaves, changes)
             except NeedsPython:
                 continue
-            changes = {
-                name: other.arguments[name] for name in other.rules.supplied if other.leaves[name].kind == Kind.CONSTANT
-            }
-            if other.rules.supplied == tracing.rules.supplied and (
-                variants := self._variants(launch, changes, place, None)
-            ):
-                other_leaves = leaves_of(launch.kernel, other.arguments, next(iter(variants.values())))
+            if other.rules.supplied != tracing.rules.supplied:
+                continue
+            constants = {leaf.name for leaf in leaves if leaf.kind == Kind.CONSTANT} & other.rules.supplied
+            if variants := self._variants(launch, {name: other.arguments[name] for name in constants}, place, None):
+                other_leaves = leaves_of(launch, other.arguments, next(iter(variants.values())))
                 yield _record_of(source, other, other_leaves, variants, frame)
 
     def _variants(

@@ -42,12 +42,12 @@ class Snapshots:
         self._bytes_left = _MOST_BYTES
 
     def take(self, leaves: list[Leaf], gpu: int, stream: int) -> Snapshot | None:
-        """Before the launch. None if its memory is large or unknown, or if a CUDA graph is being captured."""
+        """Before the launch. None if its memory is large, unknown or elsewhere, or while a CUDA graph is captured."""
         storages: list[Storage] = []
         tensors = [(leaf.tensor, leaf) for leaf in leaves if leaf.tensor and leaf.tensor.address]
         for tensor, leaf in sorted(tensors, key=lambda pair: pair[0].reach):
             start, size = tensor.reach
-            if size == 0:
+            if size == 0 or tensor.gpu not in (gpu, None):
                 return None
             if not storages or not storages[-1].holds(start):
                 storages.append(Storage(start, size, gpu, ""))

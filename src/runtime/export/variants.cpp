@@ -10,6 +10,7 @@
 #include "ir/printer.h"
 #include "runtime/cache/digest.h"
 #include "runtime/cuda/streams.h"
+#include "runtime/export/other_sizes.h"
 #include "runtime/export/signature.h"
 #include "runtime/export/tables.h"
 #include "runtime/launch/kernel_state.h"
@@ -47,9 +48,8 @@ bool observesOrder(const ir::Function& fn) {
   return observes;
 }
 
-std::vector<ir::Facts> forOddSizes(std::span<const ir::Facts> own, const std::vector<ir::Facts>& inherent) {
-  std::vector<ir::Facts> facts(own.begin(), own.end());
-  for (size_t i = 0; i < facts.size(); ++i) facts[i].divisor = std::min(facts[i].divisor, inherent[i].divisor);
+std::vector<ir::Facts> forAnyAlignment(std::vector<ir::Facts> facts, const runtime::Signature& signature) {
+  for (size_t i = 0; i < facts.size(); ++i) facts[i].divisor = std::min(facts[i].divisor, signature.facts[i].divisor);
   return facts;
 }
 
@@ -86,11 +86,14 @@ Variants::Variants(const Kernel& kernel, std::span<const Argument> arguments, Gr
     state.variants.push_back(
         {{std::move(function), machine, options}, std::string(target), std::move(assumptions), isGeneral});
   };
-  add(translate(forOddSizes(call.facts(), flat.facts)), false);
+  ir::Function anyCall = translate(flat.withAnyIntegers());
+  const std::vector<ir::Facts> otherSizes = runtime::factsForOtherSizes(anyCall, call.facts(), flat.facts);
+  add(translate(otherSizes), false);
+  add(translate(forAnyAlignment(otherSizes, flat)), false);
   if (!fitsSafeGrid(state.variants[0].job.function, grid)) call.forgetSpans(options);
   if (scope == Scope::All) add(translate(call.facts()), false);
   for (runtime::ParameterTerms& each : terms) each.mayBeExtreme = true;
-  add(translate(flat.withAnyIntegers()), true);
+  add(std::move(anyCall), true);
 
   const ir::Function& general = state.variants.back().job.function;
   const runtime::MemoryEffects effects = runtime::memoryEffectsOf(general);

@@ -91,14 +91,18 @@ static int despina_find_context(void* handle, const despina_context** found) {
   return kept ? 0 : DESPINA_OUT_OF_MEMORY;
 }
 
+static int despina_load_image(const char* image, const char* entry, void** module, void** function) {
+  DESPINA_TRY(despina_driver.cuModuleLoadData(module, image));
+  return despina_driver.cuModuleGetFunction(function, *module, entry);
+}
+
 static int despina_load(despina_gpu_code* code, const despina_context* context) {
   enum { MOST_DYNAMIC_SHARED_BYTES = 8 };
   despina_function function = {.next = code->loaded, .context = context};
   void* module;
   /* The driver refuses a cubin that is for another chip, or from a later toolkit. It can still assemble the PTX. */
-  if (!code->cubin || despina_driver.cuModuleLoadData(&module, code->cubin) != 0)
-    DESPINA_TRY(despina_driver.cuModuleLoadData(&module, code->ptx));
-  DESPINA_TRY(despina_driver.cuModuleGetFunction(&function.handle, module, code->entry));
+  if (!code->cubin || despina_load_image(code->cubin, code->entry, &module, &function.handle) != 0)
+    DESPINA_TRY(despina_load_image(code->ptx, code->entry, &module, &function.handle));
   if (code->map_count > 0)
     DESPINA_TRY(despina_driver.cuModuleGetGlobal_v2(&function.anchor, NULL, module, code->anchor));
   DESPINA_TRY(despina_driver.cuFuncSetAttribute(function.handle, MOST_DYNAMIC_SHARED_BYTES, code->shared_bytes));
