@@ -114,7 +114,8 @@ def odd_grid(a, b):
 
 
 def set_block(arguments):
-    arguments["source"].block_shape = [arguments["ROWS"], 16]
+    if isinstance(arguments["source"], TensorDescriptor):
+        arguments["source"].block_shape = [arguments["ROWS"], 16]
 
 
 @triton.autotune([triton.Config({"ROWS": 8}, pre_hook=set_block)], key=[])

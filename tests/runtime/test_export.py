@@ -215,7 +215,7 @@ def test_what_c_cannot_do_is_left_out_and_named(project):
     script = """
         import numpy, triton, triton.language as tl
 
-        @triton.autotune([triton.Config({}, pre_hook=lambda arguments: arguments["Out"].fill(0))], key=[])
+        @triton.autotune([triton.Config({}, pre_hook=lambda arguments: out.fill(0))], key=[])
         @triton.jit
         def accumulate(Out):
             tl.atomic_add(Out, 1.0)
@@ -224,7 +224,7 @@ def test_what_c_cannot_do_is_left_out_and_named(project):
         def chatter(Out):
             tl.device_print("hello")
 
-        accumulate[(2,)](numpy.ones(1))
+        accumulate[(2,)](out := numpy.ones(1))
         chatter[(1,)](numpy.ones(1))
     """
     complaints = project.despina("--export", "lib", project.write("script.py", script), status=1).stderr

@@ -85,3 +85,9 @@ def test_a_formula_holds_for_other_arguments(tmp_path, body):
 )
 def test_any_other_becomes_a_parameter(tmp_path, body, reason):
     assert reason in grid_of(tmp_path, body)
+
+
+def test_what_gave_a_size_is_not_done_again(tmp_path):
+    log = tmp_path / "log"
+    body = f"def count():\n    return open({str(log)!r}, 'a').write('x')\nk = count()\nkernel[(m * k,)](x, m, n, 32)"
+    assert "`k`" in grid_of(tmp_path, body) and log.read_text() == "x"

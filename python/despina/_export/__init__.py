@@ -1,7 +1,7 @@
 """`python -m despina --export`: runs a program, and writes the kernels that it launched as a C library.
 
 recorder    keeps each distinct launch: its arguments (launches), its decorators and grid as formulas (decorators,
-            grids, terms), and for small ones their memory (snapshots)
+            grids, terms, sandbox), and for small ones their memory (snapshots)
 functions   sorts those records into C functions
 package     writes them (dispatch, headers, replay) around the code that despina/c_source.h gives
 """

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..runtime.autotuner import Autotuner, Config
 from .launches import Kind, Launch, Leaf
+from .sandbox import Sandbox
 from .stand_ins import Opaque, stand_in_for
 from .terms import Term, Untranslatable, apply, explore, term_of
 
@@ -175,8 +176,7 @@ class Tracing:
             elif kind not in (Kind.CONSTANT, Kind.NONE):
                 arguments[name] = Opaque(name, argument)
         try:
-            assert config.pre_hook
-            config.pre_hook(arguments)
+            Sandbox().stand_in("pre_hook", config.pre_hook)(arguments)
         except (Exception, Untranslatable) as reason:
             raise NeedsPython(f"C cannot run its configuration's `pre_hook`: {reason}") from None
         for leaf in self.leaves.values():

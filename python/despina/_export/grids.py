@@ -5,21 +5,17 @@ only where the source passes that very expression, as it does `n` in `kernel[(cd
 """
 
 import ast
-import builtins
 import inspect
-from collections.abc import Iterator
-from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from ..language._constexpr import unwrap
-from ..language._decorators import marked_function
 from .call_sites import CallSite
 from .decorators import Tracing
 from .launches import Kind
+from .sandbox import Sandbox
 from .stand_ins import Opaque
 from .terms import Term, Untranslatable, explore
 
-_PURE_MODULES = ("builtins", "math", "operator", "_operator", "triton", "despina")
 _MISSING = object()
 
 
@@ -44,33 +40,18 @@ def formula_of_grid(tracing: Tracing, frame: FrameType | None) -> tuple[Term, ..
     return axes
 
 
-def _codes_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes_in(constant)
-
-
-def _is_pure(value: Any) -> bool:
-    if inspect.ismodule(value):
-        return value.__name__.partition(".")[0] in _PURE_MODULES
-    is_function = isinstance(value, (BuiltinFunctionType, FunctionType, type))
-    return is_function and str(value.__module__).partition(".")[0] in _PURE_MODULES
-
-
-class _Caller:
+class _Caller(Sandbox):
     """Gives stand-ins for the variables of the code that launched."""
 
     def __init__(self, tracing: Tracing, frame: FrameType | None) -> None:
+        super().__init__()
         self.tracing = tracing
         self.site = CallSite.of(frame) if frame else None
         self.code = frame.f_code if frame else None
-        self.scopes = (frame.f_locals, frame.f_globals, vars(builtins)) if frame else ()
+        self.scopes = (frame.f_locals, frame.f_globals) if frame else ()
         self.numbers = {leaf.value for leaf in tracing.leaves.values() if leaf.kind == Kind.INTEGER}
         self.parameters_by_text: dict[str, list[str]] = {}
-        self.literals: set[int] = set()
         self.literal_arguments: set[int] = set()
-        self.rebound: dict[FunctionType, FunctionType] = {}
         launch = tracing.launch
         positional = launch.kernel.arg_names[: launch.positional_count]
         keywords = [name for name in launch.keywords if name in tracing.rules.passed]
@@ -100,9 +81,9 @@ class _Caller:
         return next((scope[name] for scope in self.scopes if name in scope), _MISSING)
 
     def trace_grid(self) -> tuple[Any, ...]:
-        grid, self.rebound = self.tracing.launch.grid, {}
+        grid, self.copies = self.tracing.launch.grid, {}
         if isinstance(grid, FunctionType):
-            sizes = self._rebind(grid)(self.tracing.stand_ins(marks_constants=True))
+            sizes = self.copy_of(grid)(self.tracing.stand_ins(marks_constants=True))
         elif callable(grid):
             raise Untranslatable("it is not a plain function")
         elif self.site:
@@ -112,14 +93,12 @@ class _Caller:
         return (*sizes, 1, 1)[:3]
 
     def _evaluate(self, expression: ast.expr, statement: ast.Assign | None) -> Any:
-        scope: dict[str, Any] = {}
+        variables: dict[str, Any] = {}
         for node in ast.walk(expression):
-            if isinstance(node, ast.Constant) and type(node.value) is int:
-                self.literals.add(node.value)
-            elif isinstance(node, ast.Name) and self._value_of(node.id) is not _MISSING:
+            if isinstance(node, ast.Name) and self._value_of(node.id) is not _MISSING:
                 is_stale = self.site and statement and not self.site.is_unchanged(node.id, statement)
-                scope[node.id] = Opaque(node.id) if is_stale else self._variable(node.id)
-        return eval(compile(ast.Expression(expression), "<grid>", "eval"), scope)
+                variables[node.id] = Opaque(node.id) if is_stale else self._variable(node.id)
+        return self.evaluate(expression, variables)
 
     def _argument(self, text: str) -> Any:
         """What stands for the argument that is written so. None if there is none."""
@@ -136,7 +115,7 @@ class _Caller:
         if statement:
             try:
                 computed = self._evaluate(statement.value, statement)
-            except Untranslatable:
+            except (Exception, Untranslatable):
                 if type(value) is not int:
                     raise
                 return Opaque(name)
@@ -144,54 +123,13 @@ class _Caller:
                 return computed
             if type(computed) is Opaque or (type(computed) is Term and computed.reads):
                 return computed
-        return self._other(name, value, is_callers=True)
+        found = self.stand_in(name, value)
+        return Opaque(name, None, self._argument) if type(found) is Opaque and not inspect.isclass(value) else found
 
-    def _other(self, name: str, value: Any, is_callers: bool = False) -> Any:
-        """For what is no argument."""
-        value = unwrap(value)
-        value = marked_function(value) or value
-        if value is None or _is_pure(value):
-            return value
-        if isinstance(value, FunctionType):
-            return self._rebind(value)
-        if inspect.ismodule(value):
-            return _Module(self, name, value)
-        if type(value) is int and value not in self.numbers:
-            return Term.variable(name, value)
-        return Opaque(name, None, self._argument if is_callers else None)
+    def stand_in(self, name: str, value: Any) -> Any:
+        # An argument of this value may be the same size under another name.
+        return Opaque(name) if type(value) is int and value in self.numbers else super().stand_in(name, value)
 
-    def _rebind(self, function: FunctionType) -> FunctionType:
-        """A copy that sees stand-ins for all that it does not get as arguments."""
-        if function in self.rebound:
-            return self.rebound[function]
-        code = function.__code__
+    def captured(self, code: CodeType, name: str, value: Any) -> Any:
         is_callers = self.code is not None and any(constant is code for constant in self.code.co_consts)
-
-        def stand_in(name: str, value: Any) -> Any:
-            return self._variable(name) if is_callers and self._value_of(name) is value else self._other(name, value)
-
-        scope: dict[str, Any] = {}
-        cells = tuple(CellType() for _ in code.co_freevars)
-        given = function.__defaults__ or ()
-        names = code.co_varnames[code.co_argcount - len(given) : code.co_argcount]
-        copy = self.rebound[function] = FunctionType(code, scope, None, tuple(map(self._other, names, given)), cells)
-        for inner in _codes_in(code):
-            self.literals.update(constant for constant in inner.co_consts if type(constant) is int)
-            scope |= {
-                name: stand_in(name, function.__globals__[name])
-                for name in inner.co_names
-                if name in function.__globals__
-            }
-        for name, cell, original in zip(code.co_freevars, cells, function.__closure__ or (), strict=True):
-            cell.cell_contents = stand_in(name, original.cell_contents)
-        return copy
-
-
-class _Module:
-    def __init__(self, caller: _Caller, name: str, module: Any) -> None:
-        self._caller, self._name, self._module = caller, name, module
-
-    def __getattr__(self, name: str) -> Any:
-        text = f"{self._name}.{name}"
-        argument = self._caller._argument(text)
-        return self._caller._other(text, getattr(self._module, name)) if argument is None else argument
+        return self._variable(name) if is_callers and self._value_of(name) is value else self.stand_in(name, value)
