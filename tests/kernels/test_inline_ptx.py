@@ -96,3 +96,20 @@ def test_several_results(device):
 def test_what_needs_a_gpu_is_named(device, text, culprit):
     with pytest.raises(despina.CompilationError, match=f"`{culprit}` in this inline PTX can only run on an NVIDIA GPU"):
         check_ptx(device, text, "=r,r", i32(0), i32(0))
+
+
+@despina.jit
+def reverse_packs(X, Out, row_stride, column_stride, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    at = tl.arange(0, ROWS)[:, None] * row_stride + tl.arange(0, COLUMNS) * column_stride
+    x = tl.inline_asm_elementwise("prmt.b32 $0, $1, 0, 0x0123;", "=r,r", [tl.load(X + at)], tl.uint8, True, 4)
+    tl.store(Out + at, x)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (16, 16), (1, 4), (128, 8)])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_pack_is_neighbours_in_any_layout(device, shape, is_transposed):
+    x = integers(*shape, dtype=torch.uint8, low=0, high=256).to(device)
+    x = x.T.contiguous().T if is_transposed else x
+    out = torch.empty_like(x)
+    reverse_packs[(1,)](x, out, *x.stride(), *shape)
+    assert torch.equal(out, x.unflatten(1, (-1, 4)).flip(2).flatten(1))

@@ -204,7 +204,7 @@ def _collect(lanes):
 
 
 def inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack):
-    """Applies PTX to `pack` elements of each argument at a time. `dtype` is the result's, or a tuple for several.
+    """Applies PTX to `pack` neighbouring elements of each argument. `dtype` is the result's, or a tuple for several.
     On a CPU, straight-line arithmetic, bit operations and conversions on registers work too."""
 
 

@@ -99,7 +99,7 @@ void lowerGather(Role& role, OpId id) {
 }
 
 void lowerInlineAsm(Role& role, const Op& op) {
-  const Layout layout = op.results.empty() ? Layout::scalar(role.threads.warps) : role.layouts.of(op.result());
+  const Layout layout = op.results.empty() ? Layout::scalar(role.threads.warps) : packedLayout(role.layouts, op);
   std::vector<Operands> operands;
   for (const ValueId operand : op.operands) operands.push_back(role.get(operand, layout).elements);
   const std::vector<Operands> results = applyInlineAsm(role.code, role.fn, op, operands, layout.registerCount());

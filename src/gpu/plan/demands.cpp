@@ -1,5 +1,8 @@
 #include "gpu/plan/demands.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "gpu/analysis/address_terms.h"
 #include "gpu/plan/collectives.h"
 #include "ir/control.h"
@@ -70,6 +73,9 @@ Demands demandsOf(const AnalyzedKernel& kernel, const Plan& plan, const Layouts&
     case OpKind::Join: return allIn(op.operands, halvesOf(layouts, op));
     case OpKind::Split: return {{op.source(), joinedLayout(halvesOf(layouts, op))}};
     case OpKind::Gather: return {{op.source(), layouts.of(op.source())}, {op.indices(), layouts.of(op.result())}};
+    case OpKind::InlineAsm:
+      if (op.results.empty()) break;
+      return allIn(op.operands, packedLayout(layouts, op));
     case OpKind::Assume: return {};
     default: break;
   }
@@ -91,6 +97,7 @@ Layout layoutMade(const AnalyzedKernel& kernel, const Plan& plan, const Layouts&
     case OpKind::Scan: return CollectivePlan::of(kernel.fn, layouts, op).results;
     case OpKind::Join: return joinedLayout(halvesOf(layouts, op));
     case OpKind::Split: return halvesOf(layouts, op);
+    case OpKind::InlineAsm: return packedLayout(layouts, op);
     default: return layouts.of(op.result());
   }
 }
@@ -112,6 +119,27 @@ Layout halvesOf(const Layouts& layouts, const Op& op) {
   const bool isJoin = op.kind == OpKind::Join;
   return halvedLayout(layouts.of(isJoin ? op.result() : op.source()))
       .value_or(layouts.of(isJoin ? op.lhs() : op.result()));
+}
+
+Layout packedLayout(const Layouts& layouts, const Op& op) {
+  Layout layout = layouts.of(op.result());
+  const auto isInPack = [&](uint32_t bit) { return bit != 0 && op.attributes.pack % (2 * bit) == 0; };
+  for (Bits* threads : {&layout.lanes, &layout.warps}) {
+    for (uint32_t& bit : *threads) {
+      if (!isInPack(bit)) continue;
+      // With no register bit to give in exchange, those threads hold copies.
+      const auto other = std::ranges::find_if_not(layout.registers, isInPack);
+      if (other == layout.registers.end()) {
+        layout.registers.push_back(std::exchange(bit, 0));
+      } else {
+        std::swap(bit, *other);
+      }
+    }
+  }
+  Bits pack;
+  std::ranges::copy_if(layout.registers, std::back_inserter(pack), isInPack);
+  std::ranges::sort(pack);
+  return layout.leading(pack);
 }
 
 }  // namespace despina::gpu

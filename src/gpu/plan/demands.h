@@ -31,4 +31,8 @@ const Layout& channelLayout(const AnalyzedKernel& kernel, const Layouts& layouts
 /// The layout of the two halves of a `join` or a `split`.
 Layout halvesOf(const Layouts& layouts, const ir::Op& op);
 
+/// The layout in which inline PTX runs: its results', changed as little as it takes for each pack to be neighbouring
+/// elements, in order. PTX may move bits between the elements of a pack.
+Layout packedLayout(const Layouts& layouts, const ir::Op& op);
+
 }  // namespace despina::gpu
