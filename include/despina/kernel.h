@@ -49,6 +49,8 @@ struct CompileOptions {
   /// The defaults, changed by DESPINA_CHECK, DESPINA_STRICT, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
   /// TRITON_F32_DEFAULT and TRITON_DEFAULT_FP_FUSION.
   DESPINA_API static CompileOptions fromEnvironment();
+  /// Takes whichever of the last two are set now.
+  DESPINA_API void followPrecisionSettings();
 };
 
 /// A program that has reached `breakpoint()` on the evaluator.

@@ -100,7 +100,8 @@ class Launcher {
  public:
   Launcher(nb::handle function, const CompileOptions& settings, nb::handle parameters, const nb::dict& fixedArguments,
            const nb::dict& options)
-      : kernel_(toKernel(function, parameters, references_)), options_(settings) {
+      : kernel_(toKernel(function, parameters, references_)), options_(settings), hasOwnOptions_(options.size() > 0) {
+    options_.followPrecisionSettings();
     options_.debug = options_.debug || nb::bool_(function.attr("debug"));
     for (const nb::handle declared : parameters) {
       names_.emplace_back(declared.attr("name"));
@@ -164,6 +165,8 @@ class Launcher {
   nb::object launch(nb::handle function, Invocation& invocation) {
     LaunchOptions options{.compile = options_, .caller = &interpreter(), .report = currentReport};
     std::pmr::vector<nb::handle> objects(names_.size(), &invocation.arena);
+    // Programs set these after importing their kernels, since Triton reads them when it compiles.
+    if (!hasOwnOptions_) options.compile.followPrecisionSettings();
     match(invocation, objects, options.compile);
     const Grid grid = invocation.onlyCompiles ? Grid{0} : readGrid(invocation, objects);
 
@@ -343,6 +346,7 @@ class Launcher {
   References references_;
   Kernel kernel_;
   CompileOptions options_;
+  bool hasOwnOptions_;
   std::string codeName_;  ///< if empty, the function names each variant
   std::vector<nb::object> names_;
   std::vector<nb::object> defaults_;

@@ -1,4 +1,4 @@
-"""Triton's settings as attributes. All but the hooks are environment variables, read when a kernel is defined."""
+"""Triton's settings as attributes. All but the hooks are environment variables."""
 
 import contextlib
 import os

@@ -91,4 +91,10 @@ CompileOptions CompileOptions::fromEnvironment() {
           .strict = flag("DESPINA_STRICT", false)};
 }
 
+void CompileOptions::followPrecisionSettings() {
+  allowsContraction = flag("TRITON_DEFAULT_FP_FUSION", allowsContraction);
+  if (const DotPrecision precision = dotPrecisionSetting(); precision != DotPrecision::Default)
+    dotPrecision = precision;
+}
+
 }  // namespace despina

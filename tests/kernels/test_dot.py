@@ -2,6 +2,9 @@ import pytest
 import torch
 from snippets import check, integers
 
+import despina
+import despina.language as tl
+
 
 @pytest.mark.parametrize(
     "dtype, result",
@@ -64,3 +67,18 @@ def test_scaled_four_bit_floats(device):
     b = integers(64, 16, low=-4, high=5).float()
     packed, scale = (codes[:, ::2] | codes[:, 1::2] << 4).byte(), (exponents + 127).byte()
     check(device, "tl.dot_scaled(a, s, 'e2m1', b, None, 'e5m2')", a @ b, a=packed, s=scale, b=b.to(torch.float8_e5m2))
+
+
+@pytest.mark.devices("sim90", "cuda")
+def test_a_precision_that_is_set_after_the_kernel_is_defined(device, monkeypatch):
+    @despina.jit
+    def square(X, Out):
+        at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+        tl.store(Out + at, tl.dot(tl.load(X + at), tl.load(X + at)))
+
+    x, out = torch.eye(16, device=device) * (1 + 2**-20), torch.zeros(16, 16, device=device)
+    square[(1,)](x, out)
+    assert out[0, 0] == 1
+    monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
+    square[(1,)](x, out)
+    assert out[0, 0] == 1 + 2**-19
