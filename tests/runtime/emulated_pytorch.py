@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 GPU = torch.device("cuda", 0)
@@ -46,12 +47,17 @@ def test_the_card():
         "on_gpu(3, 3).to_sparse().to_dense()",
         "torch.vmap(torch.sin)(on_gpu(3, 3))",
         "torch.func.grad(lambda x: (x * torch.ones(3, device=x.device)).sum())(on_gpu(3))",
+        "torch.func.jvp(torch.sin, (on_gpu(2),), (on_gpu(2),))[1]",
         "torch.nn.Linear(2, 2).cuda().weight",
         "torch.nn.LSTM(2, 2).to(0)(on_gpu(1, 1, 2))[1][0]",
         "copy.deepcopy(torch.nn.Linear(2, 2, device='cuda')).bias",
         "pickle.loads(pickle.dumps(on_gpu(3)))",
         "ThreadPoolExecutor(1).submit(lambda: on_gpu(3) + 1).result()",
         "torch.compile(lambda x: x + 1, fullgraph=True)(on_gpu(3))",
+        "torch.jit.script(functional.softsign)(on_gpu(3))",
+        "torch.cuda.HalfTensor([1, 2])",
+        "torch.ones(3).type(torch.cuda.LongTensor)",
+        "torch.nn.DataParallel(torch.nn.Linear(2, 2))(on_gpu(1, 2))",
         "torch.mm(on_gpu(2, 2).half(), on_gpu(2, 2).half(), out_dtype=torch.float32)",
     ],
 )
@@ -184,6 +190,19 @@ def test_a_custom_operator_runs_its_kernel_for_cuda():
     x = on_gpu(1, requires_grad=True)
     torch.ops.emulated.where(x).backward()
     assert (where(x).item(), x.grad.item(), where(x.cpu()).item()) == (1, 1, -1)
+
+
+def test_attention_by_a_kernel_that_only_a_gpu_has():
+    value = on_gpu(1, 1, 1, 8)
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        assert torch.equal(functional.scaled_dot_product_attention(value, value, value), value)
+
+
+def test_the_profiler_times_the_cpu():
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with pytest.warns(RuntimeWarning, match="the CPU's"), torch.profiler.profile(activities=activities) as profile:
+        on_gpu(3).exp()
+    assert "aten::exp" in profile.key_averages().table()
 
 
 def test_saving_and_loading():

@@ -8,7 +8,8 @@ PyTorch only if the program does. A tensor "on the GPU" is a plain CPU tensor wh
     autograd   a dispatch mode that does so for gradients, which C++ makes
     operators  another, which gives custom operators their kernels for CUDA
     launches   refuses a kernel tensors from both sides
-    precision  autocast, and the sums that a GPU keeps in float32
+    autocast   CUDA's rules for mixed precision
+    sums       PyTorch's sums of 16-bit floats, which a GPU keeps in float32
     cuda       stand-ins for the functions of `torch.cuda`; `streams` has its streams and events
     patches    puts all that in place
 """

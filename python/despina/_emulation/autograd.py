@@ -4,13 +4,16 @@ from typing import Any
 
 import torch
 
-from .memory import is_on_gpu, latest_gradient, mark, storage_of, tensors_in
+from .memory import is_on_gpu, latest_gradient, mark, storage_of
+from .nested import tensors_in
 from .operators import EagerDispatchMode
 from .tensors import is_tracking, tracking
 
 
 class GradientPlacement(EagerDispatchMode):
     """A result lies on the GPU if an operand does."""
+
+    supports_higher_order_operators = True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():

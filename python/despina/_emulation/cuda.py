@@ -103,6 +103,22 @@ class Generator(metaclass=_AnyGenerator):
         return _GpuGenerator() if means_gpu(device) else _HostGenerator(device)
 
 
+class _TensorType(type):
+    """Of `torch.cuda.FloatTensor` and its like."""
+
+    def __call__(cls, *args: Any) -> Any:
+        return getattr(torch, cls.__name__)(*args).cuda()
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, torch.Tensor) and instance.type() == f"torch.cuda.{cls.__name__}"
+
+
+_TENSOR_TYPES = {
+    name: _TensorType(name, (), {"__module__": "torch.cuda", "dtype": getattr(torch, name).dtype, "is_cuda": True})
+    for name in vars(torch.cuda)
+    if name.endswith("Tensor") and hasattr(getattr(torch, name, None), "is_cuda") and name != "Tensor"
+}
+
 _RANDOM = {
     "default_generators": (torch.default_generator,),
     "manual_seed": lambda seed: torch.default_generator.manual_seed(int(seed)) and None,
@@ -127,6 +143,7 @@ _SHARED = streams.STAND_INS | {
 CUDA = {
     **_SHARED,
     **_RANDOM,
+    **_TENSOR_TYPES,
     "init": nothing,
     "is_initialized": _constant(True),
     "current_device": _constant(0),
@@ -159,3 +176,10 @@ ACCELERATOR = {
     "device_index": Device,
     "get_memory_info": mem_get_info,
 }
+
+PRIVATE = {
+    "_get_accelerator": _constant(torch.device("cuda")),
+    "_cuda_getCurrentRawStream": lambda device: streams.current_stream().cuda_stream,
+    "_scatter": lambda tensor, *_: (tensor.cuda(),),
+}
+"""Those in `torch._C` that libraries and `DataParallel` call."""

@@ -5,7 +5,6 @@ storage's Python object for as long as the memory lives.
 """
 
 import threading
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -63,16 +62,6 @@ def means_gpu(device: Any) -> bool:
     if index:
         raise RuntimeError(f"CUDA error: invalid device ordinal: there is one emulated GPU, so no cuda:{index}")
     return True
-
-
-def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
-    found = []
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            found.append(value)
-        elif isinstance(value, (tuple, list)):
-            found += tensors_in(value)
-    return found
 
 
 def storage_of(tensor: torch.Tensor) -> Any:

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch.utils import checkpoint
 
-from . import autograd, cuda, memory, streams, tensors
+from .._timing import warn_of_emulation
+from . import autograd, cuda, memory, streams, sums, tensors
 
 
 def apply() -> None:
@@ -20,19 +21,23 @@ def apply() -> None:
     _replace(
         "torch.cuda.nvtx", dict.fromkeys(("range_push", "range_pop", "range_start", "range_end", "mark"), cuda.nothing)
     )
-    vars(torch).update(Generator=cuda.Generator, Event=streams.Event)
+    vars(torch).update(Generator=cuda.Generator, Event=streams.Event, Stream=streams.Stream)
+    vars(torch._C).update(cuda.PRIVATE)
     torch.Tensor.record_stream = cuda.nothing
     torch.backends.cudnn.is_acceptable = lambda tensor: False
     torch.version.cuda = torch.version.cuda or "13.0"
-    # Inductor would write for the tensors' real device. Compiled functions run as they are written instead.
-    os.environ["TORCHDYNAMO_DISABLE"] = "1"
+    # Compiled code would work on the tensors' real device, and out of the modes' sight. It runs as written instead.
+    torch.jit._state.disable()
+    os.environ.update(PYTORCH_JIT="0", TORCHDYNAMO_DISABLE="1")
 
+    sums.register()
     torch.serialization.register_package(0, _location_to_save, _restore_location)
     variable: Any = torch.autograd.Variable
     variable._execution_engine = autograd.Engine(variable._execution_engine)
     tensors.Placement().__enter__()
     _track_in_new_threads()
     _untrack_checkpoint_metadata()
+    _profile_the_cpu()
 
 
 def _replace(package: str, stand_ins: Mapping[str, Any]) -> None:
@@ -86,3 +91,15 @@ def _untrack_checkpoint_metadata() -> None:
             return extract(tensor)
 
     extractors["default"] = extract_untracked
+
+
+def _profile_the_cpu() -> None:
+    profile = torch.autograd.profiler.profile
+    initialize = profile.__init__
+
+    def initialize_for_the_cpu(self: Any, *args: Any, **options: Any) -> None:
+        if options.pop("use_cuda", False) | (options.pop("use_device", None) == "cuda"):
+            warn_of_emulation()
+        initialize(self, *args, **options | {"use_cpu": True})
+
+    profile.__init__ = initialize_for_the_cpu

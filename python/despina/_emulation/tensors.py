@@ -7,12 +7,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device as default_device
 
-from .memory import GPU, is_marked, is_on_gpu, is_pinned, latest_gradient, mark, means_gpu, pin, storage_of, tensors_in
+from .autocast import autocast
+from .memory import GPU, is_marked, is_on_gpu, is_pinned, latest_gradient, mark, means_gpu, pin, storage_of
+from .nested import tensors_in
 from .operators import CudaKernels, is_custom
-from .precision import call_as_on_gpu
 
 Function = Callable[..., Any]
 
@@ -20,9 +22,9 @@ _CONSTRUCTORS = frozenset(default_device._device_constructors())
 
 _MAY_MIX = frozenset(
     """__deepcopy__ __getitem__ __set__ __setitem__ _foreach_copy_ _has_compatible_shallow_copy_type
-    _pack_padded_sequence _pad_packed_sequence backward copy_ ctc_loss expand_as grad gru index_put index_put_
-    is_same_size is_set_to lstm module_load new_tensor reshape_as resize_as_ result_type rnn_relu rnn_tanh tensor_split
-    view_as""".split()
+    _nested_view_from_jagged _pack_padded_sequence _pad_packed_sequence backward copy_ ctc_loss expand_as grad gru
+    index_put index_put_ is_same_size is_set_to lstm module_load new_tensor reshape_as resize_as_ result_type rnn_relu
+    rnn_tanh tensor_split view_as""".split()
 )
 """Functions that take tensors from the host and from the GPU together."""
 
@@ -71,7 +73,8 @@ def _compute(func: Function, /, *args: Any, **kwargs: Any) -> Any:
             raise RuntimeError(
                 f"Expected all tensors to be on the same device, but {name} found at least two devices, cuda:0 and cpu!"
             )
-        result = call_as_on_gpu(func, name, args, kwargs)
+        args, kwargs = autocast(name, args, kwargs)
+        result = func(*args, **kwargs)
     for storage in map(storage_of, tensors_in((result,))):
         if not any(storage is old for old in storages):
             mark(storage)
@@ -168,6 +171,12 @@ def _as_array(func: Function, tensor: Tensor, /, *args: Any, **kwargs: Any) -> A
     )
 
 
+def _attention(*args: Any, **kwargs: Any) -> Any:
+    """The program may have allowed only kernels that the CPU lacks."""
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+        return _compute(torch.nn.functional.scaled_dot_product_attention, *args, **kwargs)
+
+
 def _repr(tensor: Tensor, **kwargs: Any) -> str:
     with Placement():
         return str(torch._tensor_str._str(tensor, **kwargs))
@@ -204,6 +213,7 @@ _SPECIAL: dict[Any, Function] = {
     Tensor.__array__: partial(_as_array, Tensor.__array__),
     Tensor.__repr__: _repr,
     Tensor.__format__: _format,
+    torch.nn.functional.scaled_dot_product_attention: _attention,
     torch.device: lambda *args, **kwargs: torch.device(*_spelt_out(args), **kwargs),
     torch._C._nn._parse_to: _parse_to,
 }
