@@ -7,6 +7,7 @@ process spends compiling and loading them, and their first launches, in which De
 """
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -122,7 +123,7 @@ class KernelClock:
         scope["runner"] = first
 
     def in_workers(self) -> float:
-        return float(sum(task.result()[1] for task in self.tasks)) / 1e6
+        return float(sum(task.result()[1] for task in self.tasks if not task.exception())) / 1e6
 
 
 def measure(case: str, device: str) -> dict[str, float]:
@@ -151,10 +152,22 @@ def measure(case: str, device: str) -> dict[str, float]:
     _, expected = step(model)
     clock = KernelClock()
     compiled = torch.compile(model, mode=None if trains else "max-autotune-no-cudagraphs")
+    print("ready", flush=True)
+    input()
     first, found = step(compiled)
     assert abs(found - expected) < 0.02 * expected, (found, expected)
     later = statistics.median(step(compiled)[0] for _ in range(30))
     return {"first": first, "here": clock.here, "workers": clock.in_workers(), "count": clock.kernels, "step": later}
+
+
+def start(case: str, compiler: str, device: str, caches: str) -> subprocess.Popen[str]:
+    python = [sys.executable, "-m", "despina"] if compiler == "despina" else [sys.executable]
+    command = [*python, __file__, "--device", device, "--only", case, "--in-this-process"]
+    settings = {
+        f"{name}_CACHE_DIR": f"{caches}/{case}-{compiler}/{name}" for name in ("TORCHINDUCTOR", "TRITON", "DESPINA")
+    }
+    settings = os.environ | settings | {"CUDA_CACHE_DISABLE": "1"}
+    return subprocess.Popen(command, env=settings, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 def main() -> None:
@@ -168,14 +181,15 @@ def main() -> None:
         print(json.dumps(measure(options.only, options.device)))
         return
 
-    for case in [options.only] if options.only else ["training", "max-autotune"]:
-        for compiler in options.compilers or (["triton", "despina"] if options.device == "cuda" else ["despina"]):
-            python = [sys.executable, "-m", "despina"] if compiler == "despina" else [sys.executable]
-            command = [*python, __file__, "--device", options.device, "--only", case, "--in-this-process"]
-            with tempfile.TemporaryDirectory() as cache:
-                caches = {f"{name}_CACHE_DIR": f"{cache}/{name}" for name in ("TORCHINDUCTOR", "TRITON", "DESPINA")}
-                output = subprocess.check_output(command, env=os.environ | caches | {"CUDA_CACHE_DISABLE": "1"})
-            times = json.loads(output.splitlines()[-1])
+    cases = [options.only] if options.only else ["training", "max-autotune"]
+    compilers = options.compilers or (["triton", "despina"] if options.device == "cuda" else ["despina"])
+    with tempfile.TemporaryDirectory() as caches:
+        # All start up together, which is not timed, and then take turns.
+        processes = {run: start(*run, options.device, caches) for run in itertools.product(cases, compilers)}
+        for process in processes.values():
+            assert process.stdout and process.stdout.readline() == "ready\n"
+        for (case, compiler), process in processes.items():
+            times = json.loads(process.communicate("go\n")[0].splitlines()[-1])
             print(
                 f"{case:12} {compiler:8} first result {times['first']:6.2f} s | {times['count']:3} kernels "
                 f"{times['here'] + times['workers']:6.2f} s, {times['workers']:6.2f} s of it in workers | "
