@@ -33,19 +33,20 @@ def test_generated_kernels_and_a_users_own(project):
         return 2 * n
 
     @triton.jit
-    def own(n, X, absent, Out, Rare, Unused, HALF: tl.constexpr):
+    def own(n, X, absent, Out, Rare, Unused, unit, HALF: tl.constexpr):
         i = tl.arange(0, twice(HALF))
         tl.store(Out + i, exp(tl.load(X + i, i < n)), i < n)
-        if n > 1000:
+        if n + tl.sum(tl.zeros([unit], tl.int32)) > 1000:
             tl.atomic_add(Rare, 1)
 
     def call(x):
         out = torch.empty_like(x)
-        own[(1,)](x.numel(), x + 1, None, out, x * 0, x, 32)
+        own[(1,)](x.numel(), x + 1, None, out, x * 0, x, 1, 32)
         return out * 2
 
-    check(call, x)
-    question = own, dict(n=2, X=x, absent=None, Out=x, Rare=x, Unused=x, HALF=8), {}
+    found = torch.compile(call, fullgraph=True)(x)
+    torch.testing.assert_close(found, 2 * (x + 1).exp())
+    question = own, dict(n=2, X=x, absent=None, Out=x, Rare=x, Unused=x, unit=1, HALF=8), {}
     if hasattr(wrap, "identify_accessed_tensors"):  # as later releases call it
         accesses = wrap.identify_accessed_tensors(*question).read_writes
         assert [each.name for each in accesses.reads] == ["X", "Rare"]

@@ -10,6 +10,7 @@ from typing import Any
 from .. import _native, _tensors, language
 from .._devices import GPUTarget
 from .._internals import ttir
+from ..errors import CompilationError
 from ..tools.tensor_descriptor import TensorDescriptor
 from .jit import JITFunction, KernelParam
 
@@ -60,10 +61,21 @@ class ASTSource:
         constants: dict[str | Path, Any] = {
             path: value for path, value in self.constants.items() if kinds[path[0]] == "constexpr" or len(path) > 1
         }
-        source = ASTSource(self.fn, self.signature, constants, self.attrs)
-        uses = source._specialize(source._launcher({}), target).memory_uses()
+        ones = {path: value for path, value in self.constants.items() if type(value) is int and value == 1}
+        # But a kernel may need a 1 to be a constant, as Inductor will make it. One that needs more cannot be launched.
+        uses = self._memory_uses(target, constants, constants | ones, self.constants)
         positions = (position for position in range(len(kinds)) if (position,) not in self.constants)
         return ttir.Module(self.name, [(kinds[position], uses[position]) for position in positions])
+
+    def _memory_uses(self, target: GPUTarget, constants: Any, *others: Any) -> list[tuple[bool, bool]]:
+        """With the first set of constants that compiles."""
+        source = ASTSource(self.fn, self.signature, constants, self.attrs)
+        try:
+            return source._specialize(source._launcher({}), target).memory_uses()
+        except CompilationError:
+            if not others:
+                raise
+            return self._memory_uses(target, *others)
 
     def _launcher(self, options: dict[str, Any], standalone: bool = False) -> _native.Launcher:
         """One that gives its arguments the signature's types, whatever their values."""
