@@ -100,7 +100,7 @@ class Launcher {
  public:
   Launcher(nb::handle function, const CompileOptions& settings, nb::handle parameters, const nb::dict& fixedArguments,
            const nb::dict& options)
-      : kernel_(toKernel(function, parameters, references_)), options_(settings), hasOwnOptions_(options.size() > 0) {
+      : kernel_(toKernel(function, parameters, references_)), options_(settings), hasOwnOptions_(!options.empty()) {
     options_.followPrecisionSettings();
     options_.debug = options_.debug || nb::bool_(function.attr("debug"));
     for (const nb::handle declared : parameters) {
