@@ -80,7 +80,7 @@ Value Interpreter::callExpression(const Expr& expr) {
       for (Value& value : evaluateAll({&argument, 1})) arguments.positional.push_back(std::move(value));
     }
   }
-  return isStrict() ? callStrictly(callee, std::move(arguments)) : call(callee, std::move(arguments));
+  return isStrict() ? callStrictly(lastWordOf(expr), callee, std::move(arguments)) : call(callee, std::move(arguments));
 }
 
 Value Interpreter::callBuiltin(std::string_view name, Values arguments) {

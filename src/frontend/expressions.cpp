@@ -133,7 +133,7 @@ Value Interpreter::evaluateByKind(const Expr& expr) {
     case ExprKind::Attribute: {
       const Value object = evaluate(expr[0]);
       Value found = attribute(object, expr.text);
-      if (isStrict()) portability::checkAttribute(emit, expr, object);
+      if (isStrict()) portability::checkAttribute(emit, expr, object, found);
       return found;
     }
     case ExprKind::Subscript: return subscript(expr);
@@ -257,7 +257,9 @@ Value Interpreter::dictionary(const Values& pairs) {
 
 Value Interpreter::formatted(const Expr& expr) {
   if (expr.kind == ExprKind::FString) return join(evaluateAll(expr.items), "", show);
-  Value value = emit.known(evaluate(expr[0]));
+  Value value = evaluate(expr[0]);
+  if (isStrict()) portability::checkFormatted(value);
+  value = emit.known(value);
   if (!expr.text.empty()) {
     const bool quotes = expr.text != "s" && value.as<std::string>();
     value = applyToObjects(expr.text == "s" ? "str" : "repr", {value})

@@ -196,7 +196,8 @@ class Interpreter {
 
   // ---- portability/flow.cpp
 
-  Value callStrictly(const Value& callee, Arguments arguments);
+  /// `name` is the last word that the callee is written with.
+  Value callStrictly(std::string_view name, const Value& callee, Arguments arguments);
   void returnStrictly(const Value& result, Rest rest);
   void noteLastValue(const Expr& counter);
   void warnOfLastValue(std::string_view name, const Value& value);

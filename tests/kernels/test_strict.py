@@ -81,6 +81,10 @@ for j in range(n):;;    if j > 2: return | for j in range(n): x = h | s = 0;;for
 for j in range(n): B = B + 1 | s = None;;for j in range(n): s = x | if n > 0: x = h | if n > 0: B = 3
 if n > 0: y = x;;else: y = h | k = 1;;if k == 0: tl.exp(h) | [j for j in range(2)]
 (lambda: 1)() | {{1: 2}}[1] | (*x.shape, 1) | def inner(): pass | tl.load(X + i, i < n & i > 0)
+libdevice.tanh(h) | libdevice.exp(i) | libdevice.atan2(x, 1) | tl.math.sigmoid(x) | tl.to_tensor(1) | X == X | x == None
+m.reshape(-1) | tl.broadcast_to(x, (16, 16)) | tl.zeros(16, tl.int8) | tl.arange(-8, 8) | tl.flip(x) | tl.sort(m, 0)
+tl.argmax(m, None) | tl.softmax(m.reshape(8, 32), 1) | tl.dot(m, m, 0.0) | tl.atomic_cas(X, 0, 1) | tl.assume(i > 0)
+tl.load(X, eviction_policy='evict_normal') | print(f'{{n}}') | tl.static_assert(B) | x.to(tl.float8e5) * 2
 """
 ACCEPTED = f"""
 tl.arange(16, 32) | 2 ** B | x * WRAPPED + math.pi | x.to(TYPE) | tl.arange(0, half(B)) | triton.cdiv(B, 3) | m.T
@@ -96,6 +100,7 @@ p = {BLOCK.format(0)};;for j in range(n): p = tl.advance(p, (16,)) | [j + 1 for 
 for j in tl.static_range(2): x = x.to(tl.float16) | for x in range(n): pass | while n > 0: n -= 1 | if n > 0: return
 if n > 0: y = x | if B: x = h | if n: x += 1;;else: x -= 1 | for j in tl.range(n, num_stages=2): y = h
 for j in range(n):;;    for k in tl.static_range(2): x += k | tl.static_assert(B == 16, f'{{B}}') | tl.debug_barrier()
+libdevice.pow(x, 2) | libdevice.popc(i) | tl.sort(m, 1) | tl.max(m) | tl.atomic_cas(X, 0.0, 1.0) | X is None | ...
 """
 
 

@@ -180,6 +180,12 @@ def test_sums_of_narrow_floats_are_kept_in_float32():
     assert bias.grad.dtype == torch.bfloat16 and (bias.grad == 1024).all()
 
 
+def test_a_smoothed_loss_over_a_vocabulary_keeps_its_digits():
+    logits, target = on_gpu(4, 32000), torch.arange(4, device="cuda")
+    gradient = torch.func.grad(lambda x: functional.cross_entropy(x, target, label_smoothing=0.2, reduction="sum"))
+    torch.testing.assert_close(gradient(logits), gradient(logits.double()).float(), rtol=3e-6, atol=1e-10)
+
+
 def test_a_custom_operator_runs_its_kernel_for_cuda():
     @torch.library.custom_op("emulated::where", mutates_args=(), device_types="cuda")
     def where(x: torch.Tensor) -> torch.Tensor:

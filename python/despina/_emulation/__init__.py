@@ -9,7 +9,7 @@ PyTorch only if the program does. A tensor "on the GPU" is a plain CPU tensor wh
     operators  another, which gives custom operators their kernels for CUDA
     launches   refuses a kernel tensors from both sides
     autocast   CUDA's rules for mixed precision
-    sums       PyTorch's sums of 16-bit floats, which a GPU keeps in float32
+    sums       PyTorch's own sums, which a GPU rounds less
     cuda       stand-ins for the functions of `torch.cuda`; `streams` has its streams and events
     patches    puts all that in place
 """

@@ -1,4 +1,4 @@
-"""PyTorch's own sums of 16-bit floats, kept in float32 as on a GPU.
+"""PyTorch's own sums, as exact as on a GPU, which keeps those of 16-bit floats in float32.
 
 On the CPU these operators round each partial sum, or take a hundred times as long, and the products have no
 `out_dtype`. They are caught at the last dispatch key before the CPU's, so autograd and the program's modes see them
@@ -36,6 +36,15 @@ def register() -> None:
         for overload in wanted & set(packet.overloads()):
             operator = getattr(packet, overload)
             _library.impl(operator, partial(_run, packet.default, operator), "BackendSelect", with_keyset=True)
+    _library.impl("_log_softmax_backward_data", _log_softmax_gradient, "BackendSelect")
+
+
+def _log_softmax_gradient(gradient: Tensor, output: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
+    """The CPU's adds in turn, which over a vocabulary loses two digits. Its `sum` adds by a tree."""
+    with torch._C.DisableTorchFunction():
+        wide = torch.promote_types(output.dtype, torch.float32)
+        total = gradient.sum(dim, keepdim=True, dtype=wide)
+        return output.to(wide, copy=True).exp_().mul_(-total).add_(gradient).to(dtype).contiguous()
 
 
 def _run(plain: Any, operator: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,6 @@
 // Where both accept a kernel, and their results may differ.
 
+#include <algorithm>
 #include <cmath>
 #include <unordered_map>
 
@@ -24,6 +25,9 @@ void warnOfNarrowSum(const BoundCall& call) {
 void warnOfSoftmax(const BoundCall& call) {
   const int64_t axis = static_cast<int64_t>(call.emit.known(call["dim"]).real());
   if (axis == 0 || axis == -rankOf(call.first()) || isTrue(call.emit.known(call["keep_dims"]))) return;
+  const Shape shape = typeOf(call.first()).shape;
+  if (shape.size() == 2 && shape[0] != shape[1] && shape[0] != 1 && shape[1] != 1)
+    refuse("this `tl.softmax` along a later axis", "pass `keep_dims=True`");
   call.emit.warn("differs-from-triton", "Triton broadcasts the sums of this `tl.softmax` along the wrong axis",
                  "pass `keep_dims=True`");
 }
@@ -39,13 +43,12 @@ void warnOfLiteral(Emitter& emit, const Value& value, const Value& target) {
 
 }  // namespace
 
-void warnOfDifferences(Emitter& emit, const prelude::Entry& callee, const Variables& arguments) {
-  const BoundCall call{emit, callee, arguments};
-  const std::string& name = callee.qualifiedName;
+void warnOfDifferences(const BoundCall& call) {
+  const std::string& name = call.callee.qualifiedName;
   if (name == "language.sum" || name == "language.cumsum") warnOfNarrowSum(call);
   if (name == "language.softmax") warnOfSoftmax(call);
-  if (name == "language.cast") warnOfLiteral(emit, call["input"], call["dtype"]);
-  if (name == "language.store") warnOfLiteral(emit, call["value"], call["pointer"]);
+  if (name == "language.cast") warnOfLiteral(call.emit, call["input"], call["dtype"]);
+  if (name == "language.store") warnOfLiteral(call.emit, call["value"], call["pointer"]);
 }
 
 /// Only rows are followed, and only through arithmetic: in a larger tile, an unset lane may meet no live one.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "frontend/interpreter.h"
-#include "frontend/prelude.h"
+#include "frontend/portability/bound_call.h"
 
 namespace despina::frontend {
 namespace {
@@ -17,19 +17,28 @@ bool isExtension(const Function& function) {
   return hasParameter(function, [](const syntax::Expr* parameter) { return parameter->text == "_semantic"; });
 }
 
+/// Null unless it is a function of the prelude. Most of libdevice's are made by others, and do not know their names.
+const prelude::Entry* builtinOf(std::string_view name, const Value& callee) {
+  if (const auto* entry = callee.as<prelude::Entry>()) return entry->function().definition ? entry : nullptr;
+  const auto* made = callee.as<Function>();
+  return made && made->entry && made->entry->space == "libdevice" ? prelude::find("libdevice", name) : nullptr;
+}
+
 }  // namespace
 
-Value Interpreter::callStrictly(const Value& callee, Arguments arguments) {
+Value Interpreter::callStrictly(std::string_view name, const Value& callee, Arguments arguments) {
   if (const Composite* method = composite(callee, Composite::Kind::Method)) {
     arguments.positional.insert(arguments.positional.begin(), method->items[1]);
-    return callStrictly(method->items[0], std::move(arguments));
+    return callStrictly(name, method->items[0], std::move(arguments));
   }
   const size_t valuesBefore = emit.fn().valueCount();
   Value result = call(callee, arguments);
-  if (const auto* entry = callee.as<prelude::Entry>(); entry && entry->function().definition) {
-    const Variables bound = bind(entry->function(), std::move(arguments));
-    portability::checkCall(emit, *entry, bound);
-    portability::warnOfDifferences(emit, *entry, bound);
+  if (const prelude::Entry* entry = builtinOf(name, callee)) {
+    if (entry->name == "static_assert" && !arguments.keywords.empty())
+      portability::refuse("a keyword in `tl.static_assert`", "pass its arguments by position");
+    const Variables bound = bind(callee.as<Function>() ? *callee.as<Function>() : entry->function(), arguments);
+    portability::checkCall({emit, *entry, bound, result});
+    portability::warnOfDifferences({emit, *entry, bound, result});
   }
   const auto* host = callee.as<HostPointer>();
   if (!host || (*host)->fields()) return result;

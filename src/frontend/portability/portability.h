@@ -5,7 +5,7 @@
 
 // Where Triton 3.6 refuses what Despina accepts, or gives another result. Under `Options::strict` the interpreter shows
 // these functions what the author's `jit` functions do. They look at values that it has accepted already, and throw the
-// Error "not-portable", or leave a warning with the emitter.
+// Error "not-portable", or leave a warning with the emitter. Calls of builtins are in bound_call.h.
 
 namespace despina::frontend::portability {
 
@@ -31,7 +31,9 @@ void checkPromotion(const Value& left, const Value& right);
 /// Of a value that is converted to that type.
 void checkConversion(const Value& value, DType to);
 void checkIndex(const Value& object, const Value& index);
-void checkAttribute(const Emitter& emit, const syntax::Expr& expr, const Value& object);
+void checkAttribute(const Emitter& emit, const syntax::Expr& expr, const Value& object, const Value& found);
+/// Of an f-string's field.
+void checkFormatted(const Value& value);
 void checkAssignment(const syntax::Stmt& stmt, const Value& value, const Variables& variables);
 void checkComprehension(Emitter& emit, const syntax::Expr& clause, const Value& iterable);
 void checkCondition(const Value& value);
@@ -43,13 +45,8 @@ void checkSameType(const Value& first, const Value& second, std::string_view wha
 /// The same for each variable that both have.
 void checkSameTypes(const Variables& first, const Variables& second, std::string_view where);
 
-// ---- builtins.cpp
-
-void checkCall(Emitter& emit, const prelude::Entry& callee, const Variables& arguments);
-
 // ---- differences.cpp
 
-void warnOfDifferences(Emitter& emit, const prelude::Entry& callee, const Variables& arguments);
 /// Of each masked load with no `other` whose unset lanes are plainly summed or stored.
 void warnOfUnsetLanes(Emitter& emit);
 

@@ -5,6 +5,7 @@
 
 #include "frontend/portability/portability.h"
 #include "frontend/prelude.h"
+#include "ir/element.h"
 
 namespace despina::frontend::portability {
 namespace {
@@ -28,6 +29,17 @@ constexpr auto kPythonBuiltins = std::to_array<std::string_view>(
     {"float", "getattr", "hasattr", "int", "isinstance", "len", "list", "max", "min", "print", "range"});
 
 bool isRunTimeNumber(const Value& value) { return isRunTime(value) && value.as<Tensor>()->dtype() != DType::I1; }
+
+/// Despina's modules offer more of each other's names than Triton's do.
+void checkModule(std::string_view module, std::string_view name, const prelude::Entry& builtin) {
+  const auto isAmong = [&](std::string_view words) { return words.find(format(" {} ", name)) != words.npos; };
+  if (builtin.space != "language") return;
+  if (module == "math" && name != "tanh" &&
+      !isAmong(" abs ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sin sqrt sqrt_rn umulhi "))
+    refuse(format("`tl.math.{}`", name), format("write `tl.{}`", name));
+  if (module == "tl" && isAmong(" extern_elementwise get_int_dtype item to_tensor "))
+    refuse(format("`tl.{}`", name), format("write `tl.core.{}`", name));
+}
 
 bool haveOneType(const Value& first, const Value& second) {
   if (first.as<Poison>() || second.as<Poison>()) return true;
@@ -61,7 +73,7 @@ void checkResult(const Value& value) {
 void checkGlobal(const Function& reader, std::string_view name, const Value& value) {
   const auto* builtin = value.as<prelude::Entry>();
   if (builtin && builtin->space == "builtins" && builtin->name == name) {
-    if (std::ranges::count(kPythonBuiltins, name) > 0 || name == "breakpoint") return;
+    if (std::ranges::count(kPythonBuiltins, name) > 0 || name == "breakpoint" || name == "Ellipsis") return;
     refuse(format("Python's `{}`", name), prelude::findPublic("language", name) && name != "tuple"
                                               ? format("write `tl.{}`", name)
                                               : "for constants, call it in a `@triton.constexpr_function`");
@@ -83,6 +95,8 @@ void checkUnary(Operator op, const Value& operand) {
 void checkConversion(const Value& value, DType to) {
   if (!value.isNumberOrTensor()) return;
   const DType from = lower(typeOf(value)).dtype;
+  if (from == DType::Pointer && to != DType::I1 && bitWidth(to) < 64)
+    refuse(format("converting a pointer to {}", spell(scalarType(to))), "go through int64");
   if (isFloat(from) == isFloat(to) || !(ir::isFloat8(from) || ir::isFloat8(to))) return;
   refuse(format("converting {} to {}", describe(value), spell(scalarType(to))),
          value.isNumber() ? "write it as a float" : "go through float32, with `.to()`");
@@ -98,6 +112,11 @@ void checkPromotion(const Value& left, const Value& right) {
 
 void checkBinary(Operator op, const Value& left, const Value& right) {
   if (!isRunTime(left) && !isRunTime(right)) return;
+  if (op >= Operator::Equal && op <= Operator::GreaterEqual) {
+    if (left.isNone() || right.isNone()) refuse("comparing a tensor with None", "write `is None` or `is not None`");
+    if (isRunTime(left) && left.as<Tensor>()->isPointer())
+      refuse("comparing pointers", "convert them with `.to(tl.int64)`");
+  }
   if (op == Operator::Power) refuse("`**` on a tensor", "write `x * x`, or `libdevice.pow(x, y)`");
   if (op == Operator::MatMul) refuse("`@`", "write `tl.dot(a, b)`");
   if (op == Operator::And || op == Operator::Or) {
@@ -128,8 +147,9 @@ void checkIndex(const Value& object, const Value& index) {
          "load just that part, pick with `tl.gather`, or write `tl.sum(tl.where(tl.arange(0, N) == i, x, 0))`");
 }
 
-void checkAttribute(const Emitter& emit, const syntax::Expr& expr, const Value& object) {
+void checkAttribute(const Emitter& emit, const syntax::Expr& expr, const Value& object, const Value& found) {
   const std::string& name = expr.text;
+  if (const auto* builtin = found.as<prelude::Entry>()) checkModule(expr[0].text, name, *builtin);
   const bool isOfTensors = std::ranges::count(kTensorAttributes, name) > 0;
   if (object.isNumber() && isOfTensors && name != "type") {
     refuse(format("`.{}` of a compile-time number", name),
@@ -148,6 +168,10 @@ void checkAttribute(const Emitter& emit, const syntax::Expr& expr, const Value& 
     refuse(format("`.{}` of `{}`, which it makes a compile-time number when it is 1, as here", name, expr[0].text),
            "convert with `tl.cast(x, dtype)`, or list the parameter in `do_not_specialize`");
   }
+}
+
+void checkFormatted(const Value& value) {
+  if (isRunTime(value)) refuse("a tensor in an f-string", "print it as an argument of its own");
 }
 
 void checkAssignment(const syntax::Stmt& stmt, const Value& value, const Variables& variables) {
