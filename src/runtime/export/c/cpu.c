@@ -55,14 +55,26 @@ static pthread_key_t despina_arena_key;
 static bool despina_has_arena_key;
 /* A larger output will have left the caches when it is next read. */
 static int64_t despina_cacheable_bytes = INT64_MAX;
+/* Threads beyond a container's quota would use it up early in each period, and then all would be stopped. */
+static long despina_most_threads = INT32_MAX;
+
+/* Those that the file lacks stay as they are. */
+static void despina_read_numbers(const char* path, long numbers[2]) {
+  FILE* file = fopen(path, "re");
+  if (!file) return;
+  for (int i = 0; i < 2 && fscanf(file, "%ld", &numbers[i]) == 1;) ++i;
+  fclose(file);
+}
 
 static void despina_prepare_cpu(void) {
   despina_has_arena_key = pthread_key_create(&despina_arena_key, free) == 0;
-  long kilobytes = 0;
-  FILE* file = fopen("/sys/devices/system/cpu/cpu0/cache/index3/size", "re");
-  if (!file) return;
-  if (fscanf(file, "%ld", &kilobytes) == 1 && kilobytes > 0) despina_cacheable_bytes = (int64_t)kilobytes * 1024 / 4;
-  fclose(file);
+  long kilobytes[2] = {0}, quota[3] = {0}; /* the quota, then its period */
+  despina_read_numbers("/sys/devices/system/cpu/cpu0/cache/index3/size", kilobytes);
+  if (kilobytes[0] > 0) despina_cacheable_bytes = (int64_t)kilobytes[0] * 1024 / 4;
+  despina_read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota[0]);
+  despina_read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &quota[1]);
+  despina_read_numbers("/sys/fs/cgroup/cpu.max", quota);
+  if (quota[0] > 0 && quota[1] > 0 && !getenv("OMP_NUM_THREADS")) despina_most_threads = (quota[0] - 1) / quota[1] + 1;
 }
 
 /* The thread's scratch memory, which it keeps until it ends. */
@@ -162,8 +174,8 @@ static int despina_run_grid(despina_cpu_code* code, const despina_call* call) {
   if (run.count == 1 || seems_small) despina_work(&run, 2 * DESPINA_WORTH_SHARING);
   if (run.next < run.count && run.status == 0) {
 #ifdef _OPENMP
-    run.threads = omp_get_max_threads();
-#pragma omp parallel
+    run.threads = omp_get_max_threads() < despina_most_threads ? omp_get_max_threads() : (int)despina_most_threads;
+#pragma omp parallel num_threads(run.threads)
 #endif
     despina_work(&run, INT64_MAX);
   }
