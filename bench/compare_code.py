@@ -9,6 +9,7 @@ kernels whose PTX changed need timing again.
 """
 
 import argparse
+import ctypes
 import functools
 import json
 import multiprocessing
@@ -45,12 +46,15 @@ class OnHost(torch.overrides.TorchFunctionMode):
         kwargs = {name: value for name, value in (kwargs or {}).items() if name != "device"}
         if function in (torch.rand, torch.randn) and (unfilled := torch.empty(*args, **kwargs)).numel() > LARGE:
             return unfilled
+        if function is torch.empty and not (made := function(*args, **kwargs)).is_floating_point():
+            return made.fill_(1)  # host code may branch on a count that a kernel would have written
         return function(*args, **kwargs)
 
 
 def use_despina(build: Path) -> None:
     sys.path.insert(0, str(build / "python"))
     os.environ["DESPINA_CUDA_DRIVER"] = str(build / "libdespina_simulator.so")
+    ctypes.CDLL(os.environ["DESPINA_CUDA_DRIVER"]).simulatorClaimMultiprocessors(132)
     import despina
     from despina import _native
 

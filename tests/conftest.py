@@ -49,6 +49,11 @@ class Device(str):
         device.storages = set()
         return device
 
+    @property
+    def processors(self):
+        """How many multiprocessors it has; 1 unless it is a GPU."""
+        return _native.device_properties(SIMULATED.get(self.name, 0))["multiprocessor_count"] if self.is_gpu else 1
+
     def expose(self, *tensors):
         """Lets the simulator reach tensors that are no kernel's arguments, as when a table holds their addresses."""
         for tensor in tensors if self.name in SIMULATED else ():

@@ -40,6 +40,9 @@ struct CompileOptions {
   /// Makes GPU code that any launcher can run, on a block for each program and with the kernel's own arguments. It
   /// assumes nothing about them but their alignment, where a parameter specialises on that.
   bool standalone = false;
+  /// Whether a launch on a large grid may compile a second version, in which neighbouring programs run as one. Both
+  /// give the same bits.
+  bool fusesLargeGrids = true;
   /// A compute capability, times ten. A launch on the CPU is also compiled for that GPU, and has its code, its
   /// resources, its errors and its rounding of a float32 `dot`.
   int emulates = 0;
@@ -93,6 +96,8 @@ struct LaunchOptions {
   Trials* trials = nullptr;
   /// Asked when code is compiled, for the name that profilers will show. By default that is the kernel's.
   std::function<std::string()> codeName;
+  /// For a launch on an empty grid, which only compiles: the grid to compile for. It is called only if that matters.
+  std::function<Grid()> expectedGrid;
 };
 
 struct Parameter {

@@ -129,6 +129,7 @@ class Launcher {
   void fixCode(std::string name, bool standalone) {
     codeName_ = std::move(name);
     options_.standalone = standalone;
+    options_.fusesLargeGrids = false;  // whoever compiles ahead expects no compiling at the launch
   }
 
   Specialization specialize(const nb::tuple& objects, int architecture) {
@@ -194,6 +195,16 @@ class Launcher {
       return codeName_.empty() ? nb::cast<std::string>(function.attr("_name_for")(byName(objects))) : codeName_;
     };
     options.codeName = std::cref(codeName);
+    const auto expectedGrid = [&] {
+      if (!invocation.onlyCompiles) return grid;
+      const nb::gil_scoped_acquire acquire;
+      try {
+        return readGrid(invocation, objects);
+      } catch (const std::exception&) {
+        return grid;  // Triton never looks at a warm-up's grid, so it may be anything
+      }
+    };
+    options.expectedGrid = std::cref(expectedGrid);
     nb::object afterLaunch;
     if (launchObserver) {
       const nb::object observer = nb::borrow(launchObserver);  // compiling lets other threads remove it

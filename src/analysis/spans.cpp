@@ -11,8 +11,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kLargestBlock = 1 << 20;
-
 /// How much a result grows from one program to the next along `axis`, given that of the operands. A factor that is
 /// unknown, or too large to be a block size, counts as 1.
 int64_t stepOf(const Function& fn, const Op& op, int axis, const IdMap<ValueId, int64_t>& steps) {

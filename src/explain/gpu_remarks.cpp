@@ -317,6 +317,10 @@ Remarks remarkOnGpu(const Function& fn, gpu::Options options) {
   return remarks;
 }
 
+Remark remarkOnFusion(const passes::Fusion& fusion) {
+  return {.text = (fusion.isFused() ? "fused: " : "neighbouring programs are not fused: ") + fusion.remark};
+}
+
 Remark remarkOnRegisters(int registers, int spilledBytes) {
   if (spilledBytes == 0) return {.text = format("{} registers a thread, and no spills", registers)};
   return {.text = format("{} registers a thread, and {} bytes spilled", registers, spilledBytes),

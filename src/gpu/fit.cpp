@@ -115,6 +115,11 @@ class Fitter {
     Program program = lowerAndAssemble(version.tile, version.registers);
     if (version.tile.producer || !program.assembly || program.assembly->spilledBytes > 0) return program;
     const int used = program.assembly->registers;
+    // To keep every warp resident, the assembler sinks prefetching loads to the end of their loop.
+    const int fullOccupancy = target_.registersPerThread(target_.mostWarps, 1);
+    if (used <= fullOccupancy && !version.prefetches.toRegisters.empty() && !version.registers.areLimited)
+      return lowerAndAssemble(version.tile,
+                              {.atLaunch = fullOccupancy + TargetInfo::kRegisterUnit, .areLimited = true});
     const auto blocksWith = [&](int registers) {
       return target_.residentBlocks(strategy_.warps, registers, program.sharedBytes);
     };

@@ -8,6 +8,7 @@
 #include "gpu/prepare/masks.h"
 #include "gpu/prepare/overlap_dots.h"
 #include "gpu/prepare/pad.h"
+#include "gpu/prepare/peel.h"
 #include "gpu/prepare/speculate.h"
 #include "gpu/prepare/tile_scheduler.h"
 #include "ir/pass_runner.h"
@@ -73,6 +74,7 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
   run("pad", padToPowersOfTwo);
   run("legalize", legalize);
   run("speculate", speculateLoads);
+  run("peel", peelFirstIterations);
   run("tidy", tidy);
   Strategy strategy = chooseStrategy(AnalyzedKernel(fn), target, options);
   run("expand-tf32x3", expandTf32x3Dots, strategy);
@@ -84,6 +86,10 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
 
   Program program = fitAndLower(AnalyzedKernel(fn), target, strategy, options, observe);
   program.scheduler = scheduler;
+  constexpr int kHarmlessSpills = 64;  // bytes
+  const std::optional<Assembly>& assembly = program.assembly;
+  if (options.refusesSpills && assembly && (assembly->spilledBytes > kHarmlessSpills || assembly->serializesWgmma))
+    throw Error("out-of-resources", format("`{}` needs more registers than a thread has", fn.name));
   return program;
 }
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "despina/grid.h"
 #include "ir/function.h"
 
 namespace despina::gpu {
@@ -41,6 +42,8 @@ struct Options {
   /// Whether a launcher that knows no recipe must be able to launch it: with a block for each program, no clusters, and
   /// only the function's own parameters.
   bool standalone = false;
+  /// Whether the caller has a version with smaller tiles, so that one which spills counts as out of resources.
+  bool refusesSpills = false;
   /// Assembles a candidate, if there is an assembler. Without one, registers are only estimated.
   std::function<std::optional<Assembly>(const Program&)> assemble;
   /// Told what was decided, once the kernel fits.
@@ -111,12 +114,15 @@ struct TileScheduler {
 };
 
 /// A compiled kernel, and how to launch it. The kernel takes, in order: the function's parameters, each in its size in
-/// memory; the grid's three sizes as i32, if it is persistent; and the tensor maps, 128 bytes each, by value.
+/// memory; the grid's three sizes as i32, if `programsPerBlock` is not all 1; those sizes divided by it, if it is
+/// persistent; and the tensor maps, 128 bytes each, by value.
 struct Program {
   std::string entry;
   std::string ptx;
   int threads = 0;
   int sharedBytes = 0;  ///< all dynamic
+  /// For fused programs. The grid is divided by this, rounding up, before anything else is done with it.
+  Grid programsPerBlock;
   TileScheduler scheduler;
   /// If set, and the grid is even, it may be launched in clusters of two blocks, which share loads by TMA multicast.
   bool usesMulticast = false;

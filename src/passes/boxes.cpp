@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -19,8 +20,12 @@ namespace {
 
 class BoxFinder {
  public:
-  explicit BoxFinder(Function& fn)
-      : fn_(fn), structure_(fn), scalars_(fn, structure_), hasSmallTensors_(analysis::hasSmallTensors(fn)) {}
+  BoxFinder(Function& fn, int fusedPrograms)
+      : fn_(fn),
+        structure_(fn),
+        scalars_(fn, structure_),
+        hasSmallTensors_(analysis::hasSmallTensors(fn)),
+        fusedPrograms_(fusedPrograms) {}
 
   void run() {
     // All masks are read first, since a load's address may depend on the masks of later stores.
@@ -68,7 +73,8 @@ class BoxFinder {
     const Polynomial parts = scalars_.integers.lowBits(start);
     return std::ranges::all_of(parts.terms(), [&](const Polynomial::Term& term) {
       if (scalars_.integers.range(Polynomial::sum({term})).isNonNegative()) return true;
-      return term.coefficient > 0 && term.coefficient % tileSize == 0 && std::ranges::none_of(term.factors, isSigned);
+      return term.coefficient > 0 && term.coefficient % (tileSize / std::gcd(tileSize, fusedPrograms_)) == 0 &&
+             std::ranges::none_of(term.factors, isSigned);
     });
   }
 
@@ -202,12 +208,13 @@ class BoxFinder {
   analysis::Structure structure_;
   Scalars scalars_;
   const bool hasSmallTensors_;
+  const int fusedPrograms_;
   std::map<OpId, Conditions> conditions_;
   std::map<OpId, std::set<size_t>> guardedEdges_;
 };
 
 }  // namespace
 
-void recoverBoxes(Function& fn) { BoxFinder(fn).run(); }
+void recoverBoxes(Function& fn, int fusedPrograms) { BoxFinder(fn, fusedPrograms).run(); }
 
 }  // namespace despina::passes

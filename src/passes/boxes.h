@@ -8,6 +8,7 @@ namespace despina::passes {
 /// becomes a stride and two bounds per axis. The back ends then need no tiles of pointers for it.
 ///
 /// A load that stays in bounds by `index % n` becomes a box that ends at n, if the lanes beyond are never stored.
-void recoverBoxes(ir::Function& fn);
+/// `fusedPrograms` is the most tiles of the author's that lie end to end in one of the function's.
+void recoverBoxes(ir::Function& fn, int fusedPrograms);
 
 }  // namespace despina::passes

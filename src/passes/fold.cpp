@@ -97,6 +97,7 @@ class Folder {
     }
     if (info(op_.kind).family == Family::Comparison) return narrowComparison();
     if (isInteger(type_.dtype)) return foldIntegerIdentity();
+    if (op_.kind == OpKind::Div) return is(1, encodeFloat(type_.dtype, 1)) ? Folded(operand(0)) : std::nullopt;
     return op_.kind == OpKind::Mul ? besides(encodeFloat(type_.dtype, 1)) : std::nullopt;
   }
 
@@ -149,6 +150,10 @@ class Folder {
 
   Folded foldCast() {
     if (fn_.dtype(operand(0)) == type_.dtype) return operand(0);
+    if (const Op* choice = fn_.definer(operand(0), OpKind::Select); choice && type_.dtype == DType::I1) {
+      const bool isTruth = fn_.constantInteger(choice->ifTrue()) == 1 && fn_.constantInteger(choice->ifFalse()) == 0;
+      if (isTruth) return choice->condition();
+    }
     const Folded source = beforeExtension(operand(0));
     if (!source || (isFloat(fn_.dtype(*source)) && fn_.dtype(*source) != type_.dtype)) return std::nullopt;
     return out_.emit(OpKind::Cast, {*source}, type_, op_.attributes);

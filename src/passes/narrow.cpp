@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/integers.h"
+#include "ir/element.h"
 #include "ir/rewrite.h"
 
 namespace despina::passes {
@@ -24,7 +25,8 @@ class Narrower {
     forEachOp(fn_, [&](OpId id, Builder& out) {
       const Op& op = fn_.op(id);
       if (op.kind == OpKind::For) return narrowCount(id, out);
-      if (!isElementwise(op.kind) || !fn_.type(op.result()).isScalar()) return;
+      const bool orders = op.kind == OpKind::Lt || op.kind == OpKind::Le;
+      if (!isElementwise(op.kind) || !(orders || fn_.type(op.result()).isScalar())) return;
       if (const ValueId simpler = simplerThan(op, out); simpler != kNoValue) replacements_.emplace_back(id, simpler);
     });
     for (const auto& [id, value] : replacements_) forward(fn_.op(id), value);
@@ -55,7 +57,7 @@ class Narrower {
   ValueId simplerThan(const Op& op, Builder& out) {
     if (op.kind == OpKind::Lt || op.kind == OpKind::Le) {
       const analysis::Range outcome = integers_.range(op.result());
-      return outcome.low == outcome.high ? out.boolean(outcome.low == 1) : kNoValue;
+      return outcome.low == outcome.high ? out.boolean(outcome.low == 1, fn_.shape(op.result())) : kNoValue;
     }
     if (!isSigned(fn_.dtype(op.result()))) return kNoValue;
     if (op.kind == OpKind::Abs && integers_.range(op.operands[0]).isNonNegative()) return op.operands[0];
@@ -102,5 +104,17 @@ class Narrower {
 }  // namespace
 
 void narrowScalars(Function& fn) { Narrower(fn).run(); }
+
+void foldDifferences(Function& fn) {
+  const analysis::Structure structure(fn);
+  analysis::Integers integers(fn, structure);
+  fn.walk(Function::body(), [&](OpId id) {
+    Op& op = fn.op(id);
+    if (op.kind != OpKind::Sub || !fn.type(op.result()).isScalar() || !isInteger(fn.dtype(op.result()))) return;
+    if (const std::optional<int64_t> constant = integers.congruent(op.result()).constant())
+      op = {OpKind::Constant, {}, op.results, {}, {.bits = encodeInteger(fn.dtype(op.result()), *constant)},
+            op.location};
+  });
+}
 
 }  // namespace despina::passes

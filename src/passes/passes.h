@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ir/function.h"
+#include "passes/fusion/fusion.h"
 
 namespace despina::passes {
 
@@ -19,5 +20,12 @@ std::map<ir::ValueId, DType> widenOffsets(ir::Function& fn);
 /// The passes that both back ends share. They rely on the parameters' facts, and leave every access that has
 /// structure in box form (see ir/access.h).
 void optimize(ir::Function& fn, const Observer& observe = {});
+
+/// The same, with neighbouring programs fused where that pays. `isGridLarge` says that the grid has at least
+/// `leastProgramsToFuse` programs.
+Fusion optimizeAndFuse(ir::Function& fn, const FusionTarget& target, bool isGridLarge, const Observer& observe = {});
+
+/// 0 if the size of the grid makes no difference.
+int64_t leastProgramsToFuse(ir::Function fn, const FusionTarget& target);
 
 }  // namespace despina::passes

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/spans.h"
 #include "ir/combiner.h"
 #include "ir/control.h"
 
@@ -15,7 +16,7 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kLargestBlock = 1 << 20;
+using analysis::kLargestBlock;
 /// The multipliers of common hashes start just above this, with FNV's.
 constexpr int64_t kLargestOddStride = 1 << 24;
 

@@ -4,6 +4,7 @@ python tests/kernels/compare_random_kernels.py --seeds 20000 --device cpu,sim80/
 python tests/kernels/compare_random_kernels.py --first 17 --seeds 1 --device sim90 --shrink
 
 With --integers, the kernels are those of random_integers.py, and the evaluator too is compared with a model in NumPy.
+With --neighbours, they are those of random_neighbours.py, whose programs can be fused.
 """
 
 import argparse
@@ -25,6 +26,7 @@ import conftest  # isort: skip (it finds the build)
 import torch
 from random_integers import RandomIntegers
 from random_kernels import RandomKernel
+from random_neighbours import random_neighbours
 from random_tensors import find_difference, make_storages
 from snippets import define
 
@@ -108,7 +110,7 @@ class Campaign:
     def __init__(self, options):
         self.options = options
         self.deadline = time.monotonic() + options.seconds
-        self.started, self.failed, self.refused = (multiprocessing.Value("i") for _ in range(3))
+        self.started, self.failed, self.refused, self.fused = (multiprocessing.Value("i") for _ in range(4))
 
     @staticmethod
     def count(counter):
@@ -134,6 +136,21 @@ class Campaign:
             if problem:
                 self.fail(f"seed {seed} on {name}: {problem}")
 
+    def try_neighbours(self, seed):
+        for name in self.devices_for(seed):
+            case = random_neighbours(seed, conftest.Device(name).processors)
+            with redirected("eval") as device:
+                expected, _ = case.run(device)
+            with redirected(name) as device:
+                try:
+                    problem, is_fused = case.compare(device, expected)
+                except Exception as error:
+                    problem, is_fused = f"{type(error).__name__}: {error}", False
+            if is_fused:
+                self.count(self.fused)
+            if problem:
+                self.fail(f"seed {seed} on {name}: {problem}" + f"\n{case.text}# {case.grid}" * self.options.shrink)
+
     def try_seed(self, seed):
         case = RandomKernel(seed)
         storages = make_storages(case.tensors, seed)
@@ -156,7 +173,12 @@ class Campaign:
                 return
             seed.value = self.options.first + number
             signal.setitimer(signal.ITIMER_PROF, 0 if self.options.shrink else self.PATIENCE)
-            (self.try_integers if self.options.integers else self.try_seed)(seed.value)
+            if self.options.integers:
+                self.try_integers(seed.value)
+            elif self.options.neighbours:
+                self.try_neighbours(seed.value)
+            else:
+                self.try_seed(seed.value)
 
     def run(self):
         workers = {}
@@ -187,6 +209,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
     parser.add_argument("--shrink", action="store_true", help="show each failing kernel, made as short as it can be")
     parser.add_argument("--integers", action="store_true", help="integer kernels, against a model of wrapping")
+    parser.add_argument("--neighbours", action="store_true", help="products whose neighbouring programs share operands")
     options = parser.parse_args()
 
     if "sim" in options.device:
@@ -200,6 +223,8 @@ def main():
     print(
         f"{min(campaign.started.value, options.seeds)} kernels from seed {options.first} on {options.device}: "
         f"{campaign.failed.value} failures; {campaign.refused.value} too large for a GPU"
+        + f"; {campaign.fused.value} fused"
+        * options.neighbours
     )
     return campaign.failed.value > 0
 

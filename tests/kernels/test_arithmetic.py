@@ -1,6 +1,6 @@
 import pytest
 import torch
-from snippets import check, i32, integers
+from snippets import check, compute, i32, integers
 
 import despina
 
@@ -100,3 +100,12 @@ def test_map_elementwise(device):
     expected = torch.where(x == 1, 1, torch.where(x % 2 == 0, x // 2, 3 * x + 1))
     check(device, "tl.map_elementwise(f, x)", expected, x=x, f=collatz)
     check(device, "tl.map_elementwise(f, x, pack=2)", x.view(-1, 2).sort().values.view(4, 8), x=x, f=order_pair)
+
+
+@pytest.mark.parametrize(("dtype", "most"), [(torch.float16, 511), (torch.bfloat16, 63), (torch.bfloat16, 511)])
+def test_small_integers_become_floats_exactly(device, dtype, most):
+    x, y = (torch.randint(2**31, (2048,), dtype=torch.int32) for _ in range(2))
+    x[:2], y[:2] = torch.tensor([most, 0]), torch.tensor([0, most])
+    expected = ((x & most) - (y & most)).to(dtype)
+    code = f"((x & {most}) - (y & {most})).to(tl.{str(dtype).removeprefix('torch.')})"
+    assert torch.equal(compute(device, code, expected, x=x, y=y).cpu(), expected)

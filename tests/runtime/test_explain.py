@@ -66,6 +66,7 @@ def explain(project, build):
         ("sm_80", product(), ["mma.sync.aligned.m16n8k16", "copy it to shared memory, 16 bytes a thread, in 3 stages"]),
         ("sm_90", product(), ["wgmma.mma_async.sync.aligned.m64n64k16", "a bulk tensor copy (TMA), in 3 stages"]),
         ("sm_90", product(), ["each block stays resident", "two blocks form a cluster"]),
+        ("sm_90", product(), ["neighbouring programs are not fused: neighbours share no operand"]),
         ("sm_90", product(loop="for k in range(2):"), ["no warps are set aside to fetch, since its loops are short"]),
         ("sm_80", STREAM, ["it is issued an iteration early", "it is prefetched to the L2 cache"]),
         ("sm_90", CUTOFF + product(), ["return at once are skipped, if each index along axis 2 of the grid has"]),

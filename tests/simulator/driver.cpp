@@ -137,6 +137,8 @@ void requireNoCapture() {
   require(!conditions.isCapturing, "not allowed while a stream is captured", Status::CaptureUnsupported);
 }
 
+int claimedMultiprocessors = kMultiprocessors;
+
 int blocksPerMultiprocessor(const Kernel& kernel, int threads, size_t sharedBytes) {
   const int available = kernel.module->context->device->sharedBytesPerBlock + 1024;
   return std::min(available / static_cast<int>(sharedBytes + 1024),
@@ -152,7 +154,7 @@ int deviceAttribute(const Device& device, int attribute) {
     case 82: return 65536;               // and per multiprocessor
     case 13:                             // clock rate
     case 36: return 1'000'000;           // memory clock rate
-    case 16: return kMultiprocessors;
+    case 16: return claimedMultiprocessors;
     case 37: return 5120;     // memory bus width
     case 38: return 1 << 20;  // L2 size
     case 39: return 2048;     // threads per multiprocessor
@@ -224,6 +226,8 @@ Status simulatorRenewContext(Context* context) {
 Status simulatorSetConditions(size_t largestAllocation, int isCapturing, int isBusy) {
   return guarded([&] { conditions = {largestAllocation, isCapturing != 0, isBusy != 0}; });
 }
+/// For tools that compile as for a real chip, and launch nothing.
+void simulatorClaimMultiprocessors(int count) { claimedMultiprocessors = count; }
 /// The lines since the last call.
 const char* simulatorTakeLog() {
   static std::string taken;

@@ -136,7 +136,7 @@ bool AccessPattern::suits(const Layout& layout) const {
   const int byWarp = runBytes(0, layout.lanes + layout.registers);
   const int bestBytes = vectorIn(coalesced(1 << layout.warps.size())) * elementBytes;
   if (byInstruction >= kCacheLineBytes) return true;
-  if (bytes == kVectorBytes && byWarp >= kCacheLineBytes) return true;
+  if (bytes == kVectorBytes && !isStore && byWarp >= kCacheLineBytes) return true;
   // Each store goes through to the L2 cache, which is slow to take long rows a sector at a time.
   if (isStore && byInstruction == kSectorBytes && byWarp >= 2 * kCacheLineBytes) return false;
   return byInstruction >= std::min(kSectorBytes, elementBytes << innerBits) && bytes >= std::min(8, bestBytes);

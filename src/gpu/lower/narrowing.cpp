@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "gpu/ptx/arithmetic.h"
+#include "gpu/ptx/pack.h"
 
 namespace despina::gpu {
 
@@ -47,12 +48,31 @@ DType cheapestType(const AnalyzedKernel& kernel, const Op& op) {
   return type == DType::I64 && areNonNegative && divisor && std::has_single_bit<uint64_t>(*divisor) ? DType::U64 : type;
 }
 
+/// Converts small int32 to 16-bit floats in pairs, as when 4-bit weights are unpacked. Around a bias whose last place
+/// is 1, adding an integer to a float's bits adds it to its value. That keeps off the half-rate conversion unit.
+std::optional<Operands> castSmallIntegers(Module& module, DType to, analysis::Range range, const Operands& values) {
+  const bool isHalf = to == DType::F16;
+  if (!isHalf && (to != DType::BF16 || !module.target.hasBf16Arithmetic)) return std::nullopt;
+  const int32_t bias = isHalf ? 0x6600 : 0x4340;  // 1536 and 192
+  if (!range.isWithin(isHalf ? 511 : 63) || values.size() % 2 != 0) return std::nullopt;
+  Code& code = module.code;
+  const Operand biases = code.inRegister(imm(bias << 16 | bias));
+  Operands words;
+  for (size_t i = 0; i < values.size(); i += 2) {
+    const Operand biased = code.add(code.mul(values[i + 1], imm(1 << 16)), code.add(values[i], biases));
+    words.push_back(code.compute(Kind::B32, isHalf ? "sub.rn.f16x2" : "sub.rn.bf16x2", {biased, biases}));
+  }
+  return unpack(code, to, words, static_cast<int>(values.size()));
+}
+
 }  // namespace
 
 std::optional<Operands> applyNarrowly(Module& module, const AnalyzedKernel& kernel, const Op& op,
                                       const std::vector<Operands>& inputs) {
   const DType type = kernel.fn.dtype(op.operands.front());
   if (type != DType::I32 && type != DType::I64) return std::nullopt;
+  if (op.kind == OpKind::Cast && type == DType::I32)
+    return castSmallIntegers(module, kernel.fn.dtype(op.result()), kernel.integers.range(op.source()), inputs[0]);
   if (const std::optional<bool> outcome = knownOutcome(kernel, op)) return Operands(inputs[0].size(), truth(*outcome));
   const DType cheapest = cheapestType(kernel, op);
   if (cheapest == type) return std::nullopt;

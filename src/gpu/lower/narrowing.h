@@ -8,7 +8,7 @@
 namespace despina::gpu {
 
 /// Applies integer arithmetic more cheaply than its type asks, if ranges allow: in 32 bits, without a sign, or not at
-/// all.
+/// all. Converts small integers cheaply too.
 std::optional<Operands> applyNarrowly(Module& module, const AnalyzedKernel& kernel, const ir::Op& op,
                                       const std::vector<Operands>& inputs);
 

@@ -134,7 +134,7 @@ double frequencyOf(const AnalyzedKernel& kernel, BlockId block) {
   for (OpId owner = kernel.structure.ownerOf(block); owner != kNoOp; owner = kernel.structure.parentOf(owner)) {
     const Op& op = kernel.fn.op(owner);
     if (op.kind == OpKind::While) frequency *= kTypicalIterations;
-    if (op.kind == OpKind::For && !op.attributes.overPrograms)
+    if (op.kind == OpKind::For && !op.attributes.overPrograms && !op.attributes.isBrief)
       frequency *= static_cast<double>(std::clamp<int64_t>(kernel.mostIterations(owner), 1, kTypicalIterations));
   }
   return frequency;

@@ -159,9 +159,21 @@ class Assigner {
   void seedAccesses() {
     std::vector<OpId> accesses = kernel_.accesses;
     std::erase_if(accesses, [&](OpId id) { return plan_.bufferOf(id) >= 0; });
+    std::vector<const AccessPattern*> stores;
+    for (const OpId id : accesses) {
+      if (patternOf(id).isStore && patternOf(id).vector > 1) stores.push_back(&patternOf(id));
+    }
+    // With a longer vector, each instruction of such a store would write parts of sectors, which the L2 cache is slow
+    // to take.
+    const auto splitsStore = [&](const AccessPattern& pattern) {
+      return std::ranges::any_of(stores, [&](const AccessPattern* store) {
+        return store->order.size() == pattern.order.size() && store->elementBytes * pattern.vector > kVectorBytes;
+      });
+    };
     const auto priority = [&](OpId id) {
       const AccessPattern& pattern = patternOf(id);
-      return std::tuple(-static_cast<int>(pattern.order.size()), -pattern.vector, pattern.innerAxis < 0, id);
+      return std::tuple(-static_cast<int>(pattern.order.size()), splitsStore(pattern), -pattern.vector,
+                        pattern.innerAxis < 0, id);
     };
     std::sort(accesses.begin(), accesses.end(), [&](OpId a, OpId b) { return priority(a) < priority(b); });
     for (const OpId id : accesses) {

@@ -1,4 +1,5 @@
 #include "gpu/plan/multicast.h"
+#include "ir/control.h"
 
 #include <algorithm>
 
@@ -12,11 +13,12 @@ namespace {
 constexpr int kLeastMulticastBytes = 4096;
 
 bool runsInStep(const AnalyzedKernel& kernel, const Plan& plan) {
-  // A producer can work out its partner's values, but not what that has carried. Loops over programs carry the same.
+  // A producer can work out its partner's values, but not what that has carried. The scheduler's loops carry the same.
   const auto isOwn = [&](ValueId value) {
     const OpId owner = kernel.fn.definer(value) ? kernel.fn.definerId(value)
                                                 : kernel.structure.ownerOf(kernel.structure.blockOf(value));
-    return !kernel.structure.sources(value).empty() && !kernel.fn.op(owner).attributes.overPrograms;
+    return !kernel.structure.sources(value).empty() &&
+           !(isLoop(kernel.fn.op(owner).kind) && kernel.fn.op(owner).attributes.isInStep);
   };
   if (std::ranges::any_of(plan.producerValues, isOwn)) return false;
   bool isPersistent = false;
@@ -24,8 +26,8 @@ bool runsInStep(const AnalyzedKernel& kernel, const Plan& plan) {
     const Op& op = kernel.fn.op(id);
     // Blocks form clusters only for an even number of programs, and then take equally many.
     isPersistent |= op.attributes.overPrograms;
-    if (op.attributes.overPrograms || op.attributes.isInStep) continue;
-    if (op.kind == OpKind::While || kernel.variesWithProgram(op.steering())) return false;
+    if (op.attributes.isInStep) continue;
+    if (op.kind == OpKind::While || op.attributes.overPrograms || kernel.variesWithProgram(op.steering())) return false;
   }
   return isPersistent;
 }

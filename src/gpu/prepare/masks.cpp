@@ -43,11 +43,18 @@ class MaskProver {
     return left && right;
   }
 
+  /// Whether its bounds are those of 32-bit values as they stand, with no arithmetic that could have wrapped.
+  bool isSettled(ValueId value) const {
+    const Op* op = fn_.definer(value);
+    const bool isSum = op && !fn_.type(value).isScalar() && (op->kind == OpKind::Add || op->kind == OpKind::Sub);
+    return fn_.dtype(value) == DType::I32 && !isSum;
+  }
+
   /// For a value that fits in 32 bits, so that no sum of two can wrap.
   std::optional<Interval> bounds(ValueId value, int depth) {
     if (fn_.dtype(value) != DType::I32 && fn_.dtype(value) != DType::I64) return {};
     const std::optional<Interval> found = unwrappedBounds(value, depth + 1);
-    if (found) {
+    if (found && !isSettled(value)) {
       need(out_.binary(OpKind::Le, number(INT32_MIN), found->low));
       need(out_.binary(OpKind::Le, found->high, number(INT32_MAX)));
     }
@@ -93,7 +100,7 @@ void skipIdleMasks(Function& fn) {
       const OpId loop = kernel.loopOf(id);
       // A loop of a few steps is the author's own way to visit the diagonal.
       isWanted[id] = op.kind == OpKind::Select && loop != kNoOp && kernel.dotBehind(op.ifTrue()) != kNoOp &&
-                     kernel.integers.range(fn.op(loop).tripCount()).high > 4;
+                     kernel.integers.range(fn.op(loop).tripCount()).high > 4 && !fn.op(loop).attributes.isBrief;
     });
   }
   forEachOp(fn, [&](OpId id, Builder& out) {

@@ -66,6 +66,14 @@ class Trends {
   IdMap<ValueId, Trend> trends_{kUnknown};
 };
 
+/// Whether it finds the groups of a fused kernel, or finishes a loop for some members. Neither makes much difference to
+/// how long a block runs.
+bool isOfFusion(const AnalyzedKernel& kernel, OpId control) {
+  const Op& op = kernel.fn.op(control);
+  const OpId loop = op.kind == OpKind::If ? kernel.loopOf(control) : control;
+  return op.attributes.isBrief || (loop != kNoOp && kernel.fn.op(loop).attributes.overPrograms);
+}
+
 /// How the number of iterations and branches around the dots follows each axis.
 std::array<Trend, 3> workTrends(const AnalyzedKernel& kernel, const std::vector<OpId>& ignored = {}) {
   std::array<Trend, 3> work{};
@@ -73,7 +81,7 @@ std::array<Trend, 3> workTrends(const AnalyzedKernel& kernel, const std::vector<
     Trends trends(kernel, axis);
     for (const OpId dot : kernel.dots) {
       for (OpId outer = kernel.structure.parentOf(dot); outer != kNoOp; outer = kernel.structure.parentOf(outer)) {
-        if (std::ranges::count(ignored, outer) > 0) continue;
+        if (std::ranges::count(ignored, outer) > 0 || isOfFusion(kernel, outer)) continue;
         const Op& op = kernel.fn.op(outer);
         work[axis] = work[axis] | (op.kind == OpKind::While ? kErratic : trends.of(op.steering()));
       }
@@ -99,8 +107,9 @@ class ProgramLoop {
  public:
   explicit ProgramLoop(Function& fn) : fn_(fn), out_(fn), program_(std::exchange(fn.block(Function::body()).ops, {})) {
     for (const char* name : {"grid_x", "grid_y", "grid_z"}) {
-      parameters_.push_back(fn_.addParameter(name, DType::I32));
-      fn_.parameters.back().facts.isNonNegative = true;
+      // The `max` also keeps it out of tensor maps, which can name only the author's parameters.
+      parameters_.push_back(
+          out_.binary(OpKind::Max, fn_.addParameter(name, DType::I32), out_.integer({DType::I32}, 1)));
       sizes_.push_back(out_.cast(parameters_.back(), DType::U32));
     }
     block_ = out_.cast(out_.emit(OpKind::ProgramId, {}, {DType::I32}), DType::U32);
@@ -204,7 +213,7 @@ class ProgramLoop {
     });
     answer(OpKind::NumPrograms, inside, parameters_);
     carried.insert(carried.begin(), out_.cast(count, DType::I32));
-    out_.create(OpKind::For, carried, types, {.overPrograms = true}, {inside});
+    out_.create(OpKind::For, carried, types, {.overPrograms = true, .isInStep = true}, {inside});
   }
 
   /// Moves the program's own operations here.

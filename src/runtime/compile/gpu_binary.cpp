@@ -71,9 +71,10 @@ struct Archive : Stream {
   }
 
   void field(gpu::Program& program) {
-    auto& [entry, ptx, threads, sharedBytes, scheduler, usesMulticast, tensorMaps, externals,
+    auto& [entry, ptx, threads, sharedBytes, programsPerBlock, scheduler, usesMulticast, tensorMaps, externals,
            dotInstructionsThatAreNotKept, assemblyThatIsNotKept] = program;
-    fields(entry, ptx, threads, sharedBytes, scheduler, usesMulticast, tensorMaps, externals);
+    fields(entry, ptx, threads, sharedBytes, programsPerBlock.x, programsPerBlock.y, programsPerBlock.z, scheduler,
+           usesMulticast, tensorMaps, externals);
   }
 
   template <typename Container>

@@ -5,6 +5,7 @@
 
 #include "cpu/cpu.h"
 #include "despina/error.h"
+#include "gpu/fusion_target.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "passes/passes.h"
@@ -46,6 +47,47 @@ Diagnostic wideningWarning(const ir::Function& fn, ir::ValueId offset) {
   return warning;
 }
 
+gpu::Options gpuOptionsFor(const Target& target, const CompileOptions& options) {
+  const auto assemble = [assembler = target.assembler](gpu::Program program) -> std::optional<Assembly> {
+    if (!assembler) return std::nullopt;
+    program.ptx = withLibdevice(program);
+    return assembler->tryAssembling(program);
+  };
+  return {.architecture = target.architecture,
+          .sharedMemoryLimit = target.sharedMemoryLimit,
+          .warps = options.numWarps,
+          .stages = options.numStages,
+          .maxRegisters = options.maxRegisters,
+          .cooperative = options.cooperative,
+          .standalone = options.standalone,
+          .assemble = assemble};
+}
+
+std::optional<passes::FusionTarget> fusionTargetOf(const Job& job) {
+  return job.target.isGpu() ? gpu::fusionTargetFor(gpuOptionsFor(job.target, job.options), job.target.multiprocessors)
+                            : std::nullopt;
+}
+
+Optimized optimizeFor(const Job& job, const std::optional<passes::FusionTarget>& wanted, const Observer& observe) {
+  Optimized optimized{job.function};
+  ir::Function& fn = optimized.function;
+  passes::Observer afterPass;
+  if (observe) {
+    observe("ir", ir::print(fn, {.locations = true}));
+    afterPass = [&](std::string_view pass, const ir::Function& after) {
+      observe(pass, ir::print(after));
+      ir::verify(after);
+    };
+  }
+  withRoomFor(job.function, [&] {
+    if (!wanted) return passes::optimize(fn, afterPass);
+    optimized.fusion = passes::optimizeAndFuse(fn, *wanted, job.isForLargeGrids, afterPass);
+  });
+  ir::verify(fn);
+  if (observe) observe("optimized", ir::print(fn, {.locations = true}));
+  return optimized;
+}
+
 std::string extensionOf(std::string_view form) {
   if (form == "ptx" || form == "cubin") return std::string(form);
   if (form == "llvm") return "ll";
@@ -67,6 +109,7 @@ Target Target::of(Device device, const CompileOptions& options) {
   }
   return {.architecture = options.architecture != 0 ? options.architecture : gpu.architecture,
           .sharedMemoryLimit = gpu.sharedBytesPerBlock,
+          .multiprocessors = gpu.multiprocessors,
           .assembler = Assembler::find(gpu.architecture)};
 }
 
@@ -116,22 +159,19 @@ std::string Job::cacheKey() const {
                               options.standalone, target.assembler ? target.assembler->identity() : "")
                      : cpu::describeTarget(cpuOptions());
   // With its locations, since the code's messages name them.
-  return format("{}\n{}\n{}", machine, function.allowsContraction, ir::print(function, {.locations = true}));
+  return format("{}\n{} {}\n{}", machine, function.allowsContraction, isForLargeGrids,
+                ir::print(function, {.locations = true}));
 }
 
-ir::Function Job::optimize(const Observer& observe) const {
-  ir::Function optimized = function;
-  if (observe) observe("ir", ir::print(optimized, {.locations = true}));
-  const auto afterPass = [&](std::string_view pass, const ir::Function& fn) {
-    observe(pass, ir::print(fn));
-    ir::verify(fn);
-  };
-  withRoomFor(function,
-              [&] { passes::optimize(optimized, observe ? passes::Observer(afterPass) : passes::Observer()); });
-  ir::verify(optimized);
-  if (observe) observe("optimized", ir::print(optimized, {.locations = true}));
-  return optimized;
+int64_t Job::leastProgramsToFuse() const {
+  const std::optional<passes::FusionTarget> wanted = fusionTargetOf(*this);
+  int64_t least = 0;
+  if (wanted && options.fusesLargeGrids)
+    withRoomFor(function, [&] { least = passes::leastProgramsToFuse(function, *wanted); });
+  return least;
 }
+
+Optimized Job::optimize(const Observer& observe) const { return optimizeFor(*this, fusionTargetOf(*this), observe); }
 
 cpu::Options Job::cpuOptions() const {
   return {target.processor, target.runsElsewhere ? cpu::MatrixUnit::Unused : cpu::MatrixUnit::IfGranted};
@@ -140,24 +180,24 @@ cpu::Options Job::cpuOptions() const {
 std::string Job::compileForCpu(const Observer& observe) const {
   const ForkDelay delay;
   std::string object;
-  withRoomFor(function, [&] { object = cpu::compile(optimize(observe), cpuOptions(), observe); });
+  withRoomFor(function, [&] { object = cpu::compile(optimize(observe).function, cpuOptions(), observe); });
   return object;
 }
 
-gpu::Options Job::gpuOptions() const {
-  const auto assemble = [assembler = target.assembler](gpu::Program program) -> std::optional<Assembly> {
-    if (!assembler) return std::nullopt;
-    program.ptx = withLibdevice(program);
-    return assembler->tryAssembling(program);
-  };
-  return {.architecture = target.architecture,
-          .sharedMemoryLimit = target.sharedMemoryLimit,
-          .warps = options.numWarps,
-          .stages = options.numStages,
-          .maxRegisters = options.maxRegisters,
-          .cooperative = options.cooperative,
-          .standalone = options.standalone,
-          .assemble = assemble};
+void Job::withGpuInput(const Observer& observe,
+                       const std::function<void(Optimized, const gpu::Options&)>& compile) const {
+  const gpu::Options asked = gpuOptionsFor(target, options);
+  Optimized input = optimize(observe);
+  const bool isFused = input.fusion.isFused();
+  const gpu::Options hints = gpu::withHintsFor(input.fusion, asked);
+  try {
+    return withRoomFor(function, [&] { compile(std::move(input), hints); });
+  } catch (const Error& error) {
+    if (!isFused || error.diagnostic().name != "out-of-resources") throw;
+  }
+  input = optimizeFor(*this, std::nullopt, observe);
+  input.fusion.remark = "larger tiles would not fit in shared memory or in registers";
+  withRoomFor(function, [&] { compile(std::move(input), asked); });
 }
 
 gpu::Program Job::compileForGpu(const Observer& observe) const {
@@ -165,11 +205,14 @@ gpu::Program Job::compileForGpu(const Observer& observe) const {
     if (form != "ptx") observe(form, text);
   };
   gpu::Program program;
-  withRoomFor(function, [&] {
-    program = gpu::compile(optimize(observe), gpuOptions(), observe ? Observer(skipPtx) : Observer());
+  bool isFused = false;
+  withGpuInput(observe, [&](Optimized input, const gpu::Options& hints) {
+    program = gpu::compile(std::move(input.function), hints, observe ? Observer(skipPtx) : Observer());
+    isFused = input.fusion.isFused();
+    program.programsPerBlock = input.fusion.programsPerBlock;
   });
   DESPINA_CHECK(!options.standalone ||
-                (program.tensorMaps.empty() && !program.scheduler.isPersistent && !program.usesMulticast));
+                (!isFused && program.tensorMaps.empty() && !program.scheduler.isPersistent && !program.usesMulticast));
   program.ptx = withLibdevice(program);
   if (observe) observe("ptx", program.ptx);
   return program;

@@ -10,6 +10,7 @@
 #include "frontend/frontend.h"
 #include "gpu/gpu.h"
 #include "ir/function.h"
+#include "passes/fusion/fusion.h"
 #include "runtime/compile/assembler.h"
 
 // The compiler's stages, joined.
@@ -23,6 +24,8 @@ int sharedMemoryLimitOf(int architecture);
 struct Target {
   int architecture = 0;  ///< 0 for a CPU
   int sharedMemoryLimit = 0;
+  /// It decides only which grids count as large. With no device to ask, it is an H100's.
+  int multiprocessors = 132;
   std::string processor;       ///< such as x86-64-v3; empty for this machine's
   bool runsElsewhere = false;  ///< in a process that Despina has not prepared
   /// For the GPU that will run the code, which may be later than `architecture`.
@@ -57,20 +60,30 @@ struct Translation {
 Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
                       std::span<const ir::Facts> facts, const Target& target, const CompileOptions& options);
 
+struct Optimized {
+  ir::Function function;
+  passes::Fusion fusion;
+};
+
 /// All that the code of one specialisation depends on.
 struct Job {
   ir::Function function;
   Target target;
   CompileOptions options;
+  /// Whether the code is for grids of at least `leastProgramsToFuse()` programs. It is right for any grid.
+  bool isForLargeGrids = false;
 
   std::string cacheKey() const;
+  /// 0 if one version serves all grids equally well.
+  int64_t leastProgramsToFuse() const;
 
-  ir::Function optimize(const Observer& observe) const;
+  Optimized optimize(const Observer& observe) const;
   cpu::Options cpuOptions() const;
   /// Gives an object file.
   std::string compileForCpu(const Observer& observe) const;
-  gpu::Options gpuOptions() const;
   gpu::Program compileForGpu(const Observer& observe) const;
+  /// Has `compile` do so. If fused programs do not fit the GPU, it is called again with them apart.
+  void withGpuInput(const Observer& observe, const std::function<void(Optimized, const gpu::Options&)>& compile) const;
 };
 
 /// Writes each form to a folder of its own under DESPINA_DUMP. Empty if that is not set.

@@ -44,7 +44,7 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
 
   const runtime::Observer dump = dumper(job);
   if (form == "ir") return ir::print(job.function, {.locations = true});
-  if (form == "optimized") return ir::print(job.optimize(dump), {.locations = true});
+  if (form == "optimized") return ir::print(job.optimize(dump).function, {.locations = true});
   if (form == "ptx") return job.compileForGpu(dump).ptx;
   if (form == "cubin") {
     if (machine.assembler) return machine.assembler->assemble(job.compileForGpu(dump)).cubin;

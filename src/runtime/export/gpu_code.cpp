@@ -50,17 +50,18 @@ bool runsOnLaterChips(std::string_view ptx) {
 /// The members of a `despina_gpu_code` that say how to launch it.
 std::string recipeOf(const gpu::Program& program, const Job& job) {
   // A new part of the recipe fails to compile until it is listed here.
-  const auto& [entry, ptx, threads, sharedBytes, scheduler, usesMulticast, tensorMaps, externals, dotInstructions,
-               assembly] = program;
+  const auto& [entry, ptx, threads, sharedBytes, perBlock, scheduler, usesMulticast, tensorMaps, externals,
+               dotInstructions, assembly] = program;
   const auto& [isPersistent, rounds, groupAxis, clusterAxis] = scheduler;
   return format(
       "    .entry = {}, .architecture = {}, .runs_on_later = {},\n"
       "    .threads = {}, .shared_bytes = {}, .parameter_count = {}, .map_count = {},\n"
       "    .is_cooperative = {}, .is_persistent = {}, .uses_multicast = {},\n"
-      "    .rounds = {}, .group_axis = {}, .least_group_size = {}, .cluster_axis = {},\n",
+      "    .rounds = {}, .group_axis = {}, .least_group_size = {}, .cluster_axis = {},\n"
+      "    .programs_per_block = {{{}, {}, {}}},\n",
       CSource::quote(entry), job.target.architecture, runsOnLaterChips(ptx), threads, sharedBytes,
       job.function.parameters.size(), tensorMaps.size(), job.options.cooperative, isPersistent, usesMulticast, rounds,
-      groupAxis, gpu::TileScheduler::kLeastGroupSize, clusterAxis);
+      groupAxis, gpu::TileScheduler::kLeastGroupSize, clusterAxis, perBlock.x, perBlock.y, perBlock.z);
 }
 
 }  // namespace

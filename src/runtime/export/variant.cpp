@@ -89,4 +89,13 @@ std::vector<Assumption> assumptionsOf(const ir::Function& function, const std::v
   return std::move(finder.found);
 }
 
+std::optional<CVariant> forLargeGrids(CVariant variant, Grid grid) {
+  const int64_t least = variant.job.leastProgramsToFuse();
+  if (least == 0 || static_cast<double>(grid.x) * grid.y * grid.z < static_cast<double>(least)) return std::nullopt;
+  variant.job.isForLargeGrids = true;
+  variant.assumptions.push_back(
+      {format("(double)call->grid.x * call->grid.y * call->grid.z >= {}", least), "the grid is small"});
+  return variant;
+}
+
 }  // namespace despina::runtime

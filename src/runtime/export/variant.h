@@ -40,4 +40,7 @@ struct ParameterTerms {
 std::vector<Assumption> assumptionsOf(const ir::Function& function, const std::vector<ParameterTerms>& terms,
                                       bool knowsSizes);
 
+/// The variant's twin in which neighbouring programs are fused, if a launch on this grid would run that.
+std::optional<CVariant> forLargeGrids(CVariant variant, Grid grid);
+
 }  // namespace despina::runtime

@@ -91,7 +91,11 @@ Variants::Variants(const Kernel& kernel, std::span<const Argument> arguments, Gr
   add(translate(otherSizes), false);
   add(translate(forAnyAlignment(otherSizes, flat)), false);
   if (!fitsSafeGrid(state.variants[0].job.function, grid)) call.forgetSpans(options);
-  if (scope == Scope::All) add(translate(call.facts()), false);
+  if (scope == Scope::All) {
+    add(translate(call.facts()), false);
+    if (std::optional<runtime::CVariant> fused = runtime::forLargeGrids(state.variants.back(), grid))
+      state.variants.push_back(*std::move(fused));
+  }
   for (runtime::ParameterTerms& each : terms) each.mayBeExtreme = true;
   add(std::move(anyCall), true);
 

@@ -18,6 +18,9 @@ class Executable : public CompiledKernel {
   /// The grid is not empty.
   virtual void run(const Call& call, Grid grid, const LaunchOptions& options) const = 0;
 
+  /// This, or its twin that is compiled for grids of that size.
+  virtual const Executable& suitedTo(Grid /*grid*/) const { return *this; }
+
   Device device() const final { return device_; }
   std::string hash() const final;
   Resources resources() const override { return {}; }
@@ -41,7 +44,8 @@ class Executable : public CompiledKernel {
 // The last two take their code from the disk cache if they can, and otherwise leave it there.
 std::unique_ptr<Executable> makeInterpreted(Job job, Device device, DebugInfo debugInfo);
 std::unique_ptr<Executable> makeCpuExecutable(Job job);
-std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device);
+/// `grid` gives that of the first launch.
+std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device, const std::function<Grid()>& grid);
 
 /// The question that a long run on the CPU keeps asking.
 inline std::function<bool()> interruptionOf(Caller* caller) {

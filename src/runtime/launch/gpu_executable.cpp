@@ -14,6 +14,7 @@
 #include "runtime/launch/executable.h"
 #include "runtime/launch/gpu_limits.h"
 #include "support/check.h"
+#include "support/fork.h"
 #include "support/format.h"
 
 namespace despina::runtime {
@@ -26,6 +27,9 @@ constexpr int kRegisterCount = 4;
 constexpr size_t kMaxRank = 5;
 
 int32_t sizeAlong(Grid grid, int axis) { return std::array{grid.x, grid.y, grid.z}[axis]; }
+
+/// It saturates, since a grid is counted before it is checked.
+int64_t programsIn(Grid grid) { return std::min<int64_t>(int64_t{grid.y} * grid.z, UINT32_MAX) * grid.x; }
 
 std::optional<GpuModule> tryLoading(GpuBinary binary) {
   try {
@@ -61,7 +65,10 @@ GpuModule moduleFor(const Job& job, Device device) {
 
 class GpuExecutable final : public Executable {
  public:
-  GpuExecutable(Job source, Device device) : Executable(std::move(source), device), module_(moduleFor(job(), device)) {
+  GpuExecutable(Job source, Device device, int64_t leastProgramsToFuse)
+      : Executable(std::move(source), device),
+        module_(moduleFor(job(), device)),
+        leastProgramsToFuse_(leastProgramsToFuse) {
     const cuda::ContextScope scope(primaryContext_);
     const DeviceProperties gpu = propertiesOf(device);
     inPrimaryContext_ = module_.function();
@@ -70,6 +77,20 @@ class GpuExecutable final : public Executable {
     for (const ir::ValueId parameter : job().function.block(ir::Function::body()).arguments) {
       parameterTypes_.push_back(job().function.dtype(parameter));
     }
+  }
+
+  const Executable& suitedTo(Grid grid) const override {
+    if (leastProgramsToFuse_ == 0 || programsIn(grid) == 0 ||
+        (programsIn(grid) >= leastProgramsToFuse_) == job().isForLargeGrids)
+      return *this;
+    const ForkDelay delay;
+    const std::lock_guard lock(makingTwin_);
+    if (!twin_) {
+      Job other = job();
+      other.isForLargeGrids = !other.isForLargeGrids;
+      twin_ = std::make_unique<GpuExecutable>(std::move(other), device(), 0);
+    }
+    return *twin_;
   }
 
   Resources resources() const override {
@@ -88,28 +109,31 @@ class GpuExecutable final : public Executable {
     std::pmr::monotonic_buffer_resource arena(storage, sizeof storage);
     std::pmr::vector<cuda::TensorMap> maps(program_.tensorMaps.size(), &arena);
     std::pmr::vector<const void*> parameters(&arena);
-    parameters.reserve(call.values().size() + 3 + maps.size());
+    parameters.reserve(call.values().size() + 6 + maps.size());
 
     // The driver copies each parameter's own size, and the low bytes come first.
     for (const uint64_t& value : call.values()) parameters.push_back(&value);
-    if (program_.scheduler.isPersistent) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
+    const Grid perBlock = program_.programsPerBlock;
+    const Grid units{(grid.x - 1) / perBlock.x + 1, (grid.y - 1) / perBlock.y + 1, (grid.z - 1) / perBlock.z + 1};
+    if (programsIn(perBlock) > 1) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
+    if (program_.scheduler.isPersistent) parameters.insert(parameters.end(), {&units.x, &units.y, &units.z});
     for (size_t i = 0; i < maps.size(); ++i) {
       encode(program_.tensorMaps[i], call.values(), function.anchor, maps[i]);
       parameters.push_back(&maps[i]);
     }
-    const cuda::LaunchConfig config = configure(grid, options.stream, scope, function);
+    requireGridForGpu(job().function.name, grid);
+    const cuda::LaunchConfig config = configure(units, options.stream, scope, function);
     cuda::check(driver_.launch(&config, function.handle, parameters.data(), nullptr), launching_);
   }
 
  private:
   cuda::LaunchConfig configure(Grid grid, void* stream, const cuda::ContextScope& scope,
                                const LoadedFunction& function) const {
-    requireGridForGpu(job().function.name, grid);
     cuda::LaunchConfig config{grid, {program_.threads}, program_.sharedBytes, stream};
     const bool isCooperative = job().options.cooperative;
     if (!isCooperative && !program_.scheduler.isPersistent && !program_.usesMulticast) return config;
 
-    const int64_t programs = int64_t{grid.x} * grid.y * grid.z;
+    const int64_t programs = programsIn(grid);
     const int resident =
         function.blocksPerMultiprocessor * scope.multiprocessorsFor(stream, device().index).value_or(multiprocessors_);
     if (program_.scheduler.isPersistent) config.blocks = {persistentBlocks(grid, programs, resident)};
@@ -188,12 +212,17 @@ class GpuExecutable final : public Executable {
   LoadedFunction inPrimaryContext_;
   int multiprocessors_ = 0;
   std::vector<DType> parameterTypes_;
+  const int64_t leastProgramsToFuse_;
+  mutable std::mutex makingTwin_;
+  mutable std::unique_ptr<const GpuExecutable> twin_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device) {
-  return std::make_unique<GpuExecutable>(std::move(job), device);
+std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device, const std::function<Grid()>& grid) {
+  const int64_t least = job.leastProgramsToFuse();
+  job.isForLargeGrids = least > 0 && programsIn(grid()) >= least;
+  return std::make_unique<GpuExecutable>(std::move(job), device, least);
 }
 
 }  // namespace despina::runtime

@@ -106,7 +106,7 @@ runtime::Translation Kernel::State::translate(const std::vector<Constant>& signa
   return translation;
 }
 
-const runtime::Executable& Kernel::State::compile(Variant& variant, const runtime::Call& call,
+const runtime::Executable& Kernel::State::compile(Variant& variant, const runtime::Call& call, Grid grid,
                                                   const LaunchOptions& launch) const {
   const std::lock_guard lock(variant.compiling);
   if (const runtime::Executable* made = variant.find()) return *made;
@@ -134,7 +134,8 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
     if (isEmulated) runtime::prepareToStandIn(job);
     if (options.interprets || options.checks)
       return makeInterpreted(std::move(job), device, std::move(translation.debugInfo));
-    return device.isCuda() ? makeGpuExecutable(std::move(job), device) : makeCpuExecutable(std::move(job));
+    const auto firstGrid = [&] { return launch.expectedGrid ? launch.expectedGrid() : grid; };
+    return device.isCuda() ? makeGpuExecutable(std::move(job), device, firstGrid) : makeCpuExecutable(std::move(job));
   };
   if (isEmulated) {
     const runtime::Target gpu = runtime::emulatedTarget(options);
@@ -176,11 +177,12 @@ const CompiledKernel& Kernel::launch(Grid grid, std::span<const Argument> argume
   State::Variant& variant = state_->variantFor(call);
   const runtime::Executable* executable = variant.find();
   block(options.caller, [&] {
-    if (executable == nullptr) executable = &state_->compile(variant, call, options);
+    if (executable == nullptr) executable = &state_->compile(variant, call, grid, options);
     if (executable->overflowsIn(grid)) {
       call.forgetSpans(options.compile);
-      executable = &state_->compile(state_->variantFor(call), call, options);
+      executable = &state_->compile(state_->variantFor(call), call, grid, options);
     }
+    executable = &executable->suitedTo(grid);
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
     followingOtherStreams(call.device(), options, [&] {
       if (options.trials != nullptr) return options.trials->state_->launch(*executable, call, grid, options);

@@ -33,7 +33,8 @@ struct Kernel::State {
   runtime::Translation translate(const std::vector<Constant>& signature, std::span<const ir::Facts> facts,
                                  const runtime::Target& target, const CompileOptions& options,
                                  std::string_view codeName = {}) const;
-  const runtime::Executable& compile(Variant& variant, const runtime::Call& call, const LaunchOptions& launch) const;
+  const runtime::Executable& compile(Variant& variant, const runtime::Call& call, Grid grid,
+                                     const LaunchOptions& launch) const;
 
   std::string name;
   std::shared_ptr<const Host> function;

@@ -2,6 +2,7 @@
 
 #include "explain/footprints.h"
 #include "explain/remarks.h"
+#include "passes/passes.h"
 #include "runtime/compile/limits.h"
 #include "runtime/launch/host_view.h"
 #include "runtime/report/report_state.h"
@@ -18,10 +19,18 @@ constexpr int kMostGrids = 3;
 
 /// An explanation on its way.
 struct Draft {
-  explicit Draft(const runtime::Job& job) : fn(job.optimize({})) {
+  explicit Draft(const runtime::Job& job) {
+    if (job.target.isGpu()) {
+      job.withGpuInput({}, [&](const runtime::Optimized& input, const gpu::Options& options) {
+        remarks = explain::remarkOnGpu(input.function, options);
+        if (!input.fusion.remark.empty()) remarks.insert(remarks.begin(), explain::remarkOnFusion(input.fusion));
+      });
+    }
+    // Launches are traced program by program, as the author wrote them.
+    fn = job.function;
     runtime::withRoomFor(job.function, [&] {
-      remarks = job.target.isGpu() ? explain::remarkOnGpu(fn, job.gpuOptions())
-                                   : explain::remarkOnCpu(fn, job.target.processor);
+      passes::optimize(fn);
+      if (!job.target.isGpu()) remarks = explain::remarkOnCpu(fn, job.target.processor);
     });
   }
 

@@ -33,6 +33,7 @@ typedef struct despina_gpu_code {
   int threads, shared_bytes, parameter_count;
   bool is_cooperative, is_persistent, uses_multicast;
   int rounds, group_axis, least_group_size, cluster_axis;
+  int programs_per_block[3];
   int map_count;
   const char* anchor;
   void (*describe_maps)(const uint64_t* values, despina_tiling* maps);
@@ -142,14 +143,18 @@ static int64_t despina_resident_blocks(const despina_function* function, void* s
   return (int64_t)function->blocks_per_multiprocessor * multiprocessors;
 }
 
-/* The grid's rule: which blocks run the call's programs, and whether in clusters. */
+/* The grid's rule: which blocks run the call's programs, and whether in clusters. `grid` gets the number of groups of
+   fused programs along each axis. */
 static int despina_plan_blocks(const despina_gpu_code* code, const despina_function* function, const despina_call* call,
-                               despina_launch_config* config) {
+                               int64_t grid[3], despina_launch_config* config) {
   static const despina_launch_attribute cooperative = {2, {1}}, clusters_of_two = {4, {2, 1, 1}};
-  const int64_t grid[3] = {call->grid.x, call->grid.y, call->grid.z};
-  if (grid[1] > 65535 || grid[2] > 65535)
+  const int64_t asked[3] = {call->grid.x, call->grid.y, call->grid.z};
+  if (asked[1] > 65535 || asked[2] > 65535)
     return despina_fail(DESPINA_NO_VARIANT, call->kernel, "on a GPU, a grid's last two sizes are at most 65535");
-  for (int axis = 0; axis < 3; ++axis) config->blocks[axis] = (unsigned)grid[axis];
+  for (int axis = 0; axis < 3; ++axis) {
+    grid[axis] = (asked[axis] - 1) / code->programs_per_block[axis] + 1;
+    config->blocks[axis] = (unsigned)grid[axis];
+  }
   if (!code->is_cooperative && !code->is_persistent && !code->uses_multicast) return 0;
 
   const int64_t programs = grid[0] * grid[1] * grid[2];
@@ -185,17 +190,19 @@ static int despina_enqueue(const despina_gpu_code* code, const despina_function*
   despina_launch_config config = {.threads = {(unsigned)code->threads, 1, 1},
                                   .shared_bytes = (unsigned)code->shared_bytes,
                                   .stream = call->device.stream};
-  DESPINA_TRY(despina_plan_blocks(code, function, call, &config));
+  int64_t groups[3];
+  DESPINA_TRY(despina_plan_blocks(code, function, call, groups, &config));
 
   /* The driver copies each parameter's own size, and the low bytes come first. */
-  const void* parameters[DESPINA_MOST_PARAMETERS + 3 + DESPINA_MOST_MAPS];
+  const void* parameters[DESPINA_MOST_PARAMETERS + 6 + DESPINA_MOST_MAPS];
   const void** next = parameters;
   for (int i = 0; i < code->parameter_count; ++i) *next++ = &call->values[i];
-  if (code->is_persistent) {
+  if (code->programs_per_block[0] * code->programs_per_block[1] * code->programs_per_block[2] > 1) {
     *next++ = &call->grid.x;
     *next++ = &call->grid.y;
     *next++ = &call->grid.z;
   }
+  for (int axis = 0; axis < 3 && code->is_persistent; ++axis) *next++ = &groups[axis];
   despina_tiling tilings[DESPINA_MOST_MAPS];
   _Alignas(128) char maps[DESPINA_MOST_MAPS][128];
   if (code->map_count > 0) code->describe_maps(call->values, tilings);

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "passes/fusion/groups.h"
+
+namespace despina::passes::fusion {
+
+/// A neighbour of a leader, and a scalar that says whether it may join.
+struct Candidate {
+  std::array<int, kMostDirections> place;
+  ir::ValueId agrees;
+};
+
+/// Appends the tests of all guesses, for the leader of `group`, and clears `agrees` for each candidate that fails one.
+/// A candidate that does not agree to begin with need not be a program of the grid: nothing is loaded for it.
+void testGuesses(ir::Builder& out, const Variation& variation, const Group& group, std::vector<Candidate>& candidates);
+
+}  // namespace despina::passes::fusion
