@@ -37,15 +37,7 @@ class Sine {
       reduced.push_back({code_.variable(plain.halfTurns), code_.variable(plain.rest)});
       largest = compute("max", {largest, compute("abs", {angle})});
     }
-    const auto reduceHugeAngles = [&] {
-      for (size_t i = 0; i < angles.size(); ++i) {
-        const Operand isNeeded = isHuge(compute("abs", {angles[i]}));
-        const Reduced exact = reduceExactly(angles[i]);
-        code_.assign(reduced[i].halfTurns, exact.halfTurns, isNeeded);
-        code_.assign(reduced[i].rest, exact.rest, isNeeded);
-      }
-    };
-    code_.when(isHuge(largest), reduceHugeAngles, false);
+    code_.when(isHuge(largest), [&] { reduceHugeAngles(angles, reduced); }, false);
     Operands results;
     for (const Reduced& angle : reduced) results.push_back(evaluate(angle));
     return results;
@@ -59,6 +51,30 @@ class Sine {
   }
 
   Operand isHuge(Operand size) { return code_.compute(Kind::Pred, "setp.gt.f32", {size, number(kLargestPlainAngle)}); }
+
+  /// One loop serves all the angles, which rotate through the first's registers. A copy for each would be most of the
+  /// kernel, and of the assembler's time.
+  void reduceHugeAngles(const Operands& angles, const std::vector<Reduced>& reduced) {
+    for (size_t i = 0; i < angles.size(); ++i)
+      code_.assign(reduced[i].rest, angles[i], isHuge(compute("abs", {angles[i]})));
+    const Operand left = code_.variable(imm(static_cast<int64_t>(angles.size())));
+    const auto reduceFirst = [&] {
+      code_.emit(".pragma \"nounroll\"");
+      const Reduced first{code_.variable(reduced[0].halfTurns), code_.variable(reduced[0].rest)};
+      const Operand isNeeded = isHuge(compute("abs", {first.rest}));
+      const Reduced exact = reduceExactly(first.rest);
+      const Reduced done{code_.select(isNeeded, exact.halfTurns, first.halfTurns),
+                         code_.select(isNeeded, exact.rest, first.rest)};
+      for (size_t i = 0; i < reduced.size(); ++i) {
+        const Reduced& next = i + 1 < reduced.size() ? reduced[i + 1] : done;
+        code_.assign(reduced[i].halfTurns, next.halfTurns);
+        code_.assign(reduced[i].rest, next.rest);
+      }
+      code_.assign(left, code_.sub(left, imm(1)));
+      return code_.less(imm(0), left);
+    };
+    code_.repeat(reduceFirst, false);
+  }
 
   /// Cody and Waite's reduction. Adding 1.5 * 2^23 rounds to a whole number, and leaves it in the lowest bits.
   Reduced reducePlainly(Operand angle) {
