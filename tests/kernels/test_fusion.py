@@ -125,3 +125,24 @@ def test_programs_that_take_tickets_stay_apart(device):
     c, tickets = torch.empty(programs * 32, 32, device=device), torch.zeros(1, dtype=torch.int32, device=device)
     assert "fusion" not in ticketed[(programs,)](a, b, c, tickets, 128).asm
     assert c[::32, 0].sort().values.tolist() == list(range(programs))
+
+
+def test_an_int64_offset_may_lead_into_another_tensor(device):
+    @despina.jit
+    def product(Near, distance, B, C, K):
+        span = tl.arange(0, 32)
+        rows = Near + distance + tl.program_id(0) * 32 * K + span[:, None] * K
+        acc = tl.zeros((32, 32), tl.float32)
+        for k in range(0, K, 32):
+            acc += tl.dot(tl.load(rows + k + span), tl.load(B + (k + span[:, None]) * 32 + span))
+        tl.store(C + (tl.program_id(0) * 32 + span[:, None]) * 32 + span, acc)
+
+    programs = 16 * device.processors
+    near, b = (torch.randint(3, (128, 32), device=device).half() for _ in range(2))
+    # So large a tensor is mapped far from the heap.
+    far = torch.empty(1 << 25, dtype=torch.float16, device=device)
+    a = far[: programs * 32 * 128].view(-1, 128).random_(3)
+    device.expose(far)
+    c = torch.empty(programs * 32, 32, device=device)
+    assert "fusion" in product[(programs,)](near, (a.data_ptr() - near.data_ptr()) // 2, b, c, 128).asm
+    assert torch.equal(c, a.float() @ b.float())

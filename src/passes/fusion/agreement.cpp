@@ -11,8 +11,12 @@ namespace {
 /// Follows the leader through one block of the source, and into the branches that hold guesses.
 class GuessTester {
  public:
-  GuessTester(const Variation& variation, Builder out, Lookup known)
-      : variation_(variation), fn_(variation.source.fn), out_(out), leader_(variation.source, out, std::move(known)) {}
+  GuessTester(const Variation& variation, Builder out, Testing testing, Lookup known)
+      : variation_(variation),
+        testing_(testing),
+        fn_(variation.source.fn),
+        out_(out),
+        leader_(variation.source, out, std::move(known)) {}
 
   void run(BlockId block, std::vector<Candidate>& candidates) {
     for (const OpId id : fn_.block(block).ops) {
@@ -33,7 +37,7 @@ class GuessTester {
       Builder inside = out_.at(out_.fn.addBlock());
       const auto known = [&](ValueId v) { return variation_.source.structure.isWithin(v, id) ? kNoValue : leader_(v); };
       std::vector<Candidate> tested = candidates;
-      GuessTester(variation_, inside, known).run(region, tested);
+      GuessTester(variation_, inside, testing_, known).run(region, tested);
       Values answers;
       for (const Candidate& candidate : tested) answers.push_back(candidate.agrees);
       inside.yield(answers);
@@ -46,7 +50,8 @@ class GuessTester {
   void test(OpId id, std::vector<Candidate>& candidates) {
     const Op& op = fn_.op(id);
     const std::optional<Steps> quotient = variation_.quotientStepsOf(op);
-    if (quotient && fn_.dtype(op.result()) == DType::I32 && !variation_.isAssumedUniform(id))
+    if (testing_ == Testing::Quick && quotient && fn_.dtype(op.result()) == DType::I32 &&
+        !variation_.isAssumedUniform(id))
       return testDivision(op, *quotient, candidates);
     for (Candidate& candidate : candidates) candidate.agrees = testByRepeating(id, candidate);
   }
@@ -101,6 +106,7 @@ class GuessTester {
   ValueId both(ValueId first, ValueId second) { return out_.binary(OpKind::And, first, second); }
 
   const Variation& variation_;
+  Testing testing_;
   const Function& fn_;
   Builder out_;
   Recomputer leader_;
@@ -108,10 +114,11 @@ class GuessTester {
 
 }  // namespace
 
-void testGuesses(Builder& out, const Variation& variation, const Group& group, std::vector<Candidate>& candidates) {
+void testGuesses(Builder& out, const Variation& variation, const Group& group, Testing testing,
+                 std::vector<Candidate>& candidates) {
   const Function& fn = variation.source.fn;
   const auto known = [&](ValueId value) { return fn.parameterIndex(value) ? value : group.answer(fn, value); };
-  GuessTester(variation, out, known).run(Function::body(), candidates);
+  GuessTester(variation, out, testing, known).run(Function::body(), candidates);
 }
 
 }  // namespace despina::passes::fusion

@@ -10,8 +10,12 @@ struct Candidate {
   ir::ValueId agrees;
 };
 
+/// A quick test of a division fails for some huge ids that agree. Exact tests make agreeing transitive.
+enum class Testing : uint8_t { Quick, Exact };
+
 /// Appends the tests of all guesses, for the leader of `group`, and clears `agrees` for each candidate that fails one.
 /// A candidate that does not agree to begin with need not be a program of the grid: nothing is loaded for it.
-void testGuesses(ir::Builder& out, const Variation& variation, const Group& group, std::vector<Candidate>& candidates);
+void testGuesses(ir::Builder& out, const Variation& variation, const Group& group, Testing testing,
+                 std::vector<Candidate>& candidates);
 
 }  // namespace despina::passes::fusion

@@ -102,15 +102,15 @@ class GroupFinder {
     Group previous = group;
     previous.ids[axis] = later(OpKind::Sub, group.ids[axis], 1);
     std::vector<Candidate> self{{{1, 0}, later.out.boolean(true)}};
-    testGuesses(later.out, variation_, previous, self);
+    testGuesses(later.out, variation_, previous, Testing::Exact, self);
     const ValueId isLater = at(OpKind::Ne, seat, 0);
     const ValueId follows = at.branch(isLater, later, {self[0].agrees}, {at.out.boolean(false)})[0];
 
     Counting leading = at.inNewBlock();
     const ValueId inCell = leading(OpKind::Sub, leading.number(extents_[0]), seat);
     const ValueId room = leading(OpKind::Min, inCell, roomAlong(leading, group, axis));
-    group.counts =
-        countMembers(leading, group, [&](int i, int) { return leading(OpKind::Lt, leading.number(i), room); });
+    group.counts = countMembers(leading, group, Testing::Exact,
+                                [&](int i, int) { return leading(OpKind::Lt, leading.number(i), room); });
     run_(leading.out, group);
     at.branch(at(OpKind::Xor, follows, at.out.boolean(true)), leading, {}, {});
   }
@@ -193,7 +193,7 @@ class GroupFinder {
         ValueId& id = group.ids[direction.gridAxis];
         id = lead(OpKind::Min, lead(OpKind::Max, id, 0), limits_[direction.gridAxis] - 1);  // keeps its range in sight
       }
-      group.counts = countMembers(lead, group, [&](int i, int j) {
+      group.counts = countMembers(lead, group, Testing::Quick, [&](int i, int j) {
         const ValueId isFree = lead(OpKind::Ne, lead(OpKind::And, onwards, 1 << (j * width + i)), 0);
         return lead(OpKind::And, isFree, lead(OpKind::Lt, place[0], width - i));
       });
@@ -243,7 +243,8 @@ class GroupFinder {
   }
 
   /// The rectangle is as long as it can be in the first direction, and then in the second.
-  Indices countMembers(Counting& at, const Group& group, const std::function<ValueId(int, int)>& isAvailable) const {
+  Indices countMembers(Counting& at, const Group& group, Testing testing,
+                       const std::function<ValueId(int, int)>& isAvailable) const {
     // Steps are in terms of the leader's own stride, which need not be the one that the cells were cut by.
     const ValueId isOnStride = stride_ == kNoValue ? kNoValue : at(OpKind::Eq, strideOf(at, group), stride_);
     std::vector<Candidate> candidates;
@@ -256,7 +257,7 @@ class GroupFinder {
       }
       candidates.push_back(candidate);
     }
-    testGuesses(at.out, variation_, group, candidates);
+    testGuesses(at.out, variation_, group, testing, candidates);
 
     Indices counts{at.number(1), at.number(1)};
     ValueId goesOn = at.out.boolean(true);

@@ -11,9 +11,10 @@ using namespace ir;
 
 namespace {
 
-/// An index that is summed in 32 bits, to be added to `root` at the end.
+/// Pointers as a base and the sum, in 32 bits, of the offsets that were written in 32 bits. The others stay in the
+/// base, since one may lead into another tensor.
 struct Indexed {
-  ValueId root = kNoValue;
+  ValueId base = kNoValue;
   ValueId index = kNoValue;
   int scale = 0;
 };
@@ -25,11 +26,13 @@ Indexed sumOffsets(Builder& out, ValueId pointers) {
   const Op* op = fn.definer(pointers);
   if (!op || (op->kind != OpKind::View && op->kind != OpKind::Offset && op->kind != OpKind::Hint))
     throw Declined{"a longer index might overflow"};
-  Indexed sum = sumOffsets(out, op->source());
-  if (op->kind == OpKind::View) sum.index = out.view(sum.index, shape, op->attributes.axes);
-  if (op->kind != OpKind::Offset) return sum;
-  if (sum.scale != 0 && sum.scale != op->attributes.scale) throw Declined{"a longer index might overflow"};
-  return {sum.root, out.binary(OpKind::Add, sum.index, out.cast(op->rhs(), DType::I32)), op->attributes.scale};
+  const auto [base, index, scale] = sumOffsets(out, op->source());
+  if (op->kind == OpKind::Hint) return {base, index, scale};
+  if (op->kind == OpKind::View)
+    return {out.view(base, shape, op->attributes.axes), out.view(index, shape, op->attributes.axes), scale};
+  if (fn.dtype(op->rhs()) != DType::I32) return {out.offset(base, op->rhs(), op->attributes.scale), index, scale};
+  if (scale != 0 && scale != op->attributes.scale) throw Declined{"a longer index might overflow"};
+  return {base, out.binary(OpKind::Add, index, op->rhs()), op->attributes.scale};
 }
 
 }  // namespace
@@ -212,8 +215,7 @@ ValueId GroupTiles::addressesOf(Builder& out, const FusedTile& pointers, Placeme
     if (!elements) throw Declined{"a longer index might overflow"};
     if (!variation_.source.integers.lowBits(*elements).isZero()) index.drift[i] = *elements;
   }
-  const ValueId root = out.broadcast(sum.root, out.fn.shape(pointers.value));
-  return out.offset(root, settle(out, index, placement), sum.scale);
+  return out.offset(sum.base, settle(out, index, placement), sum.scale);
 }
 
 }  // namespace despina::passes::fusion
