@@ -44,12 +44,12 @@ def test_float32_is_within_the_stated_error(device, name):
     check_error(run(name, x, device), getattr(torch, name)(x.double()), ULPS[name])
 
 
-def check_error(found, exact, ulps):
+def check_error(found, exact, ulps, floor=0.0):
     rounded = exact.float()
     ordinary = rounded.isfinite() & (exact != 0)
     torch.testing.assert_close(found[~ordinary], rounded[~ordinary], rtol=0, atol=0, equal_nan=True)
     assert torch.equal(found[exact == 0].signbit(), exact[exact == 0].signbit())
-    ulp = torch.exp2(exact.abs().log2().floor().clamp(min=-126) - 23)
+    ulp = torch.exp2(exact.abs().log2().floor().clamp(min=-126) - 23).clamp(min=floor)
     assert ((found - exact).abs() / ulp)[ordinary].max() <= ulps
 
 
@@ -92,6 +92,52 @@ LIBDEVICE = {
 def test_libdevice_on_a_cpu_is_within_an_ulp(device, name):
     operands = tuples(2 if name in ("atan2", "hypot", "pow") else 1, 1 << 16)
     check_error(run_libdevice(name, *operands), LIBDEVICE[name](*[x.double() for x in operands]), 1)
+
+
+ZEROS = {
+    "j0": [2.4048256, 5.5200781, 8.6537279, 11.7915344],
+    "j1": [3.8317060, 7.0155867, 10.1734681],
+    "y0": [0.8935770, 3.9576784, 7.0860511, 10.2223450],
+    "y1": [2.1971413, 5.4296810, 8.5960059],
+    "lgamma": [1.0, 2.0, -2.4570247, -2.7476826, -3.1435809, -3.9552943],
+}
+
+
+def around(centres, count):
+    steps = torch.arange(-count, count, dtype=torch.int32)
+    return (torch.tensor(centres).view(torch.int32)[:, None] + steps).view(torch.float32).flatten()
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("name", ZEROS)
+def test_functions_with_zeros_are_within_an_ulp_or_tiny_beside_them(device, name):
+    """The reference is libm's float64, since PyTorch's Bessel functions are right to only six digits."""
+    x = torch.cat([*tuples(1, 1 << 14), torch.rand(1 << 14) * 40 - 20, -torch.arange(200.0), around([8.0], 8)])
+    x = torch.cat([x, around(ZEROS[name], 2048)])
+    found, exact = run_libdevice(name, x), run_libdevice(name, x.double())
+    check_error(found, exact, 1, floor=1e-12)
+    is_away = (x.abs() < 0.5) | (x.abs() > 1e6) | ((x > 0) & (name == "lgamma"))
+    check_error(found[is_away], exact[is_away], 1)
+
+
+@pytest.mark.devices("cpu")
+def test_erfinv_is_within_an_ulp_up_to_its_poles(device):
+    x = torch.cat([torch.rand(1 << 18) * 2 - 1, around([1.0, -1.0], 1 << 14)])
+    check_error(run_libdevice("erfinv", x), x.double().erfinv(), 1)
+
+
+@pytest.mark.devices("eval", "cpu")
+def test_fmod_is_exact(device):
+    """Sorted by quotient as well, since one huge quotient sends its whole vector another way."""
+    x, y = tuples(2, 1 << 10)
+    divisors = samples(1 << 10)
+    multiples = divisors * torch.exp2(torch.rand(len(divisors)) * 26).round()
+    x, y = torch.cat([x, multiples]), torch.cat([y, divisors])
+    order = (x / y).abs().argsort()
+    x, y = torch.cat([x, x[order]]), torch.cat([y, y[order]])
+    pairs = zip(x.tolist(), y.tolist(), strict=True)
+    exact = torch.tensor([math.nan if math.isinf(a) or b == 0 else math.fmod(a, b) for a, b in pairs])
+    check_error(run_libdevice("fmod", x, y), exact.double(), 0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

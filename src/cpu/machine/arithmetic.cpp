@@ -102,6 +102,22 @@ Reg extreme(Code& code, OpKind kind, const Reg& a, const Reg& b, bool propagates
   return code.select(code.compare("fcmp uno", a, a), a, picked);
 }
 
+/// `frem` calls libm for each lane. That is needed only where a quotient is too large to be a whole float32 exactly.
+Reg floatRemainder(Code& code, const Reg& a, const Reg& b) {
+  if (a.kind != Kind::F32 || std::max(a.lanes, b.lanes) == 1) return code.binary("frem", a, b);
+  const Reg dividend = code.intrinsic("fabs", {a});
+  const Reg divisor = code.intrinsic("fabs", {b});
+  const Reg quotient = code.intrinsic("trunc", {code.binary("fdiv", dividend, divisor)});
+  // Rounding can make the quotient one too large. Either way this difference is exact.
+  const Reg rest = code.intrinsic("fma", {code.binary("fsub", f32(0), quotient), divisor, dividend});
+  const Reg size = code.select(code.compare("fcmp olt", rest, f32(0)), code.binary("fadd", rest, divisor), rest);
+  const Reg isKept = code.compare("fcmp olt", dividend, divisor);  // even by an infinite divisor
+  const Variable result = code.variable(code.select(isKept, a, code.intrinsic("copysign", {size, a})));
+  code.when(code.any(code.compare("fcmp oge", quotient, f32(0x1p24))),
+            [&] { code.set(result, code.binary("frem", a, b)); });
+  return code.get(result);
+}
+
 Reg onFloats(Code& code, OpKind kind, const Regs& operands, const ir::Attributes& attributes, bool mayContract) {
   constexpr std::array kRoundings = {"roundeven", "trunc", "floor", "ceil"};
   const Reg& a = operands.front();
@@ -111,7 +127,7 @@ Reg onFloats(Code& code, OpKind kind, const Regs& operands, const ir::Attributes
     case OpKind::Sub: return code.binary(mayContract ? "fsub contract" : "fsub", a, b);
     case OpKind::Mul: return code.binary(mayContract ? "fmul contract" : "fmul", a, b);
     case OpKind::Div: return code.binary("fdiv", a, b);
-    case OpKind::Rem: return code.binary("frem", a, b);
+    case OpKind::Rem: return floatRemainder(code, a, b);
     case OpKind::Min:
     case OpKind::Max:
       return b.name.starts_with('%') ? extreme(code, kind, a, b, attributes.propagateNan)

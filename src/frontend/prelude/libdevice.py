@@ -1,7 +1,7 @@
 """libdevice: `tl.extra.libdevice`. Float operands meet as float64 if one of them is, and otherwise as float32. The
 functions that `tl` has too are the same code, except that `exp` and `sqrt` never approximate, and the `fast_` ones are
 a GPU's own instructions. The rest are NVIDIA's on a GPU; on a CPU they are computed in float64 and rounded once,
-which for float32 is inline and vectorised for all but a few, such as `lgamma` and `j0`."""
+which for float32 is inline and vectorised for all but a few, such as `tgamma` and `jn`."""
 
 import despina.language as tl
 
@@ -234,9 +234,9 @@ exp10 = _inline("exp10", tl._wide_exp10)
 expm1 = _inline("expm1", tl._wide_expm1)
 fdim = _real("fdim")
 hypot = _inline("hypot", tl._wide_hypot)
-j0 = _real("j0")
-j1 = _real("j1")
-lgamma = _real("lgamma")
+j0 = _inline("j0", tl._wide_j0)
+j1 = _inline("j1", tl._wide_j1)
+lgamma = _inline("lgamma", tl._wide_lgamma)
 log10 = _inline("log10", tl._wide_log10)
 log1p = _inline("log1p", tl._wide_log1p)
 logb = _real("logb")
@@ -255,8 +255,8 @@ sinh = _inline("sinh", tl._wide_sinh)
 sinpi = _real("sinpi")
 tan = _inline("tan", tl._wide_tan)
 tgamma = _real("tgamma")
-y0 = _real("y0")
-y1 = _real("y1")
+y0 = _inline("y0", tl._wide_y0)
+y1 = _inline("y1", tl._wide_y1)
 ilogb = _real("ilogb", tl.int32)
 ldexp = _scaling("ldexp")
 scalbn = _scaling("scalbn")

@@ -46,8 +46,22 @@ def _rounded_mul(direction, x, y):
 
 
 def _rounded_div(direction, x, y):
-    """A quotient or a root of float32 values is never so near to a float32 that float64 would round it to one."""
-    return _rounded(x / y, 0.0, direction)
+    """Stays in float32, where a fused multiply-add tells on which side the exact quotient lies."""
+    dividend, divisor = tl.cast(x, tl.float32), y.to(tl.float32)
+    nearest = tl.div_rn(dividend, divisor)
+    bits = nearest.to(tl.int32, bitcast=True)
+    is_too_large = _is_below_zero(tl._fma(-tl.abs(nearest), tl.abs(divisor), tl.abs(dividend)))
+    inward = bits - is_too_large.to(tl.int32)
+    if direction == "rz":
+        return inward.to(tl.float32, bitcast=True)
+    is_too_small = _is_below_zero(tl._fma(tl.abs(nearest), tl.abs(divisor), -tl.abs(dividend)))
+    goes_outward = bits < 0 if direction == "rd" else bits >= 0
+    return tl.where(goes_outward, bits + is_too_small.to(tl.int32), inward).to(tl.float32, bitcast=True)
+
+
+def _is_below_zero(residual):
+    """Counts -0.0, which is a negative residual that has underflowed, but not NaN."""
+    return residual.to(tl.int32, bitcast=True) <= -0x800000
 
 
 def _rounded_rcp(direction, x):
@@ -55,4 +69,5 @@ def _rounded_rcp(direction, x):
 
 
 def _rounded_sqrt(direction, x):
+    """The root of a float32 is never so near to a float32 that float64 would round it to one."""
     return _rounded(tl._operation("sqrt", x), 0.0, direction)

@@ -45,6 +45,14 @@ _ERFINV_WIDE = (
     -2118019.796854852, -3192112.905103391, 158909.9321721648, 3197036.627202353, 2198649.745800102,
     -492339.7362443302, -1523262.334404075, -943912.6746771851, -271702.4568920584, -31628.029065554874,
 )
+_ERFINV_NUMERATOR = (
+    0.8862269254352068, 0.18131174791028537, 0.028487355184935104, 0.003356700623565744, 0.000306757050570079,
+    3.150793173024995e-05, 3.862131644389299e-06, 3.498294272513808e-07, -3.321635453798887e-09,
+)
+_ERFINV_DENOMINATOR = (
+    1.0, -0.05721098980923375, 0.03409031332919749, -0.0017567721619028485, 0.00035559735112189336,
+    -5.7578986906367465e-06, 2.3083392047995943e-06, 4.8968922862163176e-09, -2.3353648089347354e-10,
+)
 _I0_WIDE = (
     0.573727127871562, -0.30765090384929134, 0.250487775262453, -0.2307566543805552, 0.22967464764303136,
     -0.24484052606310916, 0.27545692056429083, -0.30911396411067854, 0.30750747368636716, -0.2157767186684276,
@@ -227,7 +235,13 @@ def _inverse_error(x, one_less_square):
 
 
 def _wide_erfinv(x):
-    return _inverse_error(x, tl._fma(-x, x, 1.0))
+    """A rational function of `-log(1 - x * x)`, which is below 16 and needs only a float32's digits."""
+    narrow = x.to(tl.float32)
+    exponent, rest = tl._split_logarithm(tl._fma(-narrow, narrow, 1.0))
+    depth = tl._fma(exponent.to(tl.float64), -tl._LN2, (-rest).to(tl.float64))
+    growth = tl._polynomial(depth, _ERFINV_NUMERATOR) / tl._polynomial(depth, _ERFINV_DENOMINATOR)
+    limit = tl.where(tl.abs(narrow) == 1.0, narrow * _INFINITY, float("nan"))
+    return tl.where(tl.abs(narrow) < 1.0, (x * growth).to(tl.float32), limit)
 
 
 def _wide_erfcinv(x):
