@@ -100,6 +100,7 @@ p = {BLOCK.format(0)};;for j in range(n): p = tl.advance(p, (16,)) | [j + 1 for 
 for j in tl.static_range(2): x = x.to(tl.float16) | for x in range(n): pass | while n > 0: n -= 1 | if n > 0: return
 if n > 0: y = x | if B: x = h | if n: x += 1;;else: x -= 1 | for j in tl.range(n, num_stages=2): y = h
 for j in range(n):;;    for k in tl.static_range(2): x += k | tl.static_assert(B == 16, f'{{B}}') | tl.debug_barrier()
+tl.store(X, 1) if n > 0 else tl.store(X, 2) | one.dtype if hasattr(one, 'dtype') else 0
 libdevice.pow(x, 2) | libdevice.popc(i) | tl.sort(m, 1) | tl.max(m) | tl.atomic_cas(X, 0.0, 1.0) | X is None | ...
 """
 

@@ -77,6 +77,19 @@ def test_programs_that_the_gpu_holds_at_once_may_wait_for_each_other():
     assert count.item() == 132
 
 
+def test_more_programs_take_a_lock_than_the_cpu_has_threads_for():
+    @triton.jit
+    def count(Lock, Count):
+        while tl.atomic_cas(Lock, 0, 1) == 1:
+            pass
+        tl.store(Count, tl.load(Count) + 1)
+        tl.atomic_xchg(Lock, 0)
+
+    lock, total = (torch.zeros(1, dtype=torch.int32, device="cuda") for _ in range(2))
+    count[(4200,)](lock, total, num_warps=1)
+    assert total.item() == 4200
+
+
 def test_autotuning_takes_the_first_configuration_that_fits():
     tuned = triton.autotune([triton.Config({"N": n}) for n in (1024, 32, 16)], key=[])(product)
     a = torch.ones(32, 32, device="cuda")

@@ -163,7 +163,7 @@ void checkAttribute(const Emitter& emit, const syntax::Expr& expr, const Value& 
   }
   if (name == "T" && tensor.rank() != 2) refuse("`.T` of a tile that is not a matrix", "write `tl.permute`");
   const std::optional<int> parameter = emit.fn().parameterIndex(tensor.id);
-  if (parameter && name != "type" && emit.fn().parameters[*parameter].name == expr[0].text &&
+  if (parameter && name == "to" && emit.fn().parameters[*parameter].name == expr[0].text &&
       *parameter < std::ssize(emit.options.facts) && emit.options.facts[*parameter].isOne) {
     refuse(format("`.{}` of `{}`, which it makes a compile-time number when it is 1, as here", name, expr[0].text),
            "convert with `tl.cast(x, dtype)`, or list the parameter in `do_not_specialize`");
@@ -205,7 +205,8 @@ void checkLoopCondition(const Value& value) {
 
 void checkAlternatives(const Value& chooser, const Value& first, const Value& second) {
   if (chooser.as<Tensor>()->rank() > 0) refuse("`if` on a tile", "write `tl.where(condition, x, y)`");
-  if (!first.as<Tensor>()) refuse(format("choosing {} at run time", describe(first)), "write an `if` statement");
+  if (!first.as<Tensor>() && !first.isNone())
+    refuse(format("choosing {} at run time", describe(first)), "write an `if` statement");
   checkSameType(first, second, "this expression", "a run-time branch");
 }
 

@@ -39,6 +39,13 @@ void validate(const CompileOptions& options) {
   if (options.maxRegisters < 0) throw Error("bad-launch", format("maxnreg cannot be {}", options.maxRegisters));
 }
 
+/// Offsets from a pointer that was loaded are wide in any launch, though nothing suggests that they overflow.
+bool isLarge(const ir::Function& fn) {
+  return std::ranges::any_of(fn.block(ir::Function::body()).arguments, [&](ir::ValueId value) {
+    return fn.dtype(value) == DType::Pointer && fn.parameters[fn.parameterIndex(value).value_or(0)].facts.spanUnit == 0;
+  });
+}
+
 Diagnostic wideningWarning(const ir::Function& fn, ir::ValueId offset) {
   Diagnostic warning =
       fn.diagnose(fn.definer(offset) ? fn.definer(offset)->location : ir::kNowhere, "differs-from-triton",
@@ -145,7 +152,7 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
   DebugInfo debugInfo{std::move(translation.breakpoints), passes::widenOffsets(translation.function),
                       std::move(translation.loadsWithoutOther)};
   // The checker warns of the overflows that really happen.
-  if (options.strict && !options.checks && !debugInfo.widened.empty())
+  if (options.strict && !options.checks && !debugInfo.widened.empty() && isLarge(translation.function))
     translation.warnings.push_back(wideningWarning(translation.function, debugInfo.widened.rbegin()->first));
   return {std::move(translation.function), std::move(translation.reads), std::move(debugInfo),
           std::move(translation.warnings)};

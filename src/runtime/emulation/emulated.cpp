@@ -46,7 +46,13 @@ class Emulated final : public Executable {
     // Programs that the GPU would hold all at once may wait for each other there, whether or not they asked.
     LaunchOptions onHost = options;
     onHost.compile.cooperative = programs <= residentPrograms_;
-    onHost_->run(call, grid, onHost);
+    try {
+      onHost_->run(call, grid, onHost);
+    } catch (const Error& error) {
+      // There are too few threads, and no program has run. Most that wait only take a lock, which needs no others.
+      if (error.diagnostic().name != "out-of-resources" || options.compile.cooperative) throw;
+      onHost_->run(call, grid, options);
+    }
   }
 
  private:
