@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "cpu/lower/lookahead.h"
@@ -16,9 +17,12 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kPageBytes = 4096;
+/// A quarter of a small second-level cache, which also holds the sums and the next step's operands.
+constexpr int64_t kMaxSlabBytes = int64_t{128} * 1024;
 
-/// Lowers c + a @ b. B is taken in panels as wide as the micro-kernel. Each is packed into a buffer that stays in the
-/// first-level cache while all the rows of A pass by, a few at a time. A is read where it lies if it can be.
+/// Lowers c + a @ b. B is packed in panels as wide as the micro-kernel, a *slab* of them at a time. A passes each slab
+/// a few rows at a time, and is read where it lies if it can be. So the first-level cache keeps either the slab's only
+/// panel, or else those rows of A while the panels stream past them.
 class Product {
  public:
   Product(Context& context, OpId id)
@@ -35,7 +39,8 @@ class Product {
         paddedColumns_(roundUp(shape_.back(), kernel_.width())),
         extents_(context.extents(op_.result())),
         rows_(code_.roundUp(extents_[rowAxis_], kernel_.heights().back())),
-        depth_(code_.roundUp(liveDepth(), kernel_.depthOfStep())) {}
+        depth_(code_.roundUp(liveDepth(), kernel_.depthOfStep())),
+        slabWidth_(panelsInSlab() * kernel_.width()) {}
 
   void lower() {
     const ValueId result = op_.result();
@@ -59,7 +64,33 @@ class Product {
     Reg start;
     Reg pitch;  ///< in bytes
     int64_t batchStride = 0;
+    Reg areCrowded = Reg::boolean(false);  ///< whether they compete for the same few sets of each cache
   };
+
+  int64_t bytesOfPanelRow() const { return int64_t{kernel_.width()} * byteSize(kernel_.operands); }
+
+  /// With a line to spare, so that the same row of each panel falls in a different set.
+  int64_t panelPitch() const {
+    return (fullDepth_ + (kernel_.flipsA() ? kernel_.group() : 0)) * bytesOfPanelRow() + kCacheLine;
+  }
+
+  /// A wide slab lets B be read along its rows, and A just once. The second-level cache keeps up with a micro-kernel
+  /// that takes one line of it in a step, but the trip there is wasted on few rows.
+  int64_t panelsInSlab() const {
+    if (kernel_.usesTiles || bytesOfPanelRow() * kernel_.group() > kCacheLine || shape_[rowAxis_] < 8 * kernel_.rows)
+      return 1;
+    return std::clamp<int64_t>(kMaxSlabBytes / (fullDepth_ * bytesOfPanelRow()), 1, paddedColumns_ / kernel_.width());
+  }
+
+  bool hasWideSlabs() const { return slabWidth_ > kernel_.width(); }
+
+  /// Visits the panels of a slab that start below `columns`, which counts from the slab's first column.
+  void forEachPanel(const Reg& slab, const Reg& columns,
+                    const std::function<void(const Reg& panel, const Reg& column)>& body) {
+    if (!hasWideSlabs()) return body(slab, 0);
+    code_.loop(0, code_.binary("udiv", code_.roundUp(columns, kernel_.width()), kernel_.width()), 1,
+               [&](const Reg& n) { body(code_.advance(slab, n, panelPitch()), code_.multiply(n, kernel_.width())); });
+  }
 
   /// Where the tile's trailing zeros start along `axis`, if it comes from a box that is filled with zeros.
   std::optional<Reg> zerosFrom(ValueId tile, int axis) const {
@@ -102,19 +133,21 @@ class Product {
     return rowAxis_ == 0 ? Regs{row, column} : Regs{batch, row, column};
   }
 
-  /// Converts rows of `type` as wide as the panel, and puts those of each group side by side. It may work in place.
-  void packRows(const Rows& from, DType type, const Reg& panel) {
-    const int width = kernel_.width();
+  /// Converts rows of `type` that fill whole panels, and puts those of each group side by side. It may work in place.
+  void packRows(const Rows& from, DType type, const Reg& slab, const Reg& columns) {
     code_.loop(0, depth_, kernel_.group(), [&](const Reg& k) {
-      const auto row = [&](int n) {
-        const Reg start = code_.advance(from.start, code_.multiply(code_.add(k, n), from.pitch));
-        const Reg values = cast(code_, code_.load(memoryKind(type), width, start), type, kernel_.operands);
-        return kernel_.group() == 1 ? values : code_.resize(values, Kind::I32, false);
-      };
-      Reg groups = row(0);
-      for (int n = 1; n < kernel_.group(); ++n)
-        groups = code_.binary("or", groups, code_.binary("shl", row(n), int64_t{n} * bitWidth(kernel_.operands)));
-      code_.store(groups, code_.advance(panel, k, int64_t{width} * byteSize(kernel_.operands)));
+      forEachPanel(slab, columns, [&](const Reg& panel, const Reg& column) {
+        const auto row = [&](int n) {
+          const Reg start = code_.advance(from.start, code_.multiply(code_.add(k, n), from.pitch));
+          const Reg given = code_.load(memoryKind(type), kernel_.width(), code_.advance(start, column, byteSize(type)));
+          const Reg values = cast(code_, given, type, kernel_.operands);
+          return kernel_.group() == 1 ? values : code_.resize(values, Kind::I32, false);
+        };
+        Reg groups = row(0);
+        for (int n = 1; n < kernel_.group(); ++n)
+          groups = code_.binary("or", groups, code_.binary("shl", row(n), int64_t{n} * bitWidth(kernel_.operands)));
+        code_.store(groups, code_.advance(panel, k, bytesOfPanelRow()));
+      });
     });
   }
 
@@ -141,37 +174,40 @@ class Product {
     });
   }
 
-  /// Gives the address of the panel that starts at `column`.
-  Reg packPanel(const Reg& batch, const Reg& column, const Buffer& sums) {
+  /// Copies the slab's leading panels, as far as they are wholly live in a plain matrix, and gives their width. A
+  /// panel's rows are so short that testing each against the box would take longer than copying it.
+  Reg packPlainPanels(const Reg& slab, const Reg& first, const Reg& columns) {
+    const ValueId b = op_.operands[1];
+    const std::optional<Access> matrix = plainMatrix(b);
+    if (!matrix) return 0;
+    const Reg end =
+        code_.roundDown(code_.clamp(context_.scalar(matrix->box[1].end), 0, shape_.back()), kernel_.width());
+    const Reg live = code_.clamp(code_.subtract(end, first), 0, code_.roundUp(columns, kernel_.width()));
+    const Reg plain = code_.select(isLive(*matrix, {0, first}, {depth_, first}), live, 0);
+    code_.when(code_.less(0, plain), [&] { packRows(rowsOf(*matrix, first), fn_.dtype(b), slab, plain); });
+    return plain;
+  }
+
+  /// Computes the panel that starts at `column`, unless it `isCopied` already, and makes it ready to be multiplied.
+  void finishPanel(const Reg& start, const Reg& isCopied, const Reg& batch, const Reg& column, const Buffer& sums) {
     const int64_t width = kernel_.width();
-    const int64_t rows = fullDepth_ + (kernel_.flipsA() ? kernel_.group() : 0);
-    Buffer room{context_.allocate(rows * width * byteSize(kernel_.operands)), kernel_.operands, {width, 1}};
+    Buffer room{start, kernel_.operands, {width, 1}};
     if (rowAxis_ == 1) room.strides.insert(room.strides.begin(), 0);
     const Buffer panel = room.startingAt(code_, at(0, 0, column));
     const Reg end = code_.add(column, width);
     const bool isWhole = extents_.back().known && *extents_.back().known % width == 0;
     const Regs begins = at(batch, 0, column);
     const Regs ends = at(code_.add(batch, 1), depth_, isWhole ? end : code_.min(end, extents_.back()));
-    const ValueId b = op_.operands[1];
-    const auto compute = [&] {
-      if (canTurnGroups()) return turnGroups(room.base, begins, ends);
-      fillPart(context_, panel, b, begins, ends, width);
-      if (kernel_.group() > 1) packRows(rowsOf(room), kernel_.operands, room.base);
-    };
-    // The panel's rows are so short that testing each against the box would take longer than copying it.
-    if (const std::optional<Access> matrix = plainMatrix(b)) {
-      code_.when(
-          isLive(*matrix, begins, {depth_, end}), [&] { packRows(rowsOf(*matrix, column), fn_.dtype(b), room.base); },
-          compute);
-    } else {
-      compute();
-    }
-    if (kernel_.flipsA()) kernel_.appendExcess(code_, room.base, code_.binary("udiv", depth_, kernel_.group()));
+    code_.when(code_.negation(isCopied), [&] {
+      if (canTurnGroups()) return turnGroups(start, begins, ends);
+      fillPart(context_, panel, op_.operands[1], begins, ends, width);
+      if (kernel_.group() > 1) packRows(rowsOf(room), kernel_.operands, start, width);
+    });
+    if (kernel_.flipsA()) kernel_.appendExcess(code_, start, code_.binary("udiv", depth_, kernel_.group()));
     if (!isWhole && isFloat(kernel_.operands) && kernel_.group() == 1) {
       clearSpareColumns(panel, batch, depth_, end);
       if (!startsAtZero_.is(1)) clearSpareColumns(sums, batch, extents_[rowAxis_], end);
     }
-    return room.base;
   }
 
   Rows rowsOf(const Buffer& buffer) const {
@@ -194,12 +230,33 @@ class Product {
       return rowsOf(copy);
     }
     const Rows own = rowsOf(*matrix, 0);
+    const Reg areCrowded = paddedColumns_ < 4 * int64_t{kernel_.width()}
+                               ? Reg::boolean(false)
+                               : code_.equal(code_.binary("and", own.pitch, kPageBytes - 1), 0);
     Reg isInPlace = isLive(*matrix, {0, 0}, extents);
-    // Rows that are whole pages apart compete for the same few sets of each cache, once for every panel.
-    if (paddedColumns_ >= 4 * int64_t{kernel_.width()})
-      isInPlace = code_.both(isInPlace, code_.compare("icmp ne", code_.binary("and", own.pitch, kPageBytes - 1), 0));
+    if (!hasWideSlabs()) isInPlace = code_.both(isInPlace, code_.negation(areCrowded));
     if (!isInPlace.is(1)) code_.when(code_.negation(isInPlace), [&] { fill(context_, copy, a, extents); });
-    return {code_.select(isInPlace, own.start, copy.base), code_.select(isInPlace, own.pitch, rowsOf(copy).pitch)};
+    return {.start = code_.select(isInPlace, own.start, copy.base),
+            .pitch = code_.select(isInPlace, own.pitch, rowsOf(copy).pitch),
+            .areCrowded = hasWideSlabs() ? code_.both(isInPlace, areCrowded) : Reg::boolean(false)};
+  }
+
+  /// The micro-kernel's rows of A from `start` on. Crowded ones are copied, so that they stay in the first-level cache.
+  Rows placeBlock(const Rows& a, const Reg& start, int height) {
+    if (a.areCrowded.is(0) || height < kernel_.rows) return {start, a.pitch};
+    const int64_t pitch = fullDepth_ * byteSize(kernel_.operands);
+    const auto piece = static_cast<int>(std::gcd(pitch, int64_t{kCacheLine}));
+    const Reg copy = context_.allocate(height * pitch);
+    const Reg isCopied = code_.both(a.areCrowded, code_.equal(depth_, fullDepth_));
+    code_.when(isCopied, [&] {
+      code_.loop(0, pitch, piece, [&](const Reg& byte) {
+        for (int row = 0; row < height; ++row) {
+          const Reg from = code_.advance(start, code_.add(code_.multiply(a.pitch, row), byte));
+          code_.store(code_.load(Kind::I8, piece, from), code_.advance(copy, code_.add(byte, row * pitch)));
+        }
+      });
+    });
+    return {code_.select(isCopied, copy, start), code_.select(isCopied, pitch, a.pitch)};
   }
 
   /// The access, if the tile is a load of contiguous rows at an even pitch, which is still to be done.
@@ -242,19 +299,28 @@ class Product {
     const Reg panels = code_.binary("udiv", code_.roundUp(extents_.back(), kernel_.width()), kernel_.width());
     const Reg calls = code_.multiply(code_.multiply(batches, panels), code_.binary("udiv", rows_, kernel_.rows));
     Lookahead lookahead(context_, id_, code_.multiply(calls, looks));
+    const Reg slab = context_.allocate(slabWidth_ / kernel_.width() * panelPitch());
     code_.loop(0, batches, 1, [&](const Reg& batch) {
       const Reg matrix = code_.advance(a.start, batch, a.batchStride);
-      code_.loop(0, extents_.back(), kernel_.width(), [&](const Reg& column) {
-        const Reg panel = packPanel(batch, column, sums);
+      code_.loop(0, extents_.back(), slabWidth_, [&](const Reg& first) {
+        const Reg columns = code_.min(code_.subtract(extents_.back(), first), slabWidth_);
+        const Reg plain = packPlainPanels(slab, first, columns);
+        forEachPanel(slab, columns, [&](const Reg& panel, const Reg& column) {
+          const Reg isCopied = plain.is(0) ? Reg::boolean(false) : code_.less(column, plain);
+          finishPanel(panel, isCopied, batch, code_.add(first, column), sums);
+        });
 
         forEachBlock([&](const Reg& row, int height) {
           MicroKernel kernel = kernel_;
           kernel.rows = height;
           kernel.prefetches = height == kernel_.rows && !lookahead.isEmpty();
-          Regs arguments{code_.advance(matrix, code_.multiply(row, a.pitch)), a.pitch,       panel,
-                         sums.address(code_, at(batch, row, column)),         startsAtZero_, steps};
-          for (const Reg& more : lookahead.take(kernel.prefetches ? looks : Reg(0))) arguments.push_back(more);
-          code_.call(kernel.define(code_.module), arguments);
+          const Rows block = placeBlock(a, code_.advance(matrix, code_.multiply(row, a.pitch)), height);
+          forEachPanel(slab, columns, [&](const Reg& panel, const Reg& column) {
+            const Reg c = sums.address(code_, at(batch, row, code_.add(first, column)));
+            Regs arguments{block.start, block.pitch, panel, c, startsAtZero_, steps};
+            for (const Reg& more : lookahead.take(kernel.prefetches ? looks : Reg(0))) arguments.push_back(more);
+            code_.call(kernel.define(code_.module), arguments);
+          });
         });
       });
     });
@@ -280,6 +346,7 @@ class Product {
   const Regs extents_;
   const Reg rows_;
   const Reg depth_;
+  const int64_t slabWidth_;
   Reg startsAtZero_;
 };
 
