@@ -1,4 +1,4 @@
-despina_stage(cpu analysis)
+despina_stage(cpu passes)
 
 # llvm-config rather than LLVM's CMake package, which insists on finding libraries that we never link.
 find_program(DESPINA_LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config)

@@ -14,12 +14,13 @@ std::string describeTarget(const Options& options) {
                 target.hasMatrixUnit ? " tiles" : "");
 }
 
-std::string compile(ir::Function fn, const Options& options, const Observer& observe) {
+std::string compile(ir::Function fn, const Options& options, const Observer& observe, Grid programsPerBlock) {
   const Target target = Target::of(options);
   deepenProducts(fn, target);
   if (observe) observe("cpu", ir::print(fn));
   Module module(target);
   Manifest manifest = lowerProgram(fn, module);
+  manifest.programsPerBlock = programsPerBlock;
   return Package{std::move(manifest), llvm::compile(module.text(), target, observe)}.toBytes();
 }
 

@@ -28,8 +28,9 @@ std::string describeTarget(const Options& options = {});
 using Observer = std::function<void(std::string_view stage, const std::string& text)>;
 
 /// Compiles an optimised function to an object file, whose bytes are all that `Kernel` needs. Several threads may
-/// compile at once. Throws Error for what the CPU cannot do.
-std::string compile(ir::Function fn, const Options& options = {}, const Observer& observe = {});
+/// compile at once. Throws Error for what the CPU cannot do. `programsPerBlock` is that of passes::Fusion.
+std::string compile(ir::Function fn, const Options& options = {}, const Observer& observe = {},
+                    Grid programsPerBlock = {});
 
 /// Machine code, loaded and ready. Several threads may run it at once.
 class Kernel {

@@ -9,7 +9,6 @@
 namespace despina::cpu {
 namespace {
 
-constexpr int kUnrolling = 4;
 constexpr int kLooksPerUnrolling = 2;
 
 /// The type in which products are formed and summed.
@@ -79,10 +78,10 @@ void writeVectorKernel(Code& code, const MicroKernel& kernel, const MicroKernel:
       }
     }
   };
-  const Reg done = code.loop(0, code.roundDown(given.steps, kUnrolling), kUnrolling, [&](const Reg& k) {
-    for (int i = 0; i < kUnrolling; ++i) {
+  const Reg done = code.loop(0, code.roundDown(given.steps, kernel.unrolling), kernel.unrolling, [&](const Reg& k) {
+    for (int i = 0; i < kernel.unrolling; ++i) {
       step(code.add(k, i));
-      if (i % (kUnrolling / kLooksPerUnrolling) == 0) look();
+      if (i % (kernel.unrolling / kLooksPerUnrolling) == 0) look();
     }
   });
   code.loop(done, given.steps, 1, step);
@@ -122,6 +121,8 @@ MicroKernel MicroKernel::choose(const Target& target, const ir::Function& fn, co
 
   // Three quarters of the registers hold sums. More than eight rows would run out of registers for their addresses.
   kernel.rows = std::min(target.vectorRegisters * 3 / 4 / kernel.vectors, 8);
+  // A large tile of narrow panels takes many steps for each line that it must prefetch, so it can look less often.
+  if (kernel.width() <= 16 && rows >= 128 && columns >= 128 && depth % (8 * kernel.group()) == 0) kernel.unrolling = 8;
   return kernel;
 }
 
@@ -134,7 +135,7 @@ std::vector<int> MicroKernel::heights() const {
 
 Reg MicroKernel::looksIn(Code& code, const Reg& steps) const {
   return usesTiles ? code.multiply(steps, kLooksPerTileStep)
-                   : code.multiply(code.binary("udiv", steps, kUnrolling), kLooksPerUnrolling);
+                   : code.multiply(code.binary("udiv", steps, unrolling), kLooksPerUnrolling);
 }
 
 void MicroKernel::flip(Code& code, const Reg& a, const Reg& bytes) const {
@@ -163,7 +164,8 @@ void MicroKernel::prepared(Code& code, const Code::Body& calls) const {
 }
 
 std::string MicroKernel::define(Module& module) const {
-  std::string name = format("multiply.{}.{}x{}.{}.{}", toString(operands), rows, width(), pitchOfC, prefetches);
+  std::string name =
+      format("multiply.{}.{}x{}.{}.{}.{}", toString(operands), rows, width(), pitchOfC, unrolling, prefetches);
   if (!module.claim(name)) return name;
   Code code(module);
   const auto next = [&](Kind each) { return code.parameter(each); };

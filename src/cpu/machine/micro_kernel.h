@@ -56,6 +56,7 @@ struct MicroKernel {
   int64_t pitchOfC = 0;  ///< in elements
   bool usesTiles = false;
   bool prefetches = false;
+  int unrolling = 4;  ///< steps
 };
 
 }  // namespace despina::cpu

@@ -333,8 +333,16 @@ Kernel::~Kernel() {
 }
 
 void Kernel::run(std::span<const uint64_t> arguments, Grid grid, const std::function<bool()>& isInterrupted) const {
+  if (programCount(grid) == 0) return;
+  std::vector<uint64_t> withSizes;
+  if (const Grid each = loaded_->manifest.programsPerBlock; programCount(each) > 1) {
+    withSizes.assign(arguments.begin(), arguments.end());
+    for (const int size : {grid.x, grid.y, grid.z}) withSizes.push_back(size);
+    arguments = withSizes;
+    grid = {(grid.x - 1) / each.x + 1, (grid.y - 1) / each.y + 1, (grid.z - 1) / each.z + 1};
+  }
   DESPINA_CHECK(arguments.size() == loaded_->manifest.parameterCount);
-  if (const int64_t count = programCount(grid)) Launch(*loaded_, arguments.data(), grid, count, isInterrupted).run();
+  Launch(*loaded_, arguments.data(), grid, programCount(grid), isInterrupted).run();
 }
 
 void Kernel::runCooperatively(std::span<const uint64_t> arguments, Grid grid,

@@ -8,7 +8,7 @@ namespace despina::cpu {
 namespace {
 
 /// Changes whenever the manifest or frame.h does.
-constexpr std::string_view kFormat = "despina cpu 1\n";
+constexpr std::string_view kFormat = "despina cpu 2\n";
 
 [[noreturn]] void refuse() {
   throw Error("bad-object", "this is not a CPU kernel from this version of Despina, or it is damaged");
@@ -18,9 +18,12 @@ constexpr std::string_view kFormat = "despina cpu 1\n";
 void fields(auto& io, SourceExcerpt& x) { io(x.file, x.line, x.column, x.length, x.text); }
 void fields(auto& io, Diagnostic::Note& x) { io(x.message, x.where); }
 void fields(auto& io, Diagnostic& x) { io(x.name, x.message, x.where, x.notes); }
+void fields(auto& io, Grid& x) { io(x.x, x.y, x.z); }
 void fields(auto& io, Manifest::Print& x) { io(x.text, x.type.dtype, x.type.shape, x.hex, x.operand); }
 void fields(auto& io, Manifest::Math& x) { io(x.name, x.result, x.operands); }
-void fields(auto& io, Manifest& x) { io(x.parameterCount, x.arenaBytes, x.mayWait, x.assertions, x.prints, x.maths); }
+void fields(auto& io, Manifest& x) {
+  io(x.parameterCount, x.arenaBytes, x.programsPerBlock, x.mayWait, x.assertions, x.prints, x.maths);
+}
 void fields(auto& io, Package& x) { io(x.manifest, x.object); }
 
 /// Walks a structure, handing the bytes of each number to `move`, which reads or overwrites them.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "despina/error.h"
+#include "despina/grid.h"
 #include "ir/type.h"
 
 namespace despina::cpu {
@@ -27,6 +28,9 @@ struct Manifest {
 
   int64_t parameterCount = 0;
   int64_t arenaBytes = 0;
+  /// The code runs so many of the author's programs at once. Unless all are 1, its last parameters are the grid's
+  /// sizes.
+  Grid programsPerBlock;
   /// Whether a program may wait for another, which must then get a thread as soon as there is one.
   bool mayWait = false;
   std::vector<Diagnostic> assertions;

@@ -158,7 +158,8 @@ class Chooser {
 
     bestMerit_ = merit;
     // The launch's last wave may be all but empty, and a small gain must outweigh that.
-    const double waves = gain >= 2 ? 0.75 : gain >= 1.45 ? 2 : 4;
+    const double wavesByBytes = gain >= 2 ? 0.75 : gain >= 1.45 ? 2 : 4;
+    const double waves = target_.leastWaves ? target_.leastWaves(original, shape) : wavesByBytes;
     const bool elects = isForAllGrids_ && !variation.guesses().empty();
     best_ = {variation.directions, extents, elects ? Grouping::ByElection : Grouping::ByCell};
     best_->fusion.leastPrograms = isForAllGrids_ ? 0 : static_cast<int64_t>(waves * target_.processors * members);

@@ -33,6 +33,8 @@ struct FusionTarget {
   DotTest gainsFromLargerTiles;
   /// Whether each element of the dot would have the same bits as part of a larger one.
   DotTest roundsAlikeWhenLarger;
+  /// How many groups each processor must get for a larger dot to pay. If empty, the bytes that are saved decide.
+  std::function<double(const ir::Shape& original, const ir::Shape& fused)> leastWaves;
 };
 
 struct Fusion {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "cpu/cpu.h"
+#include "cpu/fusion_target.h"
 #include "despina/error.h"
 #include "gpu/fusion_target.h"
 #include "ir/printer.h"
@@ -71,8 +72,10 @@ gpu::Options gpuOptionsFor(const Target& target, const CompileOptions& options) 
 }
 
 std::optional<passes::FusionTarget> fusionTargetOf(const Job& job) {
-  return job.target.isGpu() ? gpu::fusionTargetFor(gpuOptionsFor(job.target, job.options), job.target.multiprocessors)
-                            : std::nullopt;
+  if (job.target.isGpu())
+    return gpu::fusionTargetFor(gpuOptionsFor(job.target, job.options), job.target.multiprocessors);
+  if (job.options.cooperative || job.options.emulates != 0) return std::nullopt;
+  return cpu::fusionTargetFor(job.cpuOptions(), cpu::threadCount());
 }
 
 Optimized optimizeFor(const Job& job, const std::optional<passes::FusionTarget>& wanted, const Observer& observe) {
@@ -178,7 +181,10 @@ int64_t Job::leastProgramsToFuse() const {
   return least;
 }
 
-Optimized Job::optimize(const Observer& observe) const { return optimizeFor(*this, fusionTargetOf(*this), observe); }
+Optimized Job::optimize(const Observer& observe) const {
+  // A CPU fuses nothing on small grids.
+  return optimizeFor(*this, target.isGpu() || isForLargeGrids ? fusionTargetOf(*this) : std::nullopt, observe);
+}
 
 cpu::Options Job::cpuOptions() const {
   return {target.processor, target.runsElsewhere ? cpu::MatrixUnit::Unused : cpu::MatrixUnit::IfGranted};
@@ -187,7 +193,10 @@ cpu::Options Job::cpuOptions() const {
 std::string Job::compileForCpu(const Observer& observe) const {
   const ForkDelay delay;
   std::string object;
-  withRoomFor(function, [&] { object = cpu::compile(optimize(observe).function, cpuOptions(), observe); });
+  withRoomFor(function, [&] {
+    Optimized input = optimize(observe);
+    object = cpu::compile(std::move(input.function), cpuOptions(), observe, input.fusion.programsPerBlock);
+  });
   return object;
 }
 

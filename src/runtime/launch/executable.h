@@ -13,13 +13,13 @@ namespace despina::runtime {
 /// One specialisation, ready to run.
 class Executable : public CompiledKernel {
  public:
-  Executable(Job job, Device device);
+  Executable(Job job, Device device, int64_t leastProgramsToFuse = 0);
 
   /// The grid is not empty.
   virtual void run(const Call& call, Grid grid, const LaunchOptions& options) const = 0;
 
   /// This, or its twin that is compiled for grids of that size.
-  virtual const Executable& suitedTo(Grid /*grid*/) const { return *this; }
+  const Executable& suitedTo(Grid grid) const;
 
   Device device() const final { return device_; }
   std::string hash() const final;
@@ -39,13 +39,15 @@ class Executable : public CompiledKernel {
   Grid safeGrid_;
   mutable std::once_flag hasEffects_;
   mutable MemoryEffects effects_;
+  int64_t leastProgramsToFuse_;
+  mutable std::mutex makingTwin_;
+  mutable std::unique_ptr<const Executable> twin_;
 };
 
-// The last two take their code from the disk cache if they can, and otherwise leave it there.
 std::unique_ptr<Executable> makeInterpreted(Job job, Device device, DebugInfo debugInfo);
-std::unique_ptr<Executable> makeCpuExecutable(Job job);
-/// `grid` gives that of the first launch.
-std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device, const std::function<Grid()>& grid);
+/// Takes the code from the disk cache if it can, and otherwise leaves it there. `grid` gives that of the first launch.
+std::unique_ptr<Executable> makeCompiled(Job job, Device device, const std::function<Grid()>& grid);
+std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device, int64_t leastProgramsToFuse);
 
 /// The question that a long run on the CPU keeps asking.
 inline std::function<bool()> interruptionOf(Caller* caller) {

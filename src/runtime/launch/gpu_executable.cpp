@@ -66,9 +66,7 @@ GpuModule moduleFor(const Job& job, Device device) {
 class GpuExecutable final : public Executable {
  public:
   GpuExecutable(Job source, Device device, int64_t leastProgramsToFuse)
-      : Executable(std::move(source), device),
-        module_(moduleFor(job(), device)),
-        leastProgramsToFuse_(leastProgramsToFuse) {
+      : Executable(std::move(source), device, leastProgramsToFuse), module_(moduleFor(job(), device)) {
     const cuda::ContextScope scope(primaryContext_);
     const DeviceProperties gpu = propertiesOf(device);
     inPrimaryContext_ = module_.function();
@@ -77,20 +75,6 @@ class GpuExecutable final : public Executable {
     for (const ir::ValueId parameter : job().function.block(ir::Function::body()).arguments) {
       parameterTypes_.push_back(job().function.dtype(parameter));
     }
-  }
-
-  const Executable& suitedTo(Grid grid) const override {
-    if (leastProgramsToFuse_ == 0 || programsIn(grid) == 0 ||
-        (programsIn(grid) >= leastProgramsToFuse_) == job().isForLargeGrids)
-      return *this;
-    const ForkDelay delay;
-    const std::lock_guard lock(makingTwin_);
-    if (!twin_) {
-      Job other = job();
-      other.isForLargeGrids = !other.isForLargeGrids;
-      twin_ = std::make_unique<GpuExecutable>(std::move(other), device(), 0);
-    }
-    return *twin_;
   }
 
   Resources resources() const override {
@@ -212,17 +196,12 @@ class GpuExecutable final : public Executable {
   LoadedFunction inPrimaryContext_;
   int multiprocessors_ = 0;
   std::vector<DType> parameterTypes_;
-  const int64_t leastProgramsToFuse_;
-  mutable std::mutex makingTwin_;
-  mutable std::unique_ptr<const GpuExecutable> twin_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device, const std::function<Grid()>& grid) {
-  const int64_t least = job.leastProgramsToFuse();
-  job.isForLargeGrids = least > 0 && programsIn(grid()) >= least;
-  return std::make_unique<GpuExecutable>(std::move(job), device, least);
+std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device, int64_t leastProgramsToFuse) {
+  return std::make_unique<GpuExecutable>(std::move(job), device, leastProgramsToFuse);
 }
 
 }  // namespace despina::runtime

@@ -135,7 +135,7 @@ const runtime::Executable& Kernel::State::compile(Variant& variant, const runtim
     if (options.interprets || options.checks)
       return makeInterpreted(std::move(job), device, std::move(translation.debugInfo));
     const auto firstGrid = [&] { return launch.expectedGrid ? launch.expectedGrid() : grid; };
-    return device.isCuda() ? makeGpuExecutable(std::move(job), device, firstGrid) : makeCpuExecutable(std::move(job));
+    return makeCompiled(std::move(job), device, firstGrid);
   };
   if (isEmulated) {
     const runtime::Target gpu = runtime::emulatedTarget(options);
