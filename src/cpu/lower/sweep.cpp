@@ -24,6 +24,10 @@ struct Row {
 
 namespace {
 
+constexpr int kInterleavedElements = 32;
+/// A heavier loop takes too long to compile several times over.
+constexpr int kHeaviestInterleaved = 64;
+
 /// What a kept tile takes to compute is counted while it has no buffer yet.
 int weigh(const Context& context, Values values) {
   if (values.size() == 1 && !context.buffer(values[0]) && context.fn.definer(values[0]))
@@ -90,7 +94,9 @@ Nest::Nest(const Context& context, const Shape& shape, Regs ends, int axis, cons
   if (axis == kNoAxis) return;
   const int weight = weigh(context, values);
   const int registers = context.target.vectorRegisters;
-  const int unrolling = weight <= registers / 2 ? 4 : weight <= 2 * registers ? 2 : 1;
+  // A polynomial is one long chain, so several must be interleaved to fill the pipelines, even at the cost of spills.
+  const int interleaved = std::min(kInterleavedElements / context.target.lanes(), 4);
+  const int unrolling = weight <= registers / 2 ? 4 : weight <= kHeaviestInterleaved ? interleaved : 1;
   const auto most = static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::min<int64_t>(shape[axis], 1024))));
   lanes = std::min(context.target.lanes(), most);
   interiorLanes = std::min(lanes * unrolling, most);
