@@ -85,6 +85,8 @@ void lowerStore(Context& context, OpId id) {
   const int contiguous = contiguousAxis(context.fn, op);
   const int axis = chooseAxis(type.shape, contiguous != kNoAxis ? contiguous : grain);
 
+  // Claimed before a turn can, so that the next tile arrives while this one leaves.
+  NextTiles nextTiles(context, type.shape);
   std::optional<Buffer> turned;
   if (axis == contiguous && grain != kNoAxis && grain != axis) {
     turned = context.allocate(type);
@@ -106,7 +108,6 @@ void lowerStore(Context& context, OpId id) {
       return code.select(wantsBypass, code.binary("udiv", bytes, size), 0);
     };
   }
-  NextTiles nextTiles(context, type.shape);
   sweep(context, nest, [&](Step& step) {
     nextTiles.prefetch(step);
     const Reg value = code.spread(turned ? step.read(*turned, step.point) : step.element(access.value), step.lanes);
