@@ -158,3 +158,11 @@ def device(request, monkeypatch):
     if ptxas:
         for path in dump.glob("*/*.ptx"):
             assemble(ptxas, path, device.name == "sim90" and bool(request.node.get_closest_marker("tuned")))
+
+
+@pytest.fixture
+def one_thread():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

@@ -9,7 +9,8 @@ from snippets import define
 import despina
 from despina import _native
 
-pytestmark = pytest.mark.devices("cpu")
+# More threads would need larger grids.
+pytestmark = [pytest.mark.devices("cpu"), pytest.mark.usefixtures("one_thread")]
 
 MATMUL = """\
 def matmul(A, B, C, Scales, M, N, K):
@@ -25,15 +26,6 @@ def matmul(A, B, C, Scales, M, N, K):
     tl.store(C + rows[:, None] * N + columns, acc, mask=(rows < M)[:, None] & (columns < N))
 """
 STEP = "acc += tl.dot(a, b)"
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """More threads would need larger grids."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 def multiply(kernel, a, b, scales):
