@@ -8,8 +8,11 @@
     cpu           native code
     sim80, sim90  PTX on the simulator, and through ptxas too; the tensors are the CPU's
     cuda, cuda80  a real GPU, with its own code and with that for sm_80
+    sim75, sim86, sim89, sim100, sim120, and cuda75 and so on
+                  the same for other chips; by default, only in tests that name them
 
-`--device cpu,sim90` chooses among them, and `@pytest.mark.devices("eval", "cpu")` limits one test.
+`--device cpu,sim90` chooses among them, and `@pytest.mark.devices("eval", "cpu")` limits one test. There, "gpu" stands
+for any of the simulated and real ones.
 """
 
 import ctypes
@@ -35,8 +38,10 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), 
 
 from despina import _native  # noqa: E402
 
-SIMULATED = {"sim80": 0, "sim90": 1}
-REAL = ["cuda", "cuda80"]
+CHIPS = [80, 90, 75, 86, 89, 100, 120]  # in the order of the simulator's devices
+SIMULATED = {f"sim{chip}": ordinal for ordinal, chip in enumerate(CHIPS)}
+FORCED = {f"cuda{chip}": chip for chip in CHIPS}
+REAL = ["cuda", *FORCED]
 
 
 class Device(str):
@@ -102,13 +107,14 @@ def assemble(ptxas, path, is_tuned):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", help="back ends, with commas: eval, cpu, and sim80, sim90 or cuda, cuda80")
+    parser.addoption("--device", help="back ends, with commas: eval, cpu, and sim80, sim90... or cuda, cuda80...")
     parser.addoption("--no-ptxas", action="store_true", help="do not assemble the PTX that is simulated")
 
 
-def chosen_devices(config):
+def chosen_devices(config, named=()):
     if not config.getoption("device"):
-        return ["eval", "cpu", *(REAL if torch.cuda.is_available() else SIMULATED)]
+        usual, others = (["cuda", "cuda80"], REAL) if torch.cuda.is_available() else (["sim80", "sim90"], SIMULATED)
+        return ["eval", "cpu", *(name for name in others if name in usual or name in named)]
     names = config.getoption("device").split(",")
     if unknown := set(names) - {"eval", "cpu", *SIMULATED, *REAL}:
         raise pytest.UsageError(f"--device: there is no {', '.join(unknown)}")
@@ -130,7 +136,9 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         limit = metafunc.definition.get_closest_marker("devices")
-        names = [name for name in chosen_devices(metafunc.config) if limit is None or name in limit.args]
+        named = limit.args if limit else ()
+        allowed = {*named, *SIMULATED, *REAL} if "gpu" in named else named
+        names = [name for name in chosen_devices(metafunc.config, named) if limit is None or name in allowed]
         metafunc.parametrize("device", names, indirect=True)
 
 
@@ -148,7 +156,7 @@ def device(request, monkeypatch):
         monkeypatch.setenv("DESPINA_DUMP", str(dump))
         monkeypatch.setenv("TRITON_PTXAS_PATH", "false")  # the simulator has no use for a cubin
     ptxas = gpu is not None and not request.config.getoption("no_ptxas") and request.getfixturevalue("ptxas")
-    _native.redirect(device.name == "eval", 80 if device.name == "cuda80" else 0, gpu, device.register)
+    _native.redirect(device.name == "eval", FORCED.get(device.name, 0), gpu, device.register)
     yield device
     _native.redirect()
     if device == "cuda":

@@ -48,6 +48,8 @@ struct CompileOptions {
   int emulates = 0;
   /// Refuses what Triton 3.6 would refuse, and warns where its result would differ.
   bool strict = false;
+  /// Keeps to `mma.sync` and `cp.async` on a chip whose own instructions have run only on Despina's simulator.
+  bool avoidsUnprovenInstructions = false;
 
   /// The defaults, changed by DESPINA_CHECK, DESPINA_STRICT, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
   /// TRITON_F32_DEFAULT and TRITON_DEFAULT_FP_FUSION.

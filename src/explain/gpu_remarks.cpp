@@ -227,8 +227,7 @@ class GpuRemarker {
              : plan_.buffers[buffer].feed == Feed::Registers ? "shared memory, where the warps first write it"
                                                              : "shared memory";
     };
-    const bool missesWgmma =
-        dot.unit == gpu::Unit::Mma && gpu::TargetInfo::of(options_.architecture, options_.sharedMemoryLimit).hasWgmma;
+    const bool missesWgmma = dot.unit == gpu::Unit::Mma && options_.target.hasWgmma;
     add(id,
         format("{}: tensor cores, {}; the left from {}, the right from {}", product,
                decisions_.program.dotInstructions.at(id), place(0), place(1)),
@@ -259,7 +258,7 @@ class GpuRemarker {
     if (!plan_.hasProducer() && !plan_.strategy.whyNoProducer.empty())
       remarks_.push_back({.text = format("no warps are set aside to fetch, since {}", plan_.strategy.whyNoProducer)});
     remarks_.push_back(
-        {.text = format("{} bytes of shared memory, of {}", program.sharedBytes, options_.sharedMemoryLimit)});
+        {.text = format("{} bytes of shared memory, of {}", program.sharedBytes, options_.target.sharedBytes)});
     for (const gpu::ExternalFunction& function : program.externals) {
       remarks_.push_back({.text = format("`{}` is a call into libdevice for each element", function.name)});
     }

@@ -32,7 +32,7 @@ bool roundsAlikeWhenLarger(const Function& fn, const Op& dot) {
 }  // namespace
 
 std::optional<passes::FusionTarget> fusionTargetFor(const Options& options, int multiprocessors) {
-  const TargetInfo target = TargetInfo::of(options.architecture, options.sharedMemoryLimit);
+  const TargetInfo& target = options.target;
   if (!target.hasWgmma || options.cooperative || options.standalone || options.maxRegisters > 0 || options.stages < 2)
     return std::nullopt;
   // Two warpgroups, whose threads hold 128 sums each, and four stages.

@@ -68,7 +68,7 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
     observe(pass, print(after));
     verify(after);
   });
-  const TargetInfo target = TargetInfo::of(options.architecture, options.sharedMemoryLimit);
+  const TargetInfo& target = options.target;
 
   checkTileSizes(fn, std::max(options.warps, 1));
   run("pad", padToPowersOfTwo);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "despina/grid.h"
+#include "gpu/target.h"
 #include "ir/function.h"
 
 namespace despina::gpu {
@@ -28,10 +29,7 @@ struct Assembly {
 };
 
 struct Options {
-  /// The compute capability, times ten. 90 gets wgmma and TMA; all others get mma.sync and cp.async.
-  int architecture = 90;
-  /// The most shared memory that one block may have on the device.
-  int sharedMemoryLimit = 227 * 1024;
+  TargetInfo target = TargetInfo::of(90);
   /// Tuning hints, which the compiler may overrule while the kernel cannot tell.
   int warps = 4;
   int stages = 3;

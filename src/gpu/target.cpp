@@ -1,33 +1,109 @@
 #include "gpu/target.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 
+#include "support/check.h"
 #include "support/round_up.h"
 
 namespace despina::gpu {
+namespace {
 
-TargetInfo TargetInfo::of(int architecture, int sharedBytes) {
-  TargetInfo target{.ptxTarget = "sm_80", .sharedBytes = sharedBytes};
-  if (architecture >= 89) {
-    target.ptxTarget = "sm_89";
-    target.ptxVersion = 78;
-    target.hasFp8Conversions = true;
+/// Which tensor cores a chip has beyond those of `mma.sync`, or beyond its oldest forms.
+enum class TensorCores : uint8_t { Plain, Fp8, Wgmma, Tcgen05, BlockScaled };
+
+struct Chip {
+  int architecture;
+  std::string_view ptxTarget;
+  int ptxVersion;
+  TensorCores tensorCores;
+  int mostWarps;
+  int mostBlocks;
+  int sharedKibibytes;
+};
+
+// clang-format off
+constexpr auto kChips = std::to_array<Chip>({
+    { 75, "sm_75",   70, TensorCores::Plain,       32, 16,  64},  // T4, RTX 20
+    { 80, "sm_80",   70, TensorCores::Plain,       64, 32, 163},  // A100
+    { 86, "sm_86",   71, TensorCores::Plain,       48, 16,  99},  // A10, RTX 30
+    { 87, "sm_87",   74, TensorCores::Plain,       48, 16, 163},  // Jetson Orin
+    { 89, "sm_89",   78, TensorCores::Fp8,         48, 24,  99},  // L4, L40, RTX 40
+    { 90, "sm_90a",  80, TensorCores::Wgmma,       64, 32, 227},  // H100, H200
+    {100, "sm_100a", 86, TensorCores::Tcgen05,     64, 32, 227},  // B200
+    {103, "sm_103a", 88, TensorCores::Tcgen05,     64, 32, 227},  // B300
+    {110, "sm_110a", 90, TensorCores::Tcgen05,     48, 24, 227},  // Jetson Thor
+    {120, "sm_120a", 87, TensorCores::BlockScaled, 48, 24,  99},  // RTX 50, RTX PRO
+    {121, "sm_121a", 88, TensorCores::BlockScaled, 48, 24,  99},  // DGX Spark
+});
+// clang-format on
+
+TargetInfo describe(const Chip& chip) {
+  const auto since = [&](int architecture) { return chip.architecture >= architecture; };
+  const auto has = [&](TensorCores kind) { return chip.tensorCores == kind; };
+  return {.architecture = chip.architecture,
+          .ptxTarget = chip.ptxTarget,
+          .ptxVersion = chip.ptxVersion,
+          .hasDeepMma = since(80),
+          .hasFp8Mma = has(TensorCores::Fp8) || has(TensorCores::BlockScaled),
+          .hasBlockScaledMma = has(TensorCores::BlockScaled),
+          .hasWgmma = has(TensorCores::Wgmma),
+          .hasTcgen05 = has(TensorCores::Tcgen05),
+          .hasCpAsync = since(80),
+          .hasStmatrix = since(90),
+          .hasTma = since(90),
+          .takesWrappingMaps = has(TensorCores::Wgmma),
+          .hasMulticast = has(TensorCores::Wgmma) || has(TensorCores::Tcgen05),
+          .hasSetmaxnreg = since(90),
+          .hasAmpereArithmetic = since(80),
+          .hasFp8Conversions = since(89),
+          .hasBf16Arithmetic = since(90),
+          .hasVectorAtomics = since(90),
+          .hasUnprovenInstructions = since(100),
+          .mostWarps = chip.mostWarps,
+          .mostBlocks = chip.mostBlocks,
+          .sharedBytes = chip.sharedKibibytes * 1024,
+          .reservedSharedBytes = since(80) ? 1024 : 0};
+}
+
+TargetInfo plainOf(TargetInfo target) {
+  target.hasBlockScaledMma = target.hasWgmma = target.hasTcgen05 = false;
+  target.hasTma = target.takesWrappingMaps = target.hasMulticast = target.hasSetmaxnreg = false;
+  target.hasUnprovenInstructions = false;
+  return target;
+}
+
+}  // namespace
+
+TargetInfo TargetInfo::of(int architecture) {
+  DESPINA_CHECK(architecture >= kChips.front().architecture);
+  const Chip& chip = *std::prev(std::ranges::upper_bound(kChips, architecture, {}, &Chip::architecture));
+  if (chip.architecture == architecture) return describe(chip);
+  TargetInfo target = plainOf(describe(chip));
+  target.architecture = architecture;
+  if (target.ptxTarget.ends_with('a')) target.ptxTarget.remove_suffix(1);
+  return target;
+}
+
+TargetInfo TargetInfo::withoutUnprovenInstructions() const { return hasUnprovenInstructions ? plainOf(*this) : *this; }
+
+TargetInfo TargetInfo::forcedOn(const TargetInfo& chip) const {
+  TargetInfo target = *this;
+  target.sharedBytes = std::min(sharedBytes, chip.sharedBytes);
+  if (architecture <= chip.architecture && !ptxTarget.ends_with('a')) return target;
+
+  target.ptxTarget = chip.ptxTarget;
+  target.ptxVersion = chip.ptxVersion;
+  for (bool TargetInfo::* const feature :
+       {&TargetInfo::hasDeepMma, &TargetInfo::hasBlockScaledMma, &TargetInfo::hasWgmma, &TargetInfo::hasTcgen05,
+        &TargetInfo::hasCpAsync, &TargetInfo::hasStmatrix, &TargetInfo::hasTma, &TargetInfo::takesWrappingMaps,
+        &TargetInfo::hasMulticast, &TargetInfo::hasSetmaxnreg, &TargetInfo::hasAmpereArithmetic,
+        &TargetInfo::hasFp8Conversions, &TargetInfo::hasBf16Arithmetic, &TargetInfo::hasVectorAtomics}) {
+    target.*feature &= chip.*feature;
   }
-  if (architecture >= 90) {
-    // Later chips run this PTX too.
-    target.ptxTarget = "sm_90";
-    target.hasStmatrix = target.hasBf16Arithmetic = target.hasVectorAtomics = true;
-  }
-  if (architecture == 90) {
-    target.ptxTarget = "sm_90a";
-    target.ptxVersion = 80;
-    target.hasWgmma = true;
-  }
-  const bool isForDataCentres = architecture == 80 || (architecture >= 90 && architecture < 110);
-  if (!isForDataCentres) {
-    target.mostWarps = 48;
-    target.mostBlocks = architecture < 89 ? 16 : 24;
-  }
+  target.hasFp8Mma &= chip.hasFp8Conversions;  // the two came to PTX together
+  target.hasUnprovenInstructions = chip.hasUnprovenInstructions;
   return target;
 }
 
@@ -35,7 +111,7 @@ int TargetInfo::residentBlocks(int warps, int registersPerThread, int sharedByte
   const int allocated = roundUp(std::max(registersPerThread, 1), kRegisterUnit);
   const int warpsPerScheduler = registers / kSchedulers / kWarpSize / allocated;
   return std::min({std::min(warpsPerScheduler * kSchedulers, mostWarps) / warps, mostBlocks,
-                   (sharedBytes + kReservedSharedBytes) / (sharedBytesPerBlock + kReservedSharedBytes)});
+                   (sharedBytes + reservedSharedBytes) / std::max(sharedBytesPerBlock + reservedSharedBytes, 1)});
 }
 
 int TargetInfo::registersPerThread(int warps, int blocks) const {
@@ -44,7 +120,7 @@ int TargetInfo::registersPerThread(int warps, int blocks) const {
 }
 
 int TargetInfo::sharedBytesPerBlock(int blocks) const {
-  return (sharedBytes + kReservedSharedBytes) / blocks - kReservedSharedBytes;
+  return (sharedBytes + reservedSharedBytes) / blocks - reservedSharedBytes;
 }
 
 }  // namespace despina::gpu

@@ -9,34 +9,66 @@ inline constexpr int kWarpsPerGroup = 4;
 
 /// What a chip has. Nothing else in the back end knows an architecture's number.
 struct TargetInfo {
-  /// The operand of PTX's `.target`, and the first PTX version that has it, times ten.
+  /// The compute capability, times ten.
+  int architecture = 0;
+  /// The operand of PTX's `.target`, and the first PTX version that has it, times ten. A suffix `a` admits the
+  /// instructions that are particular to the chip, and no other chip then runs the code.
   std::string_view ptxTarget;
   int ptxVersion = 70;
 
-  // ---- Instructions
+  // ---- Tensor cores
+  /// Whether `mma.sync` goes 32 bytes deep, and takes bfloat16 and TF32. Turing's goes 16, for fp16 and int8 alone.
+  bool hasDeepMma = false;
+  /// Where the hardware multiplies fp8 in `mma.sync`. Elsewhere the assembler would widen each fragment.
+  bool hasFp8Mma = false;
+  bool hasBlockScaledMma = false;
   bool hasWgmma = false;
+  bool hasTcgen05 = false;
+
+  // ---- Moving tiles
+  bool hasCpAsync = false;
   bool hasStmatrix = false;
+  bool hasTma = false;
+  /// Whether its TMA is known to take maps that go beyond what `cuda.h` allows; see analysis/tma_box.h.
+  bool takesWrappingMaps = false;
+  /// Clusters, in which TMA multicast is fast.
+  bool hasMulticast = false;
+  bool hasSetmaxnreg = false;
+
+  // ---- Arithmetic
+  /// What came with sm_80: conversions to bfloat16 and its fused multiply-add, conversions of two floats at once,
+  /// minima of 16-bit floats, and minima that keep NaN.
+  bool hasAmpereArithmetic = false;
   bool hasFp8Conversions = false;
-  /// Sums, differences and products, atomic sums too. Every chip has the fused multiply-add.
+  /// Sums, differences and products, atomic sums too.
   bool hasBf16Arithmetic = false;
   bool hasVectorAtomics = false;
+
+  /// Whether its code has instructions that have never run on such a chip, but only on the simulator.
+  bool hasUnprovenInstructions = false;
 
   // ---- One multiprocessor
   int mostWarps = 64;
   int mostBlocks = 32;
   int registers = 65536;
   int mostRegistersPerThread = 255;
-  /// The most that one block may ask for. Each block also takes `kReservedSharedBytes`.
+  /// The most that one block may ask for. Each block also takes `reservedSharedBytes`.
   int sharedBytes = 0;
+  int reservedSharedBytes = 1024;
 
-  static constexpr int kReservedSharedBytes = 1024;
   /// A thread's registers are handed out this many at a time.
   static constexpr int kRegisterUnit = 8;
   /// Each scheduler has its own share of the registers, and a warp stays with one.
   static constexpr int kSchedulers = 4;
+  static constexpr int kEarliestArchitecture = 80;
 
-  /// `architecture` is the compute capability, times ten.
-  static TargetInfo of(int architecture, int sharedBytes);
+  /// A chip that the table lacks gets the plain `mma.sync` code, and the limits, of the one before it.
+  static TargetInfo of(int architecture);
+
+  /// With only `mma.sync` and `cp.async` in place of the unproven instructions.
+  TargetInfo withoutUnprovenInstructions() const;
+  /// For running this chip's code on another: less what that one lacks, and within the limits of both.
+  TargetInfo forcedOn(const TargetInfo& chip) const;
 
   /// The occupancy: how many such blocks one multiprocessor holds at once.
   int residentBlocks(int warps, int registersPerThread, int sharedBytesPerBlock) const;

@@ -65,7 +65,7 @@ def describe(case):
 @contextlib.contextmanager
 def redirected(name):
     device = conftest.Device(name)
-    _native.redirect(name == "eval", 80 if name == "cuda80" else 0, conftest.SIMULATED.get(name), device.register)
+    _native.redirect(name == "eval", conftest.FORCED.get(name, 0), conftest.SIMULATED.get(name), device.register)
     try:
         yield device
     finally:

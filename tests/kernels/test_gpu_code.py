@@ -6,7 +6,7 @@ import pytest
 import torch
 from snippets import compute, define
 
-pytestmark = pytest.mark.devices("sim80", "sim90", "cuda", "cuda80")
+pytestmark = pytest.mark.devices("gpu")
 hopper = pytest.mark.devices("sim90", "cuda")
 
 MATMUL = """\

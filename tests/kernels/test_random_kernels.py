@@ -6,7 +6,7 @@ from random_kernels import RandomKernel
 from random_tensors import make_storages
 
 
-@pytest.mark.devices("cpu", "sim80", "sim90", "cuda", "cuda80")
+@pytest.mark.devices("cpu", "gpu")
 @pytest.mark.parametrize("seed", [*range(12), 473])  # the last needs some ninety barriers
 def test_agrees_with_the_evaluator(device, seed):
     case = RandomKernel(seed)

@@ -26,7 +26,7 @@ def test_cooperative_programs_may_wait_for_each_other(device):
     assert seen.all()
 
 
-@pytest.mark.devices("cpu", "sim80", "sim90", "cuda", "cuda80")
+@pytest.mark.devices("cpu", "gpu")
 def test_a_cooperative_grid_that_cannot_be_resident_is_refused(device):
     count, seen = counters(device, 100_000)
     with pytest.raises(despina.OutOfResources, match="cooperative"):

@@ -210,4 +210,4 @@ def test_a_new_context_at_an_old_address(library, device):
         assert driver.simulatorTakeLog().decode().splitlines() == ["load", launch, launch, "load", launch]
     finally:
         driver.cuCtxSetCurrent(None)
-    assert library.call(Device(True, 5), "square", out, 3, grid=ONE) > 0 and "no such device" in library.error()
+    assert library.call(Device(True, 9), "square", out, 3, grid=ONE) > 0 and "no such device" in library.error()

@@ -29,7 +29,7 @@ def test_the_examples_on_a_gpu(project, build, checkout, device):
         return run_examples(project, checkout, package, f"-DGPU=sm_{architecture}")
     simulator = str(build / "libdespina_simulator.so")
     options = (f"-DGPU={SIMULATED[device.name]}", f"-DCUDA_DRIVER={simulator}")
-    order = {"SIMULATOR_SM90_FIRST": "1"} if device.name == "sim90" else {}
+    order = {"SIMULATOR_CHIPS": "90 80"} if device.name == "sim90" else {}
     run_examples(project, checkout, package, *options, DESPINA_CUDA_DRIVER=simulator, **order)
 
 

@@ -1,4 +1,4 @@
-// The part of the CUDA driver API that Despina calls, over the simulator. Device 0 is an sm_80 and device 1 an sm_90.
+// The part of the CUDA driver API that Despina calls, over the simulator. It has one device for each of `kChips`.
 // Launches finish before they return, a "cubin" is PTX text, and the text of an error says what went wrong and where.
 // A stream is any number. What is given to streams is written in a log, from which tests read the order that a GPU
 // would keep.
@@ -12,6 +12,7 @@
 #include <map>
 #include <mutex>
 #include <span>
+#include <sstream>
 #include <utility>
 
 #include "block.h"
@@ -26,13 +27,31 @@ namespace {
 struct Device {
   int architecture;
   int sharedBytesPerBlock;
+  int threadsPerMultiprocessor;
+  int blocksPerMultiprocessor;
+  int reservedSharedBytes = 1024;
+
+  int sharedBytesPerMultiprocessor() const { return sharedBytesPerBlock + reservedSharedBytes; }
 };
 
-constexpr Device kSm80{80, 163 * 1024};
-constexpr Device kSm90{90, 227 * 1024};
-/// For programs that only ever use device 0.
-const bool kSm90First = std::getenv("SIMULATOR_SM90_FIRST") != nullptr;
-Device devices[] = {kSm90First ? kSm90 : kSm80, kSm90First ? kSm80 : kSm90};
+constexpr Device kChips[] = {{80, 163 * 1024, 2048, 32}, {90, 227 * 1024, 2048, 32}, {75, 64 * 1024, 1024, 16, 0},
+                             {86, 99 * 1024, 1536, 16},  {89, 99 * 1024, 1536, 24},  {100, 227 * 1024, 2048, 32},
+                             {120, 99 * 1024, 1536, 24}};
+
+/// All of them, or those that SIMULATOR_CHIPS lists, as in "100 80".
+std::vector<Device> chooseDevices() {
+  const char* chosen = std::getenv("SIMULATOR_CHIPS");
+  if (chosen == nullptr) return {std::begin(kChips), std::end(kChips)};
+  std::vector<Device> found;
+  std::istringstream words(chosen);
+  for (int architecture = 0; words >> architecture;) {
+    std::ranges::copy_if(kChips, std::back_inserter(found),
+                         [&](const Device& chip) { return chip.architecture == architecture; });
+  }
+  return found;
+}
+
+std::vector<Device> devices = chooseDevices();
 constexpr int kDefaultSharedBytes = 48 * 1024;
 
 uint64_t nextContextId = 1;
@@ -44,7 +63,11 @@ struct Context {
 };
 
 /// The primary contexts come first.
-std::deque<Context> contexts{{&devices[0]}, {&devices[1]}};
+std::deque<Context> contexts = [] {
+  std::deque<Context> primary;
+  for (Device& device : devices) primary.push_back({&device});
+  return primary;
+}();
 
 struct Module;
 
@@ -140,9 +163,11 @@ void requireNoCapture() {
 int claimedMultiprocessors = kMultiprocessors;
 
 int blocksPerMultiprocessor(const Kernel& kernel, int threads, size_t sharedBytes) {
-  const int available = kernel.module->context->device->sharedBytesPerBlock + 1024;
-  return std::min(available / static_cast<int>(sharedBytes + 1024),
-                  65536 / static_cast<int>(kernel.function->registersPerThread() * threads));
+  const Device& device = *kernel.module->context->device;
+  const int taken = std::max(static_cast<int>(sharedBytes) + device.reservedSharedBytes, 1);
+  return std::min({device.sharedBytesPerMultiprocessor() / taken, device.threadsPerMultiprocessor / threads,
+                   device.blocksPerMultiprocessor,
+                   65536 / static_cast<int>(kernel.function->registersPerThread() * threads)});
 }
 
 int deviceAttribute(const Device& device, int attribute) {
@@ -157,10 +182,10 @@ int deviceAttribute(const Device& device, int attribute) {
     case 16: return claimedMultiprocessors;
     case 37: return 5120;     // memory bus width
     case 38: return 1 << 20;  // L2 size
-    case 39: return 2048;     // threads per multiprocessor
+    case 39: return device.threadsPerMultiprocessor;
     case 75: return device.architecture / 10;
     case 76: return device.architecture % 10;
-    case 81: return device.sharedBytesPerBlock + 1024;  // shared memory per multiprocessor
+    case 81: return device.sharedBytesPerMultiprocessor();
     case 97: return device.sharedBytesPerBlock;
     default: throw Fault(printed("device attribute %d is not simulated", attribute), Status::InvalidValue);
   }
@@ -244,7 +269,7 @@ Status cuDeviceGetCount(int* count) {
   return guarded([&] { *count = std::size(devices); });
 }
 Status cuDeviceGet(int* device, int ordinal) {
-  return guarded([&] { *device = static_cast<int>(&deviceAt(ordinal) - devices); });
+  return guarded([&] { *device = static_cast<int>(&deviceAt(ordinal) - devices.data()); });
 }
 Status cuDeviceGetName(char* name, int size, int device) {
   return guarded([&] { std::snprintf(name, size, "Simulated sm_%d", deviceAt(device).architecture); });
@@ -254,7 +279,7 @@ Status cuDeviceGetAttribute(int* value, int attribute, int device) {
 }
 
 Status cuDevicePrimaryCtxRetain(Context** context, int device) {
-  return guarded([&] { *context = &contexts[&deviceAt(device) - devices]; });
+  return guarded([&] { *context = &contexts[&deviceAt(device) - devices.data()]; });
 }
 Status cuCtxGetCurrent(Context** context) {
   *context = currentContext;
@@ -265,7 +290,7 @@ Status cuCtxSetCurrent(Context* context) {
   return Status::Success;
 }
 Status cuCtxGetDevice(int* device) {
-  return guarded([&] { *device = static_cast<int>(&currentDevice() - devices); });
+  return guarded([&] { *device = static_cast<int>(&currentDevice() - devices.data()); });
 }
 Status cuCtxGetId(Context* context, uint64_t* id) {
   return guarded([&] { *id = context->id; });
@@ -300,7 +325,9 @@ Status cuModuleLoadData(Module** module, const char* image) {
     const Device& device = currentDevice();
     require(image[0] != '\x7f', "machine code is not simulated", Status::InvalidImage);
     *module = new Module{currentContext, Program(image)};
-    require((*module)->program.syntax.target <= device.architecture, "the PTX is for a later architecture",
+    const Syntax& syntax = (*module)->program.syntax;
+    require(syntax.target <= device.architecture, "the PTX is for a later architecture", Status::InvalidPtx);
+    require(!syntax.isTargetSpecific || syntax.target == device.architecture, "the PTX is for another architecture",
             Status::InvalidPtx);
     note("load");
   });
@@ -414,7 +441,7 @@ Status cuMemsetD8Async(uint64_t to, unsigned char value, size_t size, void*) {
 Status cuPointerGetAttribute(int* value, int attribute, uint64_t address) {
   return guarded([&] {
     require(attribute == 9 && isRegistered(address, 1), "not device memory");  // 9: the device's ordinal
-    *value = currentContext == nullptr ? 0 : static_cast<int>(currentContext->device - devices);
+    *value = currentContext == nullptr ? 0 : static_cast<int>(currentContext->device - devices.data());
   });
 }
 

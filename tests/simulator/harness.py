@@ -9,7 +9,7 @@ import torch
 
 ROOT = Path(__file__).parents[2]
 LIBRARY = Path(os.environ.get("DESPINA_BUILD_DIR", ROOT / "build/dev")) / "libdespina_simulator.so"
-ORDINALS = {80: 0, 90: 1}
+ORDINALS = {80: 0, 90: 1, 75: 2, 86: 3, 89: 4, 100: 5, 120: 6}
 
 
 class SimulatorFault(Exception):

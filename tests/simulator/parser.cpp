@@ -42,6 +42,7 @@ class Parser {
       lexer_.skipLine();
     } else if (lexer_.accept(".target")) {
       syntax_.target = std::max(syntax_.target, std::stoi(std::string(lexer_.peek().substr(3))));
+      syntax_.isTargetSpecific |= lexer_.peek().ends_with('a');
       lexer_.skipLine();
     } else if (lexer_.accept(".section")) {
       while (!lexer_.peek().empty() && lexer_.take() != "}") continue;

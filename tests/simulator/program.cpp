@@ -1,5 +1,6 @@
 #include "program.h"
 
+#include "availability.h"
 #include "decoder.h"
 #include "fault.h"
 #include "global_memory.h"
@@ -27,6 +28,7 @@ Decode findDecoder(const Decoder& decoder) {
 }
 
 Instruction decode(Program& program, const Statement& statement) {
+  requireAvailable(statement.opcode, program.syntax);
   Instruction instruction;
   instruction.line = statement.line;
   Decoder decoder(program, statement, instruction);

@@ -76,7 +76,8 @@ struct Function {
 /// A parsed PTX module. Its names point into `text`.
 struct Syntax {
   std::string text;
-  int target = 0;  ///< 80 for sm_80
+  int target = 0;                 ///< 80 for sm_80
+  bool isTargetSpecific = false;  ///< as sm_90a is
   std::vector<Statement> statements;
   std::deque<Scope> scopes;
   std::unordered_map<std::string_view, Function> functions;

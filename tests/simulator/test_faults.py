@@ -104,6 +104,21 @@ def test_an_unknown_instruction_is_reported_with_its_line():
         run("prmt.b32.f4e %r0, 1, 2, 3;")
 
 
+@pytest.mark.parametrize(
+    ("target", "arch", "body", "message"),
+    [
+        ("sm_75", 90, COPY, "sm_75 lacks this instruction"),
+        ("sm_90", 90, WGMMA + WAIT, "sm_90 lacks this instruction"),
+        ("sm_120a", 120, WGMMA + WAIT, "sm_120a lacks this instruction"),
+        ("sm_90a", 100, "", "for another architecture"),
+        ("sm_89", 86, "", "for a later architecture"),
+    ],
+)
+def test_what_a_chip_lacks_is_refused(target, arch, body, message):
+    with pytest.raises(SimulatorFault, match=message):
+        run_ptx(PROGRAM.replace("sm_90a", target).replace("BODY", body), "kernel", [0], arch=arch, threads=128)
+
+
 def test_threads_may_store_one_value_together():
     assert (run("st.shared.b32 [pool], 7; bar.sync 0; ld.shared.b32 %r0, [pool]; st.b32 [%mine], %r0;")[::4] == 7).all()
 

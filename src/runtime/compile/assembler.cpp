@@ -100,7 +100,8 @@ std::optional<Assembler> Assembler::find(int architecture) {
 
 // Asking for its version would start a process in every program, even one that finds all its kernels in the cache.
 Assembler::Assembler(std::string path, int architecture)
-    : path_(std::move(path)), target_(format("sm_{}{}", architecture, architecture == 90 ? "a" : "")) {
+    : path_(std::move(path)),
+      target_(format("sm_{}{}", architecture, gpu::TargetInfo::of(architecture).ptxTarget.ends_with('a') ? "a" : "")) {
   std::error_code unknown;
   identity_ = format("{} {} {} {}", target_, std::filesystem::canonical(path_, unknown).string(),
                      std::filesystem::file_size(path_, unknown),

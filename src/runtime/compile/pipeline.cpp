@@ -61,8 +61,7 @@ gpu::Options gpuOptionsFor(const Target& target, const CompileOptions& options) 
     program.ptx = withLibdevice(program);
     return assembler->tryAssembling(program);
   };
-  return {.architecture = target.architecture,
-          .sharedMemoryLimit = target.sharedMemoryLimit,
+  return {.target = target.info(),
           .warps = options.numWarps,
           .stages = options.numStages,
           .maxRegisters = options.maxRegisters,
@@ -106,19 +105,23 @@ std::string extensionOf(std::string_view form) {
 
 }  // namespace
 
-int sharedMemoryLimitOf(int architecture) {
-  if (architecture == 80 || architecture == 87) return 163 * 1024;
-  return architecture >= 90 && architecture < 120 ? 227 * 1024 : 99 * 1024;
+gpu::TargetInfo Target::info() const {
+  gpu::TargetInfo info = gpu::TargetInfo::of(chip);
+  info.sharedBytes = sharedMemoryLimit;
+  if (architecture != chip) info = gpu::TargetInfo::of(architecture).forcedOn(info);
+  return avoidsUnprovenInstructions ? info.withoutUnprovenInstructions() : info;
 }
 
 Target Target::of(Device device, const CompileOptions& options) {
   if (!device.isCuda()) return {.processor = setting("DESPINA_CPU")};
   const DeviceProperties gpu = propertiesOf(device);
-  if (gpu.architecture < 80) {
+  if (gpu.architecture < gpu::TargetInfo::kEarliestArchitecture) {
     throw Error("bad-target", format("{} is an sm_{}, and Despina needs sm_80 or later", gpu.name, gpu.architecture));
   }
   return {.architecture = options.architecture != 0 ? options.architecture : gpu.architecture,
+          .chip = gpu.architecture,
           .sharedMemoryLimit = gpu.sharedBytesPerBlock,
+          .avoidsUnprovenInstructions = options.avoidsUnprovenInstructions,
           .multiprocessors = gpu.multiprocessors,
           .assembler = Assembler::find(gpu.architecture)};
 }
@@ -128,7 +131,8 @@ Target Target::named(std::string_view name) {
   if (name.starts_with("cpu:")) return {.processor = std::string(name.substr(4))};
   const int architecture = parseArchitecture(name, "the target");
   return {.architecture = architecture,
-          .sharedMemoryLimit = sharedMemoryLimitOf(architecture),
+          .chip = architecture,
+          .sharedMemoryLimit = gpu::TargetInfo::of(architecture).sharedBytes,
           .assembler = Assembler::find(architecture)};
 }
 
@@ -164,10 +168,11 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
 std::string Job::cacheKey() const {
   const ForkDelay delay;
   const std::string machine =
-      target.isGpu() ? format("sm_{} {} {} {} {} {} {} {}", target.architecture, target.sharedMemoryLimit,
-                              options.numWarps, options.numStages, options.maxRegisters, options.cooperative,
-                              options.standalone, target.assembler ? target.assembler->identity() : "")
-                     : cpu::describeTarget(cpuOptions());
+      target.isGpu()
+          ? format("sm_{} {} {} {} {} {} {} {} {} {}", target.architecture, target.chip, target.sharedMemoryLimit,
+                   target.avoidsUnprovenInstructions, options.numWarps, options.numStages, options.maxRegisters,
+                   options.cooperative, options.standalone, target.assembler ? target.assembler->identity() : "")
+          : cpu::describeTarget(cpuOptions());
   // With its locations, since the code's messages name them.
   return format("{}\n{} {}\n{}", machine, function.allowsContraction, isForLargeGrids,
                 ir::print(function, {.locations = true}));

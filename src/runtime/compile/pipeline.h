@@ -17,18 +17,18 @@
 
 namespace despina::runtime {
 
-/// The most that one block may ask for, in bytes.
-int sharedMemoryLimitOf(int architecture);
-
 /// What code is made for.
 struct Target {
   int architecture = 0;  ///< 0 for a CPU
+  /// The architecture of the GPU that will run the code, and the most shared memory that a block may have there.
+  int chip = 0;
   int sharedMemoryLimit = 0;
+  bool avoidsUnprovenInstructions = false;
   /// It decides only which grids count as large. With no device to ask, it is an H100's.
   int multiprocessors = 132;
   std::string processor;       ///< such as x86-64-v3; empty for this machine's
   bool runsElsewhere = false;  ///< in a process that Despina has not prepared
-  /// For the GPU that will run the code, which may be later than `architecture`.
+  /// For `chip`.
   std::optional<Assembler> assembler;
 
   static Target of(Device device, const CompileOptions& options);
@@ -36,6 +36,8 @@ struct Target {
   static Target named(std::string_view name);
 
   bool isGpu() const { return architecture != 0; }
+  /// What a GPU's code may use.
+  gpu::TargetInfo info() const;
 };
 
 /// Told each form of the program, by name.

@@ -28,7 +28,7 @@ class Emulated final : public Executable {
       : Executable(std::move(source), Device::cpu()), binary_(binaryFor(job())) {
     const DeviceProperties gpu = modelOf(job().options).properties;
     const gpu::Program& program = binary_.program;
-    const int blocks = gpu::TargetInfo::of(gpu.architecture, gpu.sharedBytesPerBlock)
+    const int blocks = gpu::TargetInfo::of(gpu.architecture)
                            .residentBlocks(program.threads / gpu::kWarpSize, binary_.registers, program.sharedBytes);
     requireRoomForABlock(job().function.name, program.threads, blocks, gpu);
     residentPrograms_ = blocks * gpu.multiprocessors;
@@ -92,6 +92,7 @@ void truncateTf32Operands(ir::Function& fn) {
 Target emulatedTarget(const CompileOptions& options) {
   Target target = Target::named(format("sm_{}", options.emulates));
   if (options.architecture != 0) target.architecture = options.architecture;
+  target.avoidsUnprovenInstructions = options.avoidsUnprovenInstructions;
   return target;
 }
 

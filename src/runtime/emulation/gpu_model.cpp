@@ -3,7 +3,6 @@
 
 #include "despina/emulation.h"
 #include "gpu/target.h"
-#include "runtime/compile/pipeline.h"
 #include "runtime/environment.h"
 #include "support/format.h"
 
@@ -36,7 +35,7 @@ GpuModel gpuModel(std::string_view name) {
   const int architecture = runtime::parseArchitecture(name, "the GPU to emulate");
   // An architecture that has no card here takes the sizes of the one before it.
   const Card& card = *std::ranges::find_if(kCards, [&](const Card& each) { return each.architecture <= architecture; });
-  const auto chip = gpu::TargetInfo::of(architecture, runtime::sharedMemoryLimitOf(architecture));
+  const auto chip = gpu::TargetInfo::of(architecture);
   return {.properties = {.name = card.architecture == architecture ? format("NVIDIA {} (emulated)", card.name)
                                                                    : format("NVIDIA sm_{} (emulated)", architecture),
                          .architecture = architecture,

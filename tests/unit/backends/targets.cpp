@@ -52,11 +52,11 @@ void simulate(const gpu::Program& program, int device, std::span<const uint64_t>
 }
 
 Target simulated(int architecture, int warps) {
-  const gpu::Options options{.architecture = architecture, .sharedMemoryLimit = 160 * 1024, .warps = warps};
+  const gpu::Options options{.target = gpu::TargetInfo::of(architecture), .warps = warps};
   return {format("sm_{} with {} warps", architecture, warps), true,
           [options](ir::Function fn, std::span<const uint64_t> arguments, std::span<uint64_t> memory) {
             passes::optimize(fn, [](std::string_view, const ir::Function& result) { ir::verify(result); });
-            simulate(gpu::compile(fn, options), options.architecture == 90 ? 1 : 0, arguments, memory);
+            simulate(gpu::compile(fn, options), options.target.architecture == 90 ? 1 : 0, arguments, memory);
           }};
 }
 

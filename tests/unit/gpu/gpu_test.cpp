@@ -14,7 +14,8 @@ namespace {
 Options optionsOf(const std::string& input) {
   std::smatch match;
   EXPECT_TRUE(std::regex_search(input, match, std::regex(R"(^# sm_(\d+), (\d+) warps, (\d+) stages)")));
-  return {.architecture = std::stoi(match[1]), .warps = std::stoi(match[2]), .stages = std::stoi(match[3])};
+  return {
+      .target = gpu::TargetInfo::of(std::stoi(match[1])), .warps = std::stoi(match[2]), .stages = std::stoi(match[3])};
 }
 
 TEST(GpuPasses, GiveTheExpectedIr) {
