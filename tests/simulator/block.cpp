@@ -68,6 +68,7 @@ Block::Block(Launch& launch, Cluster& cluster, uint32_t rank)
 void Block::start(Dim3 blockId) {
   id = blockId;
   shared.poison();
+  tensorMemory.reset();
   barriers.clear();
   mbarriers_.clear();
   wgmmaWaits = {};
@@ -99,6 +100,7 @@ Block& Block::ownerOf(uint32_t address) {
 }
 
 void Block::drain() {
+  tensorMemory.checkAllIsFreed();
   for (Warp& warp : warps) {
     for (Thread& thread : warp.threads) {
       for (const BulkStore& store : thread.bulkStores.pending()) {

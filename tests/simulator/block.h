@@ -8,6 +8,7 @@
 
 #include "program.h"
 #include "shared_memory.h"
+#include "tensor_memory.h"
 #include "warp.h"
 
 namespace sim {
@@ -96,6 +97,7 @@ class Block {
   const int firstAgent = rank * kAgentsOfPairedBlock;
   Dim3 id{};
   SharedMemory shared;
+  TensorMemory tensorMemory{launch.program.syntax};
   std::deque<Warp> warps;
   std::map<uint32_t, NamedBarrier> barriers;
   std::array<uint32_t, 8> wgmmaWaits{};   ///< by warpgroup, how many its warps have begun

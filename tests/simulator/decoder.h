@@ -86,5 +86,6 @@ DecoderTable barrierInstructions();
 DecoderTable copyInstructions();
 DecoderTable tensorMapInstructions();
 DecoderTable matrixInstructions();
+DecoderTable tensorMemoryInstructions();
 
 }  // namespace sim

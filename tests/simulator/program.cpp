@@ -12,7 +12,7 @@ DecoderTable otherInstructions() {
   DecoderTable table;
   for (const auto family :
        {integerInstructions, moveInstructions, memoryInstructions, controlInstructions, warpInstructions,
-        barrierInstructions, copyInstructions, tensorMapInstructions, matrixInstructions}) {
+        barrierInstructions, copyInstructions, tensorMapInstructions, matrixInstructions, tensorMemoryInstructions}) {
     table.merge(family());
   }
   return table;

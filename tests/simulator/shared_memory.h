@@ -9,7 +9,7 @@
 
 namespace sim {
 
-/// Agents are what accesses are attributed to: warps first, then warpgroups (for wgmma), then mbarriers (for copies).
+/// Agents are what accesses are attributed to: warps first, then warpgroups (for dots), then mbarriers (for copies).
 /// The two blocks of a cluster have half of them each.
 inline constexpr int kMaxAgents = 256;
 inline constexpr int kAgentsOfPairedBlock = kMaxAgents / 2;

@@ -10,6 +10,7 @@ from harness import ROOT, run_ptx
 
 triton = pytest.importorskip("triton")
 tl = triton.language
+GluonASTSource = pytest.importorskip("triton.experimental.gluon._runtime").GluonASTSource
 
 spec = importlib.util.spec_from_file_location("yardstick_for_triton", ROOT / "bench/yardstick/kernels.py")
 kernels = importlib.util.module_from_spec(spec)
@@ -19,7 +20,7 @@ both = pytest.mark.parametrize("arch", [80, 90])
 f16, bf16, f32, f64 = torch.float16, torch.bfloat16, torch.float32, torch.float64
 e4m3, e5m2 = torch.float8_e4m3fn, torch.float8_e5m2
 NAMES = {f16: "fp16", bf16: "bf16", f32: "fp32", f64: "fp64", e4m3: "fp8e4nv", e5m2: "fp8e5"}
-NAMES |= {torch.int8: "i8", torch.int32: "i32", torch.int64: "i64"}
+NAMES |= {torch.int8: "i8", torch.uint8: "u8", torch.int32: "i32", torch.int64: "i64"}
 
 
 def type_of(value):
@@ -38,8 +39,9 @@ def launch(kernel, arch, grid, *arguments, num_warps=4, num_stages=3, num_ctas=1
     constants |= {name: 1 for name, value in given.items() if isinstance(value, int) and value == 1}
     signature = {name: "constexpr" if name in constants else type_of(given[name]) for name in kernel.arg_names}
     aligned = {(index,): [["tt.divisibility", 16]] for index, value in enumerate(arguments) if is_aligned(value)}
+    source = GluonASTSource if kernel.is_gluon() else triton.compiler.ASTSource
     compiled = triton.compile(
-        triton.compiler.ASTSource(kernel, signature, constants, aligned),
+        source(kernel, signature, constants, aligned),
         target=triton.backends.compiler.GPUTarget("cuda", arch, 32),
         options={"num_warps": num_warps, "num_stages": num_stages, "num_ctas": num_ctas},
     )
