@@ -143,6 +143,7 @@ def record_job(name: str, job: Callable[[], Any], options: argparse.Namespace) -
 
 def record(options: argparse.Namespace) -> int:
     fixtures.load(BENCH / "field/suite.py")
+    mock.patch("torch.cuda.device_count", return_value=1).start()  # else libraries choose the tiles of their smallest chip
     jobs = {job.__name__: job for job in fixtures.JOBS if not job.__name__.startswith("compiled_")}
     failures = 0
     with tempfile.TemporaryDirectory() as cache:
