@@ -1,18 +1,21 @@
-"""Compiles every kernel of the yardstick and the field for an H100, with no GPU, and tabulates what came out.
+"""Compiles every kernel of the yardstick and the field for any chip, with no GPU, and tabulates what came out.
 
-    python bench/compare_code.py record OUT [--compiler triton] [--build build/dev] [--only REGEX]
+    python bench/compare_code.py record OUT [--compiler triton] [--target 86] [--build build/dev] [--only REGEX]
     python bench/compare_code.py show OUT [OTHER ...] [--changed]
+    python bench/compare_code.py judge OUT OTHER
 
 `record` runs each job's host code on the CPU at its full size, and compiles each launch instead of running it. OUT gets
-the PTX of every configuration, and Despina's IR. `show` sets records side by side: Triton's, or another build's. Only
-kernels whose PTX changed need timing again.
+the PTX of every configuration, and Despina's IR. The libraries choose their configurations as for an H100, whatever the
+target. `show` sets records side by side: Triton's, or another build's. Only kernels whose PTX changed need timing
+again. `judge` lists where OUT is worse than OTHER: a kernel is missing, spills more, or keeps off the tensor cores.
 """
 
 import argparse
+import collections
 import ctypes
 import functools
 import json
-import multiprocessing
+import multiprocessing.connection
 import os
 import re
 import sys
@@ -35,7 +38,6 @@ from run import YARDSTICK  # noqa: E402
 from workloads import Workload  # noqa: E402
 from yardstick import suite as yardstick  # noqa: E402
 
-SIMULATED_H100 = 1
 LARGE = 1 << 22
 
 
@@ -51,7 +53,8 @@ class OnHost(torch.overrides.TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def use_despina(build: Path) -> None:
+def use_despina(build: Path, target: int) -> None:
+    os.environ["SIMULATOR_CHIPS"] = str(target)
     sys.path.insert(0, str(build / "python"))
     os.environ["DESPINA_CUDA_DRIVER"] = str(build / "libdespina_simulator.so")
     ctypes.CDLL(os.environ["DESPINA_CUDA_DRIVER"]).simulatorClaimMultiprocessors(132)
@@ -59,16 +62,16 @@ def use_despina(build: Path) -> None:
     from despina import _native
 
     despina.install()
-    _native.redirect(False, 0, SIMULATED_H100, lambda address, size: None)
+    _native.redirect(False, 0, 0, lambda address, size: None)
 
 
-def use_triton() -> None:
+def use_triton(target: int) -> None:
     import triton
     from triton.backends.compiler import GPUTarget
 
-    properties = {"max_shared_mem": 232448, "multiprocessor_count": 132}
+    properties = {"max_shared_mem": machine_code.CHIPS[target].shared, "multiprocessor_count": 132}
     driver = SimpleNamespace(
-        get_current_target=lambda: GPUTarget("cuda", 90, 32),
+        get_current_target=lambda: GPUTarget("cuda", target, 32),
         get_current_device=lambda: 0,
         get_current_stream=lambda device: 0,
         get_active_torch_device=lambda: torch.device("cpu"),
@@ -78,7 +81,7 @@ def use_triton() -> None:
     triton.runtime.driver.set_active(driver)
 
 
-def compile_instead_of_launching(folder: Path, wanted: str) -> None:
+def compile_instead_of_launching(folder: Path, wanted: str, target: int, assembles: bool) -> None:
     import triton
 
     launch = triton.JITFunction.run
@@ -90,14 +93,19 @@ def compile_instead_of_launching(folder: Path, wanted: str) -> None:
             return None
         try:
             compiled = launch(kernel, *args, **kwargs | {"warmup": True})
-        except triton.runtime.errors.OutOfResources:
+        except (triton.runtime.errors.OutOfResources, triton.CompilationError, RuntimeError) as error:
+            print(f"{folder.name}/{kernel.__name__}:{label} is refused: {str(error).strip()[-150:]!r}", flush=True)
             return None
         path = folder / f"{kernel.__name__}:{label}.ptx"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(compiled.asm["ptx"])
         path.with_suffix(".ir").write_text(compiled.asm.get("optimized") or compiled.asm["ttgir"])
         options = {"warps": kwargs.get("num_warps", 4), "stages": kwargs.get("num_stages", 3)}
-        path.with_suffix(".json").write_text(json.dumps(options | {"shared": compiled.metadata.shared}))
+        path.with_suffix(".json").write_text(
+            json.dumps(options | {"shared": compiled.metadata.shared, "target": target})
+        )
+        if assembles:
+            machine_code.Profile.of(path)
         return compiled
 
     def each_config(tuner: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -132,30 +140,35 @@ def yardstick_jobs() -> dict[str, Callable[[], Any]]:
 
 
 def record_job(name: str, job: Callable[[], Any], options: argparse.Namespace) -> None:
-    use_despina(options.build.resolve()) if options.compiler == "despina" else use_triton()
-    compile_instead_of_launching(options.out / name, options.kernels)
+    target = options.target
+    use_despina(options.build.resolve(), target) if options.compiler == "despina" else use_triton(target)
+    compile_instead_of_launching(options.out / name, options.kernels, target, options.assemble)
     import triton
 
-    triton.runtime.driver.active.get_current_target = lambda: triton.backends.compiler.GPUTarget("cuda", 90, 32)
+    triton.runtime.driver.active.get_current_target = lambda: triton.backends.compiler.GPUTarget("cuda", target, 32)
     with fixtures.on("cpu", full_size=True), OnHost():
         job()()
 
 
 def record(options: argparse.Namespace) -> int:
     fixtures.load(BENCH / "field/suite.py")
-    mock.patch("torch.cuda.device_count", return_value=1).start()  # else libraries choose the tiles of their smallest chip
+    mock.patch(
+        "torch.cuda.device_count", return_value=1
+    ).start()  # else libraries choose the tiles of their smallest chip
     jobs = {job.__name__: job for job in fixtures.JOBS if not job.__name__.startswith("compiled_")}
-    failures = 0
+    processes: list[Any] = []
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(TRITON_CACHE_DIR=cache, DESPINA_CACHE_DIR=cache)
         for name, job in (yardstick_jobs() | jobs).items():
             if re.search(options.only, name):
                 # A process each, since the libraries patch and cache what they import.
-                process = multiprocessing.get_context("fork").Process(target=record_job, args=(name, job, options))
-                process.start()
-                process.join()
-                failures += process.exitcode != 0
-    return int(failures > 0)
+                processes += [multiprocessing.get_context("fork").Process(target=record_job, args=(name, job, options))]
+                processes[-1].start()
+                while len(running := [each.sentinel for each in processes if each.is_alive()]) >= options.jobs:
+                    multiprocessing.connection.wait(running)
+        for process in processes:
+            process.join()
+    return int(any(process.exitcode != 0 for process in processes))
 
 
 def show(options: argparse.Namespace) -> int:
@@ -174,6 +187,23 @@ def show(options: argparse.Namespace) -> int:
     return 0
 
 
+def judge(options: argparse.Namespace) -> int:
+    counts: collections.Counter[str] = collections.Counter()
+    for name in sorted({path.relative_to(each) for each in options.records for path in each.glob("*/*.json")}):
+        ours, theirs = (machine_code.Profile.if_it_fits(each / name.with_suffix(".ptx")) for each in options.records)
+        faults = {"is missing": theirs and not ours}
+        if ours and theirs:
+            faults["spills more"] = ours.spilled > theirs.spilled
+            faults["keeps off the tensor cores"] = theirs.products and not ours.products
+        counts.update({"kernels": bool(ours), "only here": bool(ours and not theirs)})
+        counts.update(ours.products if ours else [])
+        for fault in filter(faults.get, faults):
+            counts[fault] += 1
+            print(f"{ours} | {theirs} {name.with_suffix('')} {fault}", flush=True)
+    print(json.dumps(counts, indent=1, sort_keys=True))
+    return 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
@@ -183,6 +213,12 @@ def main() -> int:
     recording.add_argument("--compiler", choices=["despina", "triton"], default="despina")
     recording.add_argument("--build", type=Path, default=BENCH.parent / "build/dev")
     recording.add_argument("--kernels", default="", help="a pattern for the kernels and their configurations")
+    recording.add_argument("--target", type=int, choices=machine_code.CHIPS, default=90)
+    recording.add_argument("--jobs", type=int, default=1)
+    recording.add_argument("--assemble", action="store_true", help="now, in parallel, and not when it is shown")
+    judging = commands.add_parser("judge")
+    judging.set_defaults(run=judge)
+    judging.add_argument("records", type=Path, nargs=2)
     showing.set_defaults(run=show)
     showing.add_argument("records", type=Path, nargs="+")
     showing.add_argument("--changed", action="store_true", help="only kernels whose PTX differs among the records")

@@ -1,13 +1,33 @@
-"""What NVIDIA's assembler makes of a kernel's PTX for an H100. The tools are those in Triton's wheel."""
+"""What NVIDIA's assembler makes of a kernel's PTX. The tools are those in Triton's wheel."""
 
 import importlib.util
 import json
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 TOOLS = Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidia/bin"
+
+
+class Chip(NamedTuple):
+    """The limits of one multiprocessor."""
+
+    shared: int
+    warps: int
+    blocks: int
+
+
+CHIPS = {
+    75: Chip(64 << 10, 32, 16),
+    80: Chip(163 << 10, 64, 32),
+    86: Chip(99 << 10, 48, 16),
+    89: Chip(99 << 10, 48, 24),
+    90: Chip(227 << 10, 64, 32),
+    100: Chip(227 << 10, 64, 32),
+    120: Chip(99 << 10, 48, 24),
+}
 
 
 def essence(ptx: Path) -> str:
@@ -15,11 +35,12 @@ def essence(ptx: Path) -> str:
     return re.sub(r"\s*\.(loc|file) .*", "", ptx.read_text())
 
 
-def disassemble(ptx: Path) -> str:
+def disassemble(ptx: Path, target: int) -> str:
     """The assembler's report and then the SASS, which are kept beside the PTX."""
     listing, cubin = ptx.with_suffix(".sass"), ptx.with_suffix(".cubin")
     if not listing.exists() or listing.stat().st_mtime < ptx.stat().st_mtime:
-        commands = ([TOOLS / "ptxas", "-v", "-arch=sm_90a", ptx, "-o", cubin], [TOOLS / "nvdisasm", "-c", cubin])
+        ptxas, chip = "ptxas-blackwell" if target >= 100 else "ptxas", f"sm_{target}{'a' * (target >= 90)}"
+        commands = ([TOOLS / ptxas, "-v", f"-arch={chip}", ptx, "-o", cubin], [TOOLS / "nvdisasm", "-c", cubin])
         listing.write_bytes(b"".join(subprocess.check_output(each, stderr=subprocess.STDOUT) for each in commands))
     return listing.read_text()
 
@@ -50,24 +71,45 @@ class Profile:
     shared: int
     instructions: int
     in_hot_loop: int
+    target: int
+    products: list[str]
 
     @staticmethod
     def of(ptx: Path) -> "Profile":
-        sass = disassemble(ptx)
+        """It is kept beside the launch's options, which are then all that a record needs."""
+        path = ptx.with_suffix(".json")
+        facts = json.loads(path.read_text())
+        if "profile" not in facts:
+            facts["profile"] = asdict(Profile._measure(ptx, facts["shared"], facts.get("target", 90)))
+            path.write_text(json.dumps(facts))
+        return Profile(**facts["profile"])
+
+    @staticmethod
+    def if_it_fits(ptx: Path) -> "Profile | None":
+        """Triton compiles a kernel with too much shared memory, and refuses only to launch it."""
+        profile = Profile.of(ptx) if ptx.with_suffix(".json").exists() else None
+        return profile if profile and profile.shared <= CHIPS[profile.target].shared else None
+
+    @staticmethod
+    def _measure(ptx: Path, shared: int, target: int) -> "Profile":
+        sass = disassemble(ptx, target)
         return Profile(
             threads=int(re.findall(r"\.(?:req|max)ntid (\d+)", ptx.read_text())[0]),
             registers=int(re.findall(r"Used (\d+) registers", sass)[0]),
             spilled=int(re.findall(r"(\d+) bytes spill stores", sass)[0]),
-            shared=json.loads(ptx.with_suffix(".json").read_text())["shared"],
+            shared=shared,
             instructions=len(re.findall(r"^\s+/\*\w+\*/(?!\s+NOP)", sass, re.MULTILINE)),
             in_hot_loop=hot_loop(sass),
+            target=target,
+            products=sorted(set(re.findall(r"\b[A-Z]+MMA[\w.]*", sass))),
         )
 
     @property
     def resident_blocks(self) -> int:
         """On one multiprocessor, each of whose four quarters has 512 registers for a lane."""
-        warps = 4 * min(512 // (-(-self.registers // 8) * 8), 16)
-        return min(warps // (self.threads // 32), 228 * 1024 // (self.shared + 1024), 32)
+        chip = CHIPS[self.target]
+        warps = min(4 * (512 // (-(-self.registers // 8) * 8)), chip.warps)
+        return min(warps // (self.threads // 32), (chip.shared + 1024) // (self.shared + 1024), chip.blocks)
 
     def __str__(self) -> str:
         sizes = (

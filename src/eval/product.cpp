@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 #include "ir/element.h"
@@ -123,9 +124,53 @@ void multiplyAs(const ir::Function& fn, const ir::Op& dot, Tiles& tiles) {
   narrow(type.dtype, c, result);
 }
 
+double decodeE2m1(uint64_t code) {
+  constexpr std::array<double, 8> kMagnitudes = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  return (code & 8) != 0 ? -kMagnitudes[code & 7] : kMagnitudes[code & 7];
+}
+
+double decodeScale(DType type, uint64_t bits) {
+  if (isFloat(type)) return ir::decodeFloat(type, bits);
+  return bits == 255 ? NAN : std::ldexp(1, static_cast<int>(bits) - 127);
+}
+
+/// The numbers that an operand and its scales stand for, in row-major order.
+std::vector<double> applyScales(const ir::Function& fn, const Tiles& tiles, ir::ValueId operand, ir::ValueId scales,
+                                int depthAxis) {
+  const ir::Type& type = fn.type(operand);
+  std::array<int64_t, 2> perByte{1, 1};
+  perByte[depthAxis] = isFloat(type.dtype) ? 1 : 2;
+  const int64_t rows = type.shape[0] * perByte[0];
+  const int64_t columns = type.shape[1] * perByte[1];
+  const ir::Shape& runs = fn.shape(scales);
+  std::vector<double> numbers;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      const uint64_t bits = tiles[operand][row / perByte[0] * type.shape[1] + column / perByte[1]];
+      const uint64_t scale = tiles[scales][row * runs[0] / rows * runs[1] + column * runs[1] / columns];
+      const int64_t half = row % perByte[0] + column % perByte[1];
+      numbers.push_back(decodeScale(fn.dtype(scales), scale) *
+                        (isFloat(type.dtype) ? ir::decodeFloat(type.dtype, bits) : decodeE2m1(bits >> (4 * half))));
+    }
+  }
+  return numbers;
+}
+
+void multiplyScaled(const ir::Function& fn, const ir::Op& dot, Tiles& tiles) {
+  const std::vector<double> a = applyScales(fn, tiles, dot.lhs(), dot.lhsScales(), 1);
+  const std::vector<double> b = applyScales(fn, tiles, dot.rhs(), dot.rhsScales(), 0);
+  std::vector<double> c(tiles[dot.accumulator()].size());
+  widen(DType::F32, tiles[dot.accumulator()], c);
+  const ir::Shape& shape = fn.shape(dot.result());
+  addProduct({a.data(), b.data(), c.data(), shape[0], shape[1], std::ssize(a) / shape[0]});
+  tiles[dot.result()].resize(c.size());
+  narrow(DType::F32, c, tiles[dot.result()]);
+}
+
 }  // namespace
 
 void multiply(const ir::Function& fn, const ir::Op& dot, Tiles& tiles) {
+  if (dot.isScaledDot()) return multiplyScaled(fn, dot, tiles);
   isInteger(fn.dtype(dot.result())) ? multiplyAs<uint64_t>(fn, dot, tiles) : multiplyAs<double>(fn, dot, tiles);
 }
 

@@ -236,6 +236,8 @@ class GpuRemarker {
 
   std::string adviseOnUnit(const Op& dot) const {
     const Type& a = fn_.type(dot.lhs());
+    if (!options_.target.hasDeepMma && (a.dtype == DType::F32 || a.dtype == DType::BF16))
+      return "this chip's take only float16 and 8-bit numbers. Convert both operands to float16, if its range will do";
     if (a.dtype == DType::F32 && dot.attributes.precision == Precision::Ieee) {
       return "tensor cores take float32 only as TF32. If ten bits of mantissa will do, leave `input_precision` at "
              "\"tf32\"; \"tf32x3\" is nearly as exact as \"ieee\"";

@@ -19,6 +19,8 @@ struct Options {
   int capability = 0;
   /// The kernel is told of that GPU, but its IR is for a CPU.
   bool isEmulated = false;
+  /// Whether the tensor cores can apply block scales, so that `dot_scaled` is worth keeping as one operation.
+  bool keepsBlockScales = false;
   int numWarps = 4;
   /// Whether `assert` and `tl.device_assert` are compiled.
   bool debug = false;

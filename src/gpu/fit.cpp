@@ -19,8 +19,6 @@ constexpr int kBytesInFlight = 144 * 1024;
 constexpr int kLeastStoreBytesPerWarp = 2048;
 constexpr int kMostStoreBytes = 64 * 1024;
 
-constexpr int kMostPrefetchRegisters = 32;
-
 /// A plan for one number of stages.
 struct Candidate {
   Plan plan;
@@ -179,9 +177,7 @@ class Fitter {
     const int spareRegisters = std::max(registers.atLaunch, registers.consumer) - neededRegisters;
     if (room < 0 || (blocks > 1 && spareRegisters < 0)) return std::nullopt;
 
-    // The estimate allows for a few scalars.
-    const Prefetches prefetches =
-        choosePrefetches(kernel_, plan, layouts, std::clamp(spareRegisters, 4, kMostPrefetchRegisters));
+    const Prefetches prefetches = choosePrefetches(kernel_, plan, layouts, spareRegisters);
     const int leastStoreBytes = plan.strategy.warps * kLeastStoreBytesPerWarp;
     int storeBytes = std::clamp(static_cast<int>(std::bit_floor<unsigned>(room)), leastStoreBytes, kMostStoreBytes);
     for (;; storeBytes /= 2) {

@@ -9,6 +9,7 @@
 #include "gpu/prepare/overlap_dots.h"
 #include "gpu/prepare/pad.h"
 #include "gpu/prepare/peel.h"
+#include "gpu/prepare/scaled_dots.h"
 #include "gpu/prepare/speculate.h"
 #include "gpu/prepare/tile_scheduler.h"
 #include "ir/pass_runner.h"
@@ -77,6 +78,7 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
   run("peel", peelFirstIterations);
   run("tidy", tidy);
   Strategy strategy = chooseStrategy(AnalyzedKernel(fn), target, options);
+  run("expand-scales", expandScaledDots, strategy);
   run("expand-tf32x3", expandTf32x3Dots, strategy);
   run("widen-fp8", widenFp8Dots, strategy);
   if (strategy.needsOtherBlocks && !leavesRoomForOtherBlocks(AnalyzedKernel(fn), target, strategy, options))

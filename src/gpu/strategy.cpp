@@ -7,6 +7,7 @@
 #include "gpu/analysis/staged_loads.h"
 #include "gpu/analysis/tensor_cores.h"
 #include "gpu/analysis/tma_box.h"
+#include "ir/element.h"
 
 namespace despina::gpu {
 
@@ -26,9 +27,9 @@ bool isLoaded(const Function& fn, ValueId value) {
 /// A dot with few rows fits `wgmma` only transposed. That pays if the threads then need touch neither operand, or for
 /// fp8, which `mma.sync` does not take. If they compute an operand, `mma.sync` has it from them with no barrier.
 bool gainsFromWgmma(const Function& fn, const Op& dot) {
+  if (dot.isScaledDot()) return false;
   if (fitsWgmma(fn, dot, 0)) return true;
-  const DType type = fn.dtype(dot.lhs());
-  const bool isFp8 = isFloat(type) && bitWidth(type) == 8;
+  const bool isFp8 = isFloat8(fn.dtype(dot.lhs()));
   return fitsWgmma(fn, dot, 1) && (isFp8 || (isLoaded(fn, dot.lhs()) && isLoaded(fn, dot.rhs())));
 }
 
@@ -99,9 +100,19 @@ void weighProducer(const AnalyzedKernel& kernel, bool isExact, Strategy& strateg
 
 bool Strategy::usesWgmma(const Function& fn, const Op& dot) const { return allowsWgmma && gainsFromWgmma(fn, dot); }
 
+bool Strategy::suitsMma(const Function& fn, const Op& dot) const {
+  const DType type = fn.dtype(dot.lhs());
+  if (!fitsMma(fn, dot)) return false;
+  if (dot.isScaledDot()) return target.hasBlockScaledMma;
+  return isFloat8(type) ? target.hasFp8Mma : target.hasDeepMma || type == DType::F16 || isInteger(type);
+}
+
+bool Strategy::appliesScales(const Function& fn, const Op& dot) const { return suitsMma(fn, dot); }
+
 Strategy chooseStrategy(const AnalyzedKernel& kernel, const TargetInfo& target, const Options& options) {
   const bool isExact = kernel.observesSchedule() || options.cooperative;
-  Strategy strategy{.warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, kMostWarps))),
+  Strategy strategy{.target = target,
+                    .warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, kMostWarps))),
                     .stages = chooseStages(kernel, options)};
   const bool wantsWgmma = target.hasWgmma && std::ranges::any_of(kernel.dots, [&](OpId dot) {
                             return gainsFromWgmma(kernel.fn, kernel.fn.op(dot));

@@ -11,6 +11,7 @@ inline constexpr int kMostStages = 8;
 
 /// The choices about a kernel as a whole, which come before it is rewritten or planned.
 struct Strategy {
+  TargetInfo target;
   /// The warps that compute. A producer warpgroup comes on top.
   int warps = 0;
   /// The slots of a ring buffer in a pipelined loop; below 2, nothing is loaded ahead into shared memory.
@@ -24,6 +25,10 @@ struct Strategy {
   bool needsOtherBlocks = false;
 
   bool usesWgmma(const ir::Function& fn, const ir::Op& dot) const;
+  /// Whether the chip's `mma.sync` takes the dot as it is.
+  bool suitsMma(const ir::Function& fn, const ir::Op& dot) const;
+  /// Whether the tensor cores will apply this dot's block scales.
+  bool appliesScales(const ir::Function& fn, const ir::Op& dot) const;
 };
 
 /// Weighs the tuning hints against what the kernel needs and can observe.

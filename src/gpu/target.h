@@ -60,10 +60,12 @@ struct TargetInfo {
   static constexpr int kRegisterUnit = 8;
   /// Each scheduler has its own share of the registers, and a warp stays with one.
   static constexpr int kSchedulers = 4;
-  static constexpr int kEarliestArchitecture = 80;
+  static constexpr int kEarliestArchitecture = 75;
 
   /// A chip that the table lacks gets the plain `mma.sync` code, and the limits, of the one before it.
   static TargetInfo of(int architecture);
+
+  bool hasBlockScales() const { return hasBlockScaledMma || hasTcgen05; }
 
   /// With only `mma.sync` and `cp.async` in place of the unproven instructions.
   TargetInfo withoutUnprovenInstructions() const;

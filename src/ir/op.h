@@ -90,6 +90,9 @@ struct Op {
   ValueId lhs() const { return operands[0]; }
   ValueId rhs() const { return operands[1]; }
   ValueId accumulator() const { return operands[2]; }
+  bool isScaledDot() const { return kind == OpKind::Dot && operands.size() > 3; }
+  ValueId lhsScales() const { return operands[3]; }
+  ValueId rhsScales() const { return operands[4]; }
   /// Of a `select`, an `if` or an `assert`.
   ValueId condition() const { return operands[0]; }
   ValueId ifTrue() const { return operands[1]; }

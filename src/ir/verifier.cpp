@@ -257,8 +257,19 @@ class Verifier {
     }
   }
 
+  void checkScales(const Types& types) const {
+    const Type &a = types[0], &c = types[2], &left = types[3], &right = types[4];
+    require(c.rank() == 2 && c.dtype == DType::F32 && (isFloat8(a.dtype) || a.dtype == DType::U8),
+            "scales need a product in f32 of two matrices of fp8 or u8");
+    require(left.dtype == right.dtype && (left.dtype == DType::U8 || left.dtype == DType::F8E4M3),
+            "the scales must both be u8 or both be e4m3");
+    require(left.rank() == 2 && left.shape[0] == c.shape[0] && a.shape[1] % left.shape[1] == 0 &&
+                right.shape == Shape{left.shape[1], c.shape[1]},
+            "the scales' shapes must be [M, K / run] and [K / run, N]");
+  }
+
   void checkDot(const Op& op) const {
-    require(op.operands.size() == 3, "wrong number of operands");
+    require(op.operands.size() == 3 || op.operands.size() == 5, "wrong number of operands");
     const Types types = typesOf(op.operands);
     const Type &a = types[0], &b = types[1], &c = types[2];
     requireResults(op, {c});
@@ -269,6 +280,7 @@ class Verifier {
                 b.shape[rank - 1] == c.shape[rank - 1],
             "the shapes must be [M, K], [K, N] and [M, N]");
     require(a.dtype == b.dtype || (isFloat8(a.dtype) && isFloat8(b.dtype)), "a and b differ in type");
+    if (op.isScaledDot()) return checkScales(types);
     require(isFloat(a.dtype) ? isArithmeticFloat(c.dtype) : isIndex(a.dtype) && isIndex(c.dtype),
             "the operands must all be floats or all be integers");
   }

@@ -1,6 +1,7 @@
 #include "passes/accumulators.h"
 
 #include "analysis/structure.h"
+#include "ir/element.h"
 
 namespace despina::passes {
 
@@ -17,9 +18,11 @@ void fuseAccumulators(Function& fn) {
       if (isFloat(fn.dtype(product)) && !fn.allowsContraction) continue;
       if (structure.uses(product).size() != 1 || structure.blockOf(product) != structure.blockOf(id)) continue;
       // Tensor cores keep fewer bits of an fp8 sum; a separate addition is how authors avoid that.
-      if (isFloat(fn.dtype(dot->operands[0])) && bitWidth(fn.dtype(dot->operands[0])) == 8) continue;
+      if (isFloat8(fn.dtype(dot->lhs())) && !dot->isScaledDot()) continue;
+      const ValueId addend = sum.operands[1 - side];
       sum.kind = OpKind::Dot;
-      sum.operands = {dot->operands[0], dot->operands[1], sum.operands[1 - side]};
+      sum.operands = dot->operands;
+      sum.operands[2] = addend;
       sum.attributes = dot->attributes;
       sum.location = dot->location;
     }

@@ -24,8 +24,9 @@ std::optional<int> resultAxis(const Function& fn, analysis::Use use, int axis) {
       return axis == op.attributes.axis ? std::nullopt : std::optional(axis < op.attributes.axis ? axis : axis - 1);
     case OpKind::Scan: return axis == op.attributes.axis ? std::nullopt : std::optional(axis);
     case OpKind::Dot: {
-      const int depthAxis = fn.type(op.result()).rank() - 1 - use.operand;
-      return use.operand < 2 && axis == depthAxis ? std::nullopt : std::optional(axis);
+      const int side = use.operand % 3;  // scales lie as their operands do
+      const int depthAxis = fn.type(op.result()).rank() - 1 - side;
+      return side < 2 && axis == depthAxis ? std::nullopt : std::optional(axis);
     }
     default: return std::nullopt;
   }

@@ -10,6 +10,7 @@
 
 #include "despina/error.h"
 #include "despina/kernel.h"
+#include "gpu/target.h"
 #include "support/format.h"
 
 namespace despina {
@@ -74,8 +75,9 @@ int runtime::parseArchitecture(std::string_view text, std::string_view what) {
   if (digits.ends_with('a')) digits.remove_suffix(1);
   int architecture = 0;
   const char* end = digits.data() + digits.size();
-  if (std::from_chars(digits.data(), end, architecture).ptr != end || architecture < 80) {
-    throw Error("bad-target", format("{} is '{}', but a GPU is named as sm_80, sm_90 or later", what, text));
+  if (std::from_chars(digits.data(), end, architecture).ptr != end ||
+      architecture < gpu::TargetInfo::kEarliestArchitecture) {
+    throw Error("bad-target", format("{} is '{}', but a GPU is named as sm_75, sm_90 or later", what, text));
   }
   return architecture;
 }

@@ -61,7 +61,7 @@ def test_a_cubin_comes_from_ptxas(project, compile_kernel, ptxas):
         ([], "*fp33, *fp32, *fp32, i32, 8", "fp33"),
         ([], "i32, *fp32, *fp32, i32, 8", "kernels.py:8:"),
         (["-k", "sub"], SIGNATURE, "sub"),
-        (["-t", "sm_70"], SIGNATURE, "sm_80, sm_90 or later"),
+        (["-t", "sm_70"], SIGNATURE, "sm_75, sm_90 or later"),
         (["-t", "cpu:abacus"], SIGNATURE, "abacus"),
         (["-e", "ptx"], SIGNATURE, "for a CPU, what can be emitted is"),
         (["-o", "missing/add.s"], SIGNATURE, "cannot write missing/add.s"),

@@ -45,7 +45,7 @@ def test_an_explanation_is_of_the_gpus_code_and_needs_no_pytorch(project):
     assert "sm_86" in text and "registers" in text and "grid" not in text
 
 
-@pytest.mark.parametrize(("target", "complaint"), [("h100", "sm_80, sm_90 or later"), ("script.py", "needs the name")])
+@pytest.mark.parametrize(("target", "complaint"), [("h100", "sm_75, sm_90 or later"), ("script.py", "needs the name")])
 def test_a_bad_target(project, target, complaint):
     assert complaint in project.despina("--emulate", target, "-c", "", status=2).stderr
 

@@ -32,7 +32,7 @@ def inline(text, constraints):
     ("options", "message"),
     [
         ([], "name one of the file's kernels: says, inverts, inline"),
-        (["-k", "says", "-t", "sm_70"], "the target is 'sm_70', but a GPU is named as sm_80, sm_90 or later"),
+        (["-k", "says", "-t", "sm_70"], "the target is 'sm_70', but a GPU is named as sm_75, sm_90 or later"),
         (["-k", "says", "-t", "cpu:z80"], "cannot compile for the processor 'z80'"),
         (["-k", "says", "-e", "ptx"], "for a CPU, what can be emitted is ir, optimized, llvm, asm, c, h; not 'ptx'"),
         (["-k", "says", "-e", "c"], "a kernel that prints needs Despina to run on a CPU"),

@@ -105,6 +105,8 @@ def product(A, B, C, K, sam, sak, sbk, sbn, M: tl.constexpr, N: tl.constexpr, BK
         (80, f16, f16, "tt", 32, 32, "m16n8k16.row.col.f16.f16"),
         (80, f32, f32, "nt", 32, 16, "m16n8k8.row.col.f32.tf32"),
         (80, torch.int8, torch.int32, "nt", 32, 64, "m16n8k32.row.col.satfinite.s32.s8"),
+        (89, e4m3, f32, "nt", 32, 64, "m16n8k32.row.col.f32.e4m3"),
+        (120, e5m2, f32, "nt", 32, 64, "m16n8k32.row.col.f32.e5m2"),
         (90, f64, f64, "nt", 32, 16, "f64.f64"),
         (90, f16, f32, "nn", 128, 64, "m64n128k16.f32.f16"),
         (90, bf16, f32, "tt", 64, 32, "m64n64k16.f32.bf16"),
@@ -134,10 +136,10 @@ def test_masked_pipeline(arch):
     assert torch.equal(c, a @ b)
 
 
-@pytest.mark.parametrize(("n", "depth"), [(128, 64), (32, 16)])
-def test_bulk_tensor_copies(n, depth):
+@pytest.mark.parametrize(("arch", "n", "depth"), [(90, 128, 64), (90, 32, 16), (120, 64, 32)])
+def test_bulk_tensor_copies(arch, n, depth):
     a, b, c = whole_numbers(150, 200, dtype=f16), whole_numbers(200, 136, dtype=f16), torch.empty(150, 136, dtype=f16)
-    ptx = launch(kernels.matmul_descriptors, 90, (3,), a, b, c, 150, 136, 200, BM=64, BN=n, BK=depth)
+    ptx = launch(kernels.matmul_descriptors, arch, (3,), a, b, c, 150, 136, 200, BM=64, BN=n, BK=depth)
     assert "cp.async.bulk.tensor" in ptx
     assert torch.equal(c, a @ b)
 

@@ -184,11 +184,24 @@ Value dot(Call& call) {
   return emit.cast(emit.reshape(product, shape), result);
 }
 
+/// The prelude has checked the operands.
+Value dotWithScales(Call& call) {
+  const Tensor a = call.tensor("input");
+  const Tensor b = call.tensor("other");
+  call.emit.requireWholeTiles("`tl.dot_scaled`");
+  const Tensor sum = call.emit.convert(call["acc"].isNone() ? Value(0) : call["acc"],
+                                       {.scalar = DType::F32, .shape = productShape(a, b)});
+  return call.emit.emit(OpKind::Dot,
+                        {a.id, b.id, sum.id, call.tensor("input_scales").id, call.tensor("other_scales").id}, sum.type,
+                        {.precision = ir::Precision::Ieee});
+}
+
 constexpr auto kTiles = std::to_array<NamedIntrinsic>({
     {"_reduce", [](Call& call) { return combine(call, OpKind::Reduce); }},
     {"associative_scan", [](Call& call) { return combine(call, OpKind::Scan); }},
     {"_on_elements", [](Call& call) { return callOnElements(call, "function", call.several("arguments")); }},
     {"dot", dot},
+    {"_dot_with_scales", dotWithScales},
 });
 
 }  // namespace

@@ -30,10 +30,9 @@ def _unpack_e2m1(packed, axis):
     return tl.where(codes & 8, -0.5, 0.5) * halves
 
 
-def _decode(x, format, packed_axis):
-    if format == "e2m1":
-        return _unpack_e2m1(x, packed_axis)
+def _stored_as(x, format):
     dtypes = {
+        "e2m1": tl.uint8,
         "e4m3": tl.float8e4nv,
         "e5m2": tl.float8e5,
         "bf16": tl.bfloat16,
@@ -41,7 +40,11 @@ def _decode(x, format, packed_axis):
     }
     if format not in dtypes:
         raise ValueError(f"the formats of tl.dot_scaled are e2m1, e4m3, e5m2, bf16 and fp16, not {format}")
-    return x.to(dtypes[format], bitcast=True).to(tl.float32)
+    return x.to(dtypes[format], bitcast=True)
+
+
+def _decode(x, format, packed_axis):
+    return _unpack_e2m1(x, packed_axis) if format == "e2m1" else _stored_as(x, format).to(tl.float32)
 
 
 def _apply_scale(x, scale):
@@ -60,6 +63,37 @@ def _apply_scale(x, scale):
     return tl.reshape(runs * tl.expand_dims(scale.to(tl.float32), -1), x.shape)
 
 
+def _dot_with_scales(input, other, acc, input_scales, other_scales):
+    """The IR's `dot` with block scales."""
+
+
+def _native_run(x, scale, format, depth_axis):
+    """How many numbers share a scale, if tensor cores take this operand as it is; else 0."""
+    if len(x.shape) != 2 or format not in ("e2m1", "e4m3", "e5m2") or x.dtype.primitive_bitwidth != 8:
+        return 0
+    lines, depth = x.shape[1 - depth_axis], x.shape[depth_axis] * (2 if format == "e2m1" else 1)
+    if lines & (lines - 1) or depth & (depth - 1) or depth < 32:
+        return 0
+    if scale is None:
+        return 32
+    is_power = scale.dtype in (tl.uint8, tl.int8)
+    run = 32 if is_power else 16 if scale.dtype == tl.float8e4nv and format == "e2m1" else 0
+    return run if run and tuple(scale.shape) == (lines, depth // run) else 0
+
+
+def _native_scales(scale, lines, runs):
+    if scale is None:
+        return tl.full((lines, runs), 127, tl.uint8)
+    return scale.to(tl.uint8, bitcast=True) if scale.dtype.is_int() else scale
+
+
+def _native_operand(x, format, depth_axis, other_format):
+    """Beside an 8-bit float, a 4-bit one is widened."""
+    if format == "e2m1" and other_format != "e2m1":
+        return _unpack_e2m1(x, depth_axis).to(tl.float8e4nv)
+    return _stored_as(x, format)
+
+
 def dot_scaled(
     lhs,
     lhs_scale,
@@ -74,7 +108,18 @@ def dot_scaled(
     out_dtype=tl.float32,
 ):
     """A product of tiles in microscaling formats: "e2m1" (two to a byte), "e4m3", "e5m2", "bf16" or "fp16". The scales,
-    [M, K // run] and [N, K // run], may be None. The operands are expanded to 16-bit floats and multiplied by `dot`."""
+    [M, K // run] and [N, K // run], may be None. Blackwell's tensor cores apply them to 4-bit and 8-bit floats, and
+    take no sign from an e4m3 scale. Elsewhere the operands are expanded to 16-bit floats and multiplied by `dot`."""
+    if tl._option("keeps_block_scales") and lhs_k_pack and rhs_k_pack:
+        run = _native_run(lhs, lhs_scale, lhs_format, 1)
+        if run and run == _native_run(rhs, rhs_scale, rhs_format, 0):
+            a, b = _native_operand(lhs, lhs_format, 1, rhs_format), _native_operand(rhs, rhs_format, 0, lhs_format)
+            runs = lhs.shape[1] * (2 if lhs_format == "e2m1" else 1) // run
+            a_scales, b_scales = (
+                _native_scales(lhs_scale, a.shape[0], runs),
+                _native_scales(rhs_scale, b.shape[1], runs),
+            )
+            return _dot_with_scales(a, b, acc, a_scales, tl.trans(b_scales)).to(out_dtype)
     last = len(lhs.shape) - 1
     left = _apply_scale(_decode(lhs, lhs_format, last if lhs_k_pack else last - 1), lhs_scale)
     right = _decode(rhs, rhs_format, last - 1 if rhs_k_pack else last)

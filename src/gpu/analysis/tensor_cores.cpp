@@ -11,7 +11,7 @@ bool suitsTensorCores(const Function& fn, const Op& dot) {
   const bool hasType = byteSize(a.dtype) == 1  ? a.dtype != DType::I1
                        : a.dtype == DType::F32 ? dot.attributes.precision == Precision::Tf32 || isTf32x3(fn, dot)
                                                : a.dtype == DType::F16 || a.dtype == DType::BF16;
-  const DType sum = isFloat(a.dtype) ? DType::F32 : DType::I32;
+  const DType sum = isFloat(a.dtype) || dot.isScaledDot() ? DType::F32 : DType::I32;
   return hasType && fn.dtype(dot.result()) == sum && a.shape.back() * byteSize(a.dtype) >= kDepthBytes;
 }
 

@@ -119,7 +119,7 @@ class BlockLowering {
       case OpKind::EndCopies: return code_.emit("cp.async.wait_group 0");
       case OpKind::LoadFirst: return loadFirst(tile_.groupOf(op));
       case OpKind::TakeLoads: return lookaheads_.at(tile_.groupOf(op).loop).take();
-      case OpKind::LoadNext: return loadNext(tile_.groupOf(op).loop);
+      case OpKind::LoadNext: return loadNext(tile_.groupOf(op));
       case OpKind::LoadEarly: return loadEarly(tile_.groupOf(op));
       case OpKind::Prefetch: return prefetch(tile_.groupOf(op));
       case OpKind::TakeTurn: return threads_.takeTurn();
@@ -147,7 +147,7 @@ class BlockLowering {
     lookahead.issue(role_.firstIteration(group.loop), 0);
   }
 
-  void loadNext(OpId loop) { lookaheads_.at(loop).issue(iterationOf(loop), 1); }
+  void loadNext(const LoadGroup& group) { lookaheads_.at(group.loop).issue(iterationOf(group.loop), 1, group.loads); }
 
   void loadEarly(const LoadGroup& group) {
     for (const OpId load : group.loads) lowerOperation(role_, buffers_, load);

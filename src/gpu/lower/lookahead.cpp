@@ -44,10 +44,11 @@ void Lookahead::addIndicesOf(const Buffer& buffer) {
   }
 }
 
-void Lookahead::issue(Operand iteration, int distance) {
+void Lookahead::issue(Operand iteration, int distance, std::span<const OpId> only) {
   if (entries_.empty()) return;
   role_->atIteration(loop_, iteration, distance, [&] {
     for (Entry& entry : entries_) {
+      if (entry.isOnlyLayout && !only.empty() && std::ranges::count(only, entry.load) == 0) continue;
       const IssuedLoad issued = issueLoad(*role_, entry.load, entry.layout);
       DESPINA_CHECK(issued.words.size() == entry.carried.words.size());
       for (size_t i = 0; i < issued.words.size(); ++i) role_->code.assign(entry.carried.words[i], issued.words[i]);

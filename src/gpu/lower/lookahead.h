@@ -13,8 +13,9 @@ class Lookahead {
   /// Adds the loads that a staged load's address depends on, in the layouts in which its copy will ask for them.
   void addIndicesOf(const Buffer& buffer);
 
-  /// Issues the loads of the iteration `distance` after `iteration`, if there is one.
-  void issue(Operand iteration, int distance);
+  /// Issues the loads of the iteration `distance` after `iteration`, if there is one. If `only` is not empty, it
+  /// chooses among those that `add` was given.
+  void issue(Operand iteration, int distance, std::span<const ir::OpId> only = {});
   /// Makes what was last issued the loads' values, for the rest of the scope.
   void take();
 

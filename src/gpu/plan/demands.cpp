@@ -37,6 +37,8 @@ Demands demandsOfDot(const Op& op, const DotPlan& dot) {
     if (side->buffer < 0) demands.push_back({side->value, side->fragments});
   }
   demands.push_back({op.accumulator(), dot.accumulator});
+  if (!dot.scales.empty())
+    demands.insert(demands.end(), {{op.lhsScales(), dot.scales[0]}, {op.rhsScales(), dot.scales[1]}});
   return demands;
 }
 

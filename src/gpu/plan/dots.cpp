@@ -45,9 +45,11 @@ class DotPlanner {
       dot.unit = Unit::Wgmma;
       if (shouldSwap(dot)) std::swap(dot.left, dot.right);
       dot.accumulator = wgmmaAccumulator(dot);
-    } else if (fitsMma(fn_, op_)) {
+    } else if (plan_.strategy.suitsMma(fn_, op_)) {
       dot.unit = Unit::Mma;
       dot.accumulator = mmaAccumulator(dot);
+      if (op_.isScaledDot())
+        dot.scales = {mmaScales(dot, dot.left, op_.lhsScales()), mmaScales(dot, dot.right, op_.rhsScales())};
     } else {
       dot.depthStep = static_cast<int>(std::min<int64_t>(4, fn_.shape(op_.lhs()).back()));
       dot.accumulator = fmaAccumulator();
@@ -201,6 +203,16 @@ class DotPlanner {
     return layout;
   }
 
+  /// Each group of four lanes gives the block scales of its own row or column: on the left, its first lane those of the
+  /// upper row and its second those of the lower; on the right, its first. The leading registers run along the depth.
+  Layout mmaScales(const DotPlan& dot, const DotPlan::Side& side, ValueId scales) const {
+    const Shape& shape = fn_.shape(scales);
+    const Bits own = axisBits(shape, side.ownAxis);
+    const Bits lanes = Bits{&side == &dot.left ? own[3] : 0, 0} + slice(own, 0, 3);
+    const Layout sums = dot.accumulator.through(resultToSide(shape_, shape, side)).without(span(lanes));
+    return {axisBits(shape, side.depthAxis) + sums.registers, lanes, sums.warps};
+  }
+
   bool staysInRegisters(const DotPlan& dot, const DotPlan::Side& side) const {
     if (dot.unit == Unit::Fma) return false;
     const Provenance from = provenance(side.value);
@@ -263,7 +275,7 @@ bool needsRegisters(const AnalyzedKernel& kernel, const Plan& plan, ValueId valu
   return std::any_of(uses.begin(), uses.end(), [&](analysis::Use use) {
     const Op& user = kernel.fn.op(use.op);
     if (isAlias(kernel.fn, user)) return needsRegisters(kernel, plan, user.result(), buffer);
-    if (user.kind != OpKind::Dot || use.operand == 2) return true;
+    if (user.kind != OpKind::Dot || use.operand >= 2) return true;
     const DotPlan& dot = plan.dots.at(use.op);
     return (dot.left.value == value && dot.left.buffer != buffer) ||
            (dot.right.value == value && dot.right.buffer != buffer);

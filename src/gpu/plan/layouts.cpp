@@ -29,6 +29,9 @@ class Assigner {
       for (const DotPlan::Side* side : {&dot.left, &dot.right}) {
         if (side->buffer < 0) offer(side->value, side->fragments);
       }
+      if (dot.scales.empty()) continue;
+      offer(fn_.op(id).lhsScales(), dot.scales[0]);
+      offer(fn_.op(id).rhsScales(), dot.scales[1]);
     }
     spread();
     seedAccesses();

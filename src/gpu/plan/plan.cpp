@@ -33,7 +33,7 @@ int Plan::bufferOf(OpId load) const {
 
 Plan makePlan(const AnalyzedKernel& kernel, const Strategy& strategy) {
   Plan plan{.strategy = strategy};
-  if (strategy.stages >= 2) stageLoads(kernel, plan);
+  if (strategy.stages >= 2 && strategy.target.hasCpAsync) stageLoads(kernel, plan);
   planDots(kernel, plan);
   chooseMulticast(kernel, plan);
   return plan;

@@ -71,6 +71,8 @@ struct DotPlan {
   Layout accumulator;
   Side left;
   Side right;
+  /// For a dot with block scales: where the threads hold those of its two operands.
+  std::vector<Layout> scales;
   /// How deep one instruction, or one round of reads, goes.
   int depthStep = 1;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/analysis/slices.h"
+#include "gpu/analysis/staged_loads.h"
 #include "ir/access.h"
 
 namespace despina::gpu {
@@ -17,6 +18,7 @@ constexpr int kLeastStreamedBytes = 4096;
 constexpr int kShortLoop = 16;
 /// A block that loads this much in an iteration keeps memory busy as it is, and would only evict what it needs.
 constexpr int64_t kSaturatingBytes = 32 * 1024;
+constexpr int kMostPrefetchRegisters = 32;
 /// These stay live for long, so only a few are spent.
 constexpr int kMostHoistedRegisters = 8;
 
@@ -38,7 +40,15 @@ bool holdsLoadsBack(const Op& op) {
 class Chooser {
  public:
   Chooser(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, int spareRegisters)
-      : kernel_(kernel), fn_(kernel.fn), plan_(plan), layouts_(layouts), spareRegisters_(spareRegisters) {}
+      : kernel_(kernel),
+        fn_(kernel.fn),
+        plan_(plan),
+        layouts_(layouts),
+        freeRegisters_(spareRegisters),
+        // The estimate allows for a few scalars.
+        spareRegisters_(std::clamp(spareRegisters, 4, kMostPrefetchRegisters)) {
+    if (!plan.strategy.target.hasCpAsync && plan.strategy.stages >= 2) operands_ = stagingCandidates(kernel);
+  }
 
   Prefetches run() {
     chooseIn(Function::body());
@@ -55,6 +65,8 @@ class Chooser {
     const Op& op = fn_.op(id);
     return op.kind == OpKind::Load && !op.attributes.isVolatile && plan_.bufferOf(id) < 0;
   }
+
+  bool isOperand(OpId load) const { return std::ranges::count(operands_, load) > 0 && isBesideDot(kernel_, load); }
 
   int registersOf(OpId load) const { return kernel_.patternOf(load).registersIn(layouts_.accesses.at(load)); }
 
@@ -82,7 +94,16 @@ class Chooser {
     const bool mayUseCache =
         iterations > Prefetches::kCacheDistance && bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop);
     int spare = spareRegisters_;
+    int free = freeRegisters_;
     for (const OpId load : loads) {
+      if (isOperand(load) && kernel_.isStable(load, loop)) {
+        // The estimate has counted such a tile once, though not beside the dot's fragments.
+        if (registersOf(load) > 2 * free) continue;
+        chosen_.toRegisters.insert(load);
+        chosen_.throughRegisters.insert(load);
+        free -= registersOf(load) / 2;
+        continue;
+      }
       const bool fits = registersOf(load) <= spare && kernel_.isStable(load, loop);
       if (fits) {
         chosen_.toRegisters.insert(load);
@@ -98,7 +119,10 @@ class Chooser {
   const Function& fn_;
   const Plan& plan_;
   const Layouts& layouts_;
+  int freeRegisters_;
   int spareRegisters_;
+  /// The loads that another chip would copy straight to shared memory.
+  std::vector<OpId> operands_;
   Prefetches chosen_;
 };
 

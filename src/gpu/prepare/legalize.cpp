@@ -67,7 +67,7 @@ void expandTf32x3Dots(Function& fn, const Strategy& strategy) {
 void widenFp8Dots(Function& fn, const Strategy& strategy) {
   forEachOp(fn, [&](OpId id, Builder& out) {
     Op& op = fn.op(id);
-    if (op.kind != OpKind::Dot || strategy.usesWgmma(fn, op)) return;
+    if (op.kind != OpKind::Dot || op.isScaledDot() || strategy.usesWgmma(fn, op) || strategy.suitsMma(fn, op)) return;
     for (const int side : {0, 1}) {
       const DType type = fn.dtype(op.operands[side]);
       if (isFloat(type) && bitWidth(type) == 8) op.operands[side] = out.cast(op.operands[side], DType::F16);

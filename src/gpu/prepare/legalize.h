@@ -13,7 +13,7 @@ void legalize(ir::Function& fn);
 /// each fragment as they read it.
 void expandTf32x3Dots(ir::Function& fn, const Strategy& strategy);
 
-/// Only `wgmma` takes fp8, so other dots get their operands as fp16.
+/// Where the tensor cores do not take a dot's fp8 operands, it gets them as fp16.
 void widenFp8Dots(ir::Function& fn, const Strategy& strategy);
 
 }  // namespace despina::gpu

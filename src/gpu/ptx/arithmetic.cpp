@@ -40,13 +40,17 @@ class Arithmetic {
     }
     if (isFloat(type) && bitWidth(type) < 32) {
       if (hasHalfInstruction(type)) return computeAll(code_, Kind::B16, floatOpcode(type, ""), in);
-      const Operand result = apply(DType::F32, cast(code_, module_.target, type, DType::F32, in));
+      in = cast(code_, module_.target, type, DType::F32, in);
+      const Operand result = kind_ == OpKind::Fma ? fmaRoundedToOdd(in) : apply(DType::F32, in);
       return isComparison ? result : cast(code_, module_.target, DType::F32, type, {result})[0];
     }
     if (isComparison) return computeAll(code_, Kind::Pred, format("setp.{}.{}", relation(type), suffixOf(type)), in);
     if (!isFloat(type)) return onIntegers(type, in);
-    return kind_ == OpKind::Rem ? floatRemainder(type, in[0], in[1])
-                                : computeAll(code_, kindOf(type), floatOpcode(type, ""), in);
+    if (kind_ == OpKind::Rem) return floatRemainder(type, in[0], in[1]);
+    const Operand result = computeAll(code_, kindOf(type), floatOpcode(type, ""), in);
+    if (!attributes_.propagateNan || canKeepNan(type)) return result;
+    const Operand isNan = code_.compute(Kind::Pred, format("setp.nan.{}", suffixOf(type)), {in[0], in[1]});
+    return code_.select(isNan, floatConstant(code_, type, NAN), result);
   }
 
   bool hasHalfInstruction(DType type) const {
@@ -56,10 +60,10 @@ class Arithmetic {
       case OpKind::Sub:
       case OpKind::Mul: return type == DType::F16 || module_.target.hasBf16Arithmetic;
       case OpKind::Fma:
-      case OpKind::Min:
-      case OpKind::Max:
       case OpKind::Neg:
-      case OpKind::Abs: return true;
+      case OpKind::Abs: return type == DType::F16 || module_.target.hasAmpereArithmetic;
+      case OpKind::Min:
+      case OpKind::Max: return module_.target.hasAmpereArithmetic;
       default: return false;
     }
   }
@@ -78,7 +82,7 @@ class Arithmetic {
       case OpKind::Div: name += isApproximate ? ".full" : ".rn"; break;
       case OpKind::Sqrt: name += isApproximate ? ".approx.ftz" : ".rn"; break;
       case OpKind::Min:
-      case OpKind::Max: name += attributes_.propagateNan && type != DType::F64 ? ".NaN" : ""; break;
+      case OpKind::Max: name += attributes_.propagateNan && canKeepNan(type) ? ".NaN" : ""; break;
       case OpKind::Round:
         name = format("cvt.{}.{}", kWholeModes[static_cast<size_t>(attributes_.rounding)], suffixOf(type));
         break;
@@ -88,6 +92,15 @@ class Arithmetic {
   }
 
  private:
+  bool canKeepNan(DType type) const { return type != DType::F64 && module_.target.hasAmpereArithmetic; }
+
+  /// Of the two fp32 neighbours of an inexact result, the odd one, so that a second rounding is still right.
+  Operand fmaRoundedToOdd(const Operands& in) {
+    const Operand below = computeAll(code_, Kind::B32, "fma.rm.f32", in);
+    const Operand above = computeAll(code_, Kind::B32, "fma.rp.f32", in);
+    return code_.select(code_.equal(code_.bitAnd(below, imm(1)), imm(1)), below, above);
+  }
+
   std::string_view relation(DType type) const {
     return kind_ == OpKind::Ne && isFloat(type) ? "neu" : info(kind_).spelling;
   }
@@ -212,9 +225,7 @@ Operand applyOne(Module& module, const Function& fn, const Op& op, const Operand
                                       imm64(op.attributes.scale)));
     default: break;
   }
-  const Operand result = Arithmetic(module, op.kind, op.attributes, fn.allowsContraction).apply(type, in);
-  if (type != DType::F64 || !op.attributes.propagateNan) return result;
-  return code.select(code.compute(Kind::Pred, "setp.nan.f64", {in[0], in[1]}), floatConstant(code, type, NAN), result);
+  return Arithmetic(module, op.kind, op.attributes, fn.allowsContraction).apply(type, in);
 }
 
 }  // namespace

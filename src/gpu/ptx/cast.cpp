@@ -23,7 +23,8 @@ std::string_view modeOf(Rounding rounding) {
 /// Converts one element at a time. What has no instruction of its own goes by way of fp32.
 class Converter {
  public:
-  Converter(Code& code, Rounding rounding) : code_(code), rounding_(rounding) {}
+  Converter(Code& code, const TargetInfo& target, Rounding rounding)
+      : code_(code), target_(target), rounding_(rounding) {}
 
   Operand convert(DType from, DType to, Operand value) {
     if (from == to) return value;
@@ -38,6 +39,7 @@ class Converter {
     if (to == DType::F32) return cvt(modeOf(rounding_), to, from, value);
     if (from == DType::F64) value = roundToOdd(from, value);
     if (isFp8(to)) return toFp8(to, value);
+    if (to == DType::BF16 && !target_.hasAmpereArithmetic) return toBf16(code_.inRegister(value));
     return cvt(modeOf(rounding_), to, DType::F32, value);
   }
 
@@ -104,6 +106,20 @@ class Converter {
     return code_.select(isInexact, code_.bitOr(cut, imm(1)), cut);
   }
 
+  /// The upper half of the bits, after an addition that carries into it just where the magnitude is to be rounded up.
+  Operand toBf16(Operand value) {
+    Operand carry = imm(0);
+    if (rounding_ == Rounding::NearestEven) {
+      carry = code_.add(code_.bitAnd(code_.shift(value, -16), imm(1)), imm(0x7FFF));
+    } else if (rounding_ != Rounding::TowardZero) {
+      const Operand growsAway = code_.bitXor(code_.less(value, imm(0)), truth(rounding_ == Rounding::Up));
+      carry = code_.select(growsAway, imm(0xFFFF), imm(0));
+    }
+    const Operand isNan = code_.compute(Kind::Pred, "setp.nan.f32", {value, value});
+    const Operand word = code_.select(isNan, imm(0x7FFF0000), code_.add(value, carry));
+    return unpack(code_, DType::BF16, {&word, 1}, 2)[1];
+  }
+
   Operand toFp8(DType to, Operand value) {
     const bool isE4 = to == DType::F8E4M3;
     const int dropped = isE4 ? 20 : 21;  // of fp32's 23 mantissa bits
@@ -122,12 +138,14 @@ class Converter {
   }
 
   Code& code_;
+  const TargetInfo& target_;
   Rounding rounding_;
 };
 
 /// Converts two elements with one instruction; gives nothing if there is none.
 Operands castPair(Code& code, const TargetInfo& target, DType from, DType to, Operands pair, Rounding rounding) {
   const bool hasFp8 = target.hasFp8Conversions;
+  if (!target.hasAmpereArithmetic) return {};
   if (from == DType::F32 && kindOf(to) == Kind::B16 && rounding <= Rounding::TowardZero) {
     const Operand word =
         code.compute(Kind::B32, format("cvt.{}.{}x2.f32", modeOf(rounding), suffixOf(to)), {pair[1], pair[0]});
@@ -199,7 +217,7 @@ Operands cast(Code& code, const TargetInfo& target, DType from, DType to, const 
     const size_t i = results.size();
     Operands done;
     if (i + 1 < values.size()) done = castPair(code, target, from, to, {values[i], values[i + 1]}, rounding);
-    if (done.empty()) done = {Converter(code, rounding).convert(from, to, values[i])};
+    if (done.empty()) done = {Converter(code, target, rounding).convert(from, to, values[i])};
     results.insert(results.end(), done.begin(), done.end());
   }
   return results;

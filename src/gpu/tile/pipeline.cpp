@@ -194,8 +194,22 @@ class BlockScheduler {
 
   /// The L1 cache answers loads in order, so those for the next iteration come after all that this one waits for.
   void lookAhead() {
-    emit(OpKind::LoadNext, groupOf(owner_, block_, prefetches_.toRegisters));
+    loadNextBefore(kNoOp);
     emit(OpKind::Prefetch, groupOf(owner_, block_, prefetches_.toCache));
+  }
+
+  /// Issues the loads that belong just before this dot, or with none, all others.
+  void loadNextBefore(OpId dot) {
+    LoadGroup group = groupOf(owner_, block_, prefetches_.toRegisters);
+    std::erase_if(group.loads, [&](OpId load) { return dotAfter(load) != dot; });
+    emit(OpKind::LoadNext, group);
+  }
+
+  OpId dotAfter(OpId load) const {
+    if (!prefetches_.throughRegisters.contains(load)) return kNoOp;
+    const auto found = std::find_if(ops_.begin() + firstUse(fn_.op(load).result()), ops_.end(),
+                                    [&](OpId id) { return fn_.op(id).kind == OpKind::Dot; });
+    return found == ops_.end() ? kNoOp : *found;
   }
 
   /// Whether a dot of the last iteration may still be reading what `cp.async` fetched for it.
@@ -278,6 +292,7 @@ class BlockScheduler {
   void scheduleOp(OpId id) {
     const Op& op = fn_.op(id);
     if (info(op.kind).family == Family::Control) return scheduleControl(id);
+    if (op.kind == OpKind::Dot) loadNextBefore(id);
     if (moved_.contains(id)) {
       tile_.consumer.runsInPlace[id] = false;
     } else if (tile_.isWgmma(id)) {

@@ -34,7 +34,7 @@ int axisOfOperand(const Function& fn, const Op& op, int operand, int axis) {
     }
     case OpKind::Reshape: return axisBeforeReshape(shape, fn.shape(op.result()), axis);
     case OpKind::Reduce: return axis < op.attributes.axis ? axis : axis + 1;
-    case OpKind::Dot: return operand < 2 && axis == last - operand ? -1 : axis;
+    case OpKind::Dot: return operand % 3 < 2 && axis == last - operand % 3 ? -1 : axis;  // scales too
     case OpKind::Scan:
     case OpKind::Gather:
       if (axis == op.attributes.axis) throw kMixesMembers;

@@ -127,7 +127,7 @@ class Nvrtc {
 
   std::string compile() {
     // PTX for the oldest target suits all the later ones.
-    const char* options[] = {"--gpu-architecture=compute_80", "--relocatable-device-code=true"};
+    const char* options[] = {"--gpu-architecture=compute_75", "--relocatable-device-code=true"};
     if (call("nvrtcCompileProgram", program_, static_cast<int>(std::size(options)), &options[0]) != 0) {
       throw Error("unsupported-libdevice",
                   "NVRTC cannot supply a function of libdevice:\n" + fetch("nvrtcGetProgramLog"));

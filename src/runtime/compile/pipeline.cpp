@@ -116,7 +116,7 @@ Target Target::of(Device device, const CompileOptions& options) {
   if (!device.isCuda()) return {.processor = setting("DESPINA_CPU")};
   const DeviceProperties gpu = propertiesOf(device);
   if (gpu.architecture < gpu::TargetInfo::kEarliestArchitecture) {
-    throw Error("bad-target", format("{} is an sm_{}, and Despina needs sm_80 or later", gpu.name, gpu.architecture));
+    throw Error("bad-target", format("{} is an sm_{}, and Despina needs sm_75 or later", gpu.name, gpu.architecture));
   }
   return {.architecture = options.architecture != 0 ? options.architecture : gpu.architecture,
           .chip = gpu.architecture,
@@ -142,10 +142,12 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
   const bool isEmulated = !target.isGpu() && options.emulates != 0;
   // The GPU's code of an emulated launch is that of a launch with no checks.
   const bool checks = options.checks && (isEmulated || options.emulates == 0);
+  const bool keepsBlockScales = target.isGpu() && target.info().hasBlockScales() && !options.interprets && !checks;
   frontend::Translation translation =
       frontend::translate(kernel, signature,
                           {.capability = isEmulated ? options.emulates : target.architecture,
                            .isEmulated = isEmulated,
+                           .keepsBlockScales = keepsBlockScales,
                            .numWarps = options.numWarps,
                            .debug = options.debug || checks,
                            .allowsContraction = options.allowsContraction,

@@ -99,7 +99,7 @@ Target emulatedTarget(const CompileOptions& options) {
 void prepareToStandIn(Job& job) {
   for (auto& parameter : job.function.parameters)
     parameter.facts = usableFacts(parameter.facts, Device::cpu(), job.options);
-  truncateTf32Operands(job.function);
+  if (emulatedTarget(job.options).info().hasDeepMma) truncateTf32Operands(job.function);
 }
 
 std::unique_ptr<Executable> makeEmulated(Job gpuJob, const std::function<std::unique_ptr<Executable>()>& makeOnHost) {

@@ -45,7 +45,11 @@ explain::Roof measureCpu() {
 
 /// For one multiprocessor in one cycle.
 double operationsPerCycle(int architecture, const ir::Function& fn) {
-  const double halves = architecture == 80 ? 2048 : architecture == 90 ? 4096 : architecture / 10 == 10 ? 8192 : 512;
+  const double halves = architecture == 75        ? 1024
+                        : architecture == 80      ? 2048
+                        : architecture == 90      ? 4096
+                        : architecture / 10 == 10 ? 8192
+                                                  : 512;
   double most = architecture == 80 ? 128 : 256;
   fn.walk(ir::Function::body(), [&](ir::OpId id) {
     const ir::Op& op = fn.op(id);

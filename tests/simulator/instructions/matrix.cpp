@@ -12,7 +12,7 @@
 namespace sim {
 namespace {
 
-constexpr int kMaxDepth = 32;
+constexpr int kMaxDepth = 64;
 
 /// A row of A or a column of B. Doubles hold every input type, and the integer sums, exactly.
 using Line = std::array<double, kMaxDepth>;
@@ -85,13 +85,52 @@ struct Accumulator {
   }
 };
 
+/// The block scales of one operand of `mma`. Each quad gives those of its own lines, from the lanes that `thread`
+/// picks.
+struct BlockScales {
+  int count = 0;  ///< for each line; 0 if there are none
+  bool isE4M3 = false;
+  Slot data = 0;
+  std::vector<Slot> selectors;  ///< the first byte, and `thread`
+
+  static BlockScales take(Decoder& d) {
+    if (!d.take("block_scale")) return {};
+    const int kind = d.takeOneOf({"kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
+    const int count = 1 << std::max(d.takeOneOf({"scale_vec::1X", "scale_vec::2X", "scale_vec::4X"}), 0);
+    const bool isE4M3 = d.takeOneOf({"ue8m0", "ue4m3"}) == 1;
+    if (kind < 0 || count != (kind == 0 ? 1 : kind == 2 && isE4M3 ? 4 : 2) || isE4M3 != (count == 4))
+      fail("unknown instruction: these block scales do not exist");
+    return {count, isE4M3};
+  }
+
+  BlockScales at(Decoder& d, size_t operand) const {
+    return count == 0 ? *this : BlockScales{count, isE4M3, d.source(operand), d.sources(d.operand(operand + 1))};
+  }
+
+  std::vector<Line> apply(Warp& warp, std::vector<Line> matrix, int depth) const {
+    if (count == 0) return matrix;
+    const size_t halves = matrix.size() / 8;
+    const uint64_t byte = lowBits(warp[selectors.at(0)][0], 16);
+    const uint64_t thread = lowBits(warp[selectors.at(1)][0], 16) * halves;
+    if (byte > 3 || byte % count != 0 || thread > 3) fail("no such selector of block scales");
+    for (size_t line = 0; line < matrix.size(); ++line) {
+      const uint64_t word = warp[data][(line % 8 * 4) + thread + (line / 8)];
+      for (int k = 0; k < depth; ++k)
+        matrix[line][k] *= decodeScale(word >> (8 * (byte + (k * count / depth))), isE4M3);
+    }
+    return matrix;
+  }
+};
+
 Action mma(Decoder& d) {
   d.ignore({"sync", "aligned", "row", "col", "rn"});
+  const BlockScales scales = BlockScales::take(d);
+  const auto takeOperandType = [&] { return scales.count > 1 && d.take("e2m1") ? kE2M1 : d.takeType(); };
   const Shape shape = takeShape(d);
   const Accumulator accumulator{d.takeType(), d.targets(d.operand(0)), d.sources(d.operand(3)), shape.k,
                                 d.take("satfinite")};
-  const Type aType = d.takeType();
-  const Type bType = d.takeType();
+  const Type aType = takeOperandType();
+  const Type bType = takeOperandType();
   if (d.takeType().kind != accumulator.type.kind) fail("the two accumulator types must agree");
   const std::vector<Slot> a = d.sources(d.operand(1));
   const std::vector<Slot> b = d.sources(d.operand(2));
@@ -99,9 +138,10 @@ Action mma(Decoder& d) {
   checkRegisterCount(b, shape.n * shape.k, bType);
   checkRegisterCount(accumulator.targets, shape.m * shape.n, accumulator.type);
   checkRegisterCount(accumulator.sources, shape.m * shape.n, accumulator.type);
-  return [=](Warp& warp, Mask active) {
+  return [=, aScales = scales.at(d, 4), bScales = scales.at(d, 6)](Warp& warp, Mask active) {
     if (!convergeWhole(warp, active)) return;
-    accumulator.add(warp, readFragment(warp, a, shape.m, aType), readFragment(warp, b, shape.n, bType), 1, true);
+    accumulator.add(warp, aScales.apply(warp, readFragment(warp, a, shape.m, aType), shape.k),
+                    bScales.apply(warp, readFragment(warp, b, shape.n, bType), shape.k), 1, true);
   };
 }
 

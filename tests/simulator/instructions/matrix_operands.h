@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 
 #include "fault.h"
 #include "tensor_map.h"
@@ -15,7 +16,16 @@ inline bool convergeWhole(Warp& warp, Mask active) {
   return warp.converge(active);
 }
 
+inline constexpr Type kE2M1{Kind::Bits, 4};
+
+inline double decodeScale(uint8_t bits, bool isE4M3) {
+  if (isE4M3) return decodeFloat(bits & 0x7f, Kind::E4M3);
+  return bits == 255 ? NAN : std::ldexp(1, bits - 127);
+}
+
 inline double decodeElement(uint64_t bits, Type type) {
+  constexpr std::array<double, 8> kMagnitudes = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  if (type.bits == kE2M1.bits) return (bits & 8) != 0 ? -kMagnitudes[bits & 7] : kMagnitudes[bits & 7];
   return type.isFloat() ? decodeFloat(bits, type.kind) : static_cast<double>(static_cast<int64_t>(extend(bits, type)));
 }
 

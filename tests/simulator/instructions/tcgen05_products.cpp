@@ -24,10 +24,7 @@ struct Elements {
   double decode(const std::byte* piece, int index) const {
     uint64_t bits = 0;
     std::memcpy(&bits, piece + (index * type.bits / 8), std::max(type.bytes(), 1));
-    if (type.bits != 4) return decodeElement(bits, type);
-    constexpr std::array<double, 8> kE2M1 = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
-    bits >>= index % 2 * 4;
-    return (bits & 8) != 0 ? -kE2M1[bits & 7] : kE2M1[bits & 7];
+    return decodeElement(bits >> (index * type.bits % 8), type);
   }
 };
 
@@ -148,9 +145,7 @@ class TensorCore {
       if (copy(1) != scales || copy(2) != scales || copy(3) != scales) fail("the four copies of a scale differ");
       for (int k = 0; k < product.depth; ++k) {
         const auto scale = static_cast<int>(lowBits(scales >> (k * count / product.depth * 8), 8));
-        lines[(line * product.depth) + k] *= product.hasE4M3Scales ? decodeFloat(scale & 0x7f, Kind::E4M3)
-                                             : scale == 255        ? NAN
-                                                                   : std::ldexp(1, scale - 127);
+        lines[(line * product.depth) + k] *= decodeScale(scale, product.hasE4M3Scales);
       }
     }
   }

@@ -1,4 +1,4 @@
-"""NVIDIA's GPUs, from sm_80 on."""
+"""NVIDIA's GPUs, from sm_75 on."""
 
 from . import compiler, driver
 
