@@ -1,6 +1,7 @@
 #include "device.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -20,6 +21,16 @@ void cuda(const char* name, Arguments... arguments) {
     throw std::runtime_error(std::string(name) + " failed with error " + std::to_string(result));
 }
 
+/// Each token reads every weight once. In pages of 4 KB, a core would stop at each to look its address up.
+void* allocateOnHost(size_t size) {
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t unit = size < kHugePage / 2 ? 64 : kHugePage;
+  const size_t rounded = (size / unit + 1) * unit;
+  void* memory = std::aligned_alloc(unit, rounded);
+  if (memory && unit == kHugePage) madvise(memory, rounded, MADV_HUGEPAGE);
+  return memory;
+}
+
 }  // namespace
 
 Device::Device(bool isGpu) : isGpu_(isGpu) {
@@ -31,7 +42,7 @@ Device::Device(bool isGpu) : isGpu_(isGpu) {
 }
 
 void* Device::allocateBytes(size_t size) {
-  void* memory = isGpu_ ? nullptr : std::aligned_alloc(64, (size / 64 + 1) * 64);
+  void* memory = isGpu_ ? nullptr : allocateOnHost(size);
   if (isGpu_) cuda("cuMemAlloc_v2", &memory, size);
   if (!memory) throw std::bad_alloc();
   return memory;
