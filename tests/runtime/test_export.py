@@ -211,6 +211,37 @@ def test_the_launch_recipe_is_that_of_python(project, build, checkout, device, m
     assert library.call(DEVICES["sim80"], "matmul", *arguments, grid=(8, 1, 1)) == NO_CODE
 
 
+@pytest.mark.parametrize(
+    ("dtype", "target", "place"), [("float16", "sm_90", "cuda:1"), ("float32", "cpu:x86-64", "cpu")], ids=["gpu", "cpu"]
+)
+def test_fused_programs_are_exported_and_replayed(project, build, bare, dtype, target, place):
+    """The grid is large for an H100, but most of it is masked off. Its last groups are not full."""
+    script = f"""
+        import numpy as np, triton, triton.language as tl
+
+        @triton.jit
+        def matmul(A, B, C, M, N, K):
+            rows = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None]
+            columns = tl.program_id(1) * 64 + tl.arange(0, 64)[None, :]
+            sums = tl.zeros((64, 64), tl.float32)
+            for start in range(0, K, 32):
+                k = start + tl.arange(0, 32)
+                a = tl.load(A + rows * K + k[None, :], mask=rows < M)
+                sums += tl.dot(a, tl.load(B + k[:, None] * N + columns, mask=columns < N))
+            tl.store(C + rows * N + columns, sums, mask=(rows < M) & (columns < N))
+
+        m, n, k = 304, 144, 32
+        a, b, out = (np.random.randint(3, size=size).astype("{dtype}") for size in ((m, k), (k, n), (m, n)))
+        matmul[(5, 255)](a, b, out, m, n, k)
+    """
+    project.script(script, options=("--export", "lib", "--target", target), TRITON_PTXAS_PATH="false")
+    variants = (project.folder / "lib/variants.inc").read_text()
+    fused = re.findall(r"despina_(gpu|cpu)_code \w+ = [^;]*programs_per_block = \{(?!1, 1, 1)", variants)
+    assert ("cpu" if place == "cpu" else "gpu") in fused
+    output = build_and_test(project, bare, "lib", DESPINA_CUDA_DRIVER=str(build / "libdespina_simulator.so"))
+    assert f"lib_matmul on {place}: ok" in output
+
+
 def test_what_c_cannot_do_is_left_out_and_named(project):
     script = """
         import numpy, triton, triton.language as tl

@@ -147,6 +147,10 @@ CodeInC cpuCodeInC(const Job& job, std::string_view owner) {
   text += format("__attribute__((visibility(\"hidden\"))) void {}(despina_frame*, void* arena);\n", entry);
   std::string members = format(".processor = &{}, .entry = {}, .arena_bytes = {}, .may_wait = {}", processor, entry,
                                manifest.arenaBytes, manifest.mayWait);
+  if (const auto [x, y, z] = manifest.programsPerBlock; x * y * z > 1) {
+    members +=
+        format(", .programs_per_block = {{{}, {}, {}}}, .fused_parameters = {}", x, y, z, manifest.parameterCount);
+  }
   if (!manifest.maths.empty()) {
     text += mathFunction(name + "_math", manifest.maths);
     members += format(", .math = {}_math", name);

@@ -90,8 +90,7 @@ std::vector<Assumption> assumptionsOf(const ir::Function& function, const std::v
 }
 
 std::optional<CVariant> forLargeGrids(CVariant variant, Grid grid) {
-  // The C runtime for CPUs runs each program by itself.
-  const int64_t least = variant.job.target.isGpu() ? variant.job.leastProgramsToFuse() : 0;
+  const int64_t least = variant.job.leastProgramsToFuse();
   if (least == 0 || static_cast<double>(grid.x) * grid.y * grid.z < static_cast<double>(least)) return std::nullopt;
   variant.job.isForLargeGrids = true;
   variant.assumptions.push_back(

@@ -30,6 +30,9 @@ typedef struct despina_cpu_code {
   bool may_wait; /* one program for another */
   void (*math)(despina_frame*, int64_t site, int64_t lanes, uint64_t* bits);
   const char* const* assertions;
+  /* Of fused programs: how many run as one, and the number of parameters, of which the grid's sizes are the last. */
+  despina_grid programs_per_block;
+  size_t fused_parameters;
   _Atomic int64_t program_time; /* in the latest launch, or 0 */
 } despina_cpu_code;
 
@@ -185,6 +188,18 @@ static int despina_run_grid(despina_cpu_code* code, const despina_call* call) {
   return despina_fail(DESPINA_OUT_OF_MEMORY, call->kernel, "no memory for %zu bytes of tiles", code->arena_bytes);
 }
 
+static int despina_run_fused(despina_cpu_code* code, const despina_call* call) {
+  const despina_grid grid = call->grid, each = code->programs_per_block;
+  const uint64_t sizes[3] = {(uint64_t)grid.x, (uint64_t)grid.y, (uint64_t)grid.z};
+  uint64_t values[code->fused_parameters];
+  memcpy(values, call->values, sizeof values - sizeof sizes);
+  memcpy(&values[code->fused_parameters - 3], sizes, sizeof sizes);
+  despina_call blocks = *call;
+  blocks.values = values;
+  blocks.grid = (despina_grid){(grid.x - 1) / each.x + 1, (grid.y - 1) / each.y + 1, (grid.z - 1) / each.z + 1};
+  return despina_run_grid(code, &blocks);
+}
+
 static bool despina_is_here(despina_processor* processor) {
   if (processor->verdict == 0) processor->verdict = processor->test() ? 1 : -1;
   return processor->verdict > 0;
@@ -194,7 +209,7 @@ static int despina_launch_on_cpu(const despina_variant* variants, const despina_
   const char* misfit = NULL;
   for (; variants->misfit; ++variants) {
     if (variants->cpu && despina_is_here(variants->cpu->processor) && despina_fits(variants, call, &misfit))
-      return despina_run_grid(variants->cpu, call);
+      return (variants->cpu->fused_parameters > 0 ? despina_run_fused : despina_run_grid)(variants->cpu, call);
   }
   if (misfit) return despina_fail(DESPINA_NO_VARIANT, call->kernel, "%s", misfit);
   return despina_fail(DESPINA_NO_CODE, call->kernel, "it was not exported for this processor, or for an earlier one");
