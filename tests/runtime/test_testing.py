@@ -6,6 +6,7 @@ import torch
 
 import despina
 from despina import _timing, testing
+from despina._internals._C.libtriton import nvidia
 
 
 def test_integer_helpers():
@@ -55,3 +56,12 @@ def test_the_active_driver_follows_pytorch():
     kind = "cuda" if torch.cuda.is_available() else "cpu"
     assert active.get_active_torch_device().type == active.get_current_target().backend == kind
     assert active.utils.get_device_properties(active.get_active_torch_device().index)["multiprocessor_count"] >= 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float8_e4m3fn])
+@pytest.mark.devices("cpu", "cuda")
+def test_the_binding_of_cublas_takes_b_transposed(device, dtype):
+    a, b = (torch.randint(2, (rows, 16), device=device).to(dtype) for rows in (32, 48))
+    c = torch.empty(32, 48, dtype=dtype, device=device)
+    nvidia.cublas.CublasLt(torch.empty(0, device=device)).matmul(a, b, c)
+    assert torch.equal(c.float(), a.float() @ b.float().T)

@@ -1,3 +1,3 @@
-from . import ir
+from . import amd, ir, nvidia
 
-__all__ = ["ir"]
+__all__ = ["amd", "ir", "nvidia"]

@@ -1,0 +1,1 @@
+"""Programs import this beside `nvidia`, and use it only on AMD's GPUs."""
