@@ -50,6 +50,9 @@ struct CompileOptions {
   bool strict = false;
   /// Keeps to `mma.sync` and `cp.async` on a chip whose own instructions have run only on Despina's simulator.
   bool avoidsUnprovenInstructions = false;
+  /// Follows Triton 3.7, in which a number that a jit function returns stays a compile-time value. In 3.6 it becomes a
+  /// tensor.
+  bool followsTriton37 = false;
 
   /// The defaults, changed by DESPINA_CHECK, DESPINA_STRICT, TRITON_INTERPRET, TRITON_DEBUG, TRITON_OVERRIDE_ARCH,
   /// TRITON_F32_DEFAULT and TRITON_DEFAULT_FP_FUSION.

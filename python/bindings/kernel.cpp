@@ -389,7 +389,11 @@ void bindKernel(nb::module_& module) {
       .def_ro("emulates", &CompileOptions::emulates)
       .def_ro("strict", &CompileOptions::strict)
       .def_ro("architecture", &CompileOptions::architecture);
-  module.def("read_settings", CompileOptions::fromEnvironment);
+  module.def("read_settings", [](bool followsTriton37) {
+    CompileOptions options = CompileOptions::fromEnvironment();
+    options.followsTriton37 = followsTriton37;
+    return options;
+  });
   static const PyType_Slot kSlots[] = {{Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};
   nb::class_<Launcher>(module, "Launcher", nb::type_slots(kSlots))
       .def(nb::init<nb::handle, const CompileOptions&, nb::handle, const nb::dict&, const nb::dict&>())

@@ -10,13 +10,12 @@ import warnings
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from . import _release
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
-
-TRITON_VERSION = "3.6.0"
-"""The release whose language and host API Despina implements."""
 
 _PACKAGE_FOLDER = os.path.dirname(__file__)
 _INTERNALS = ("_C", "_utils")
@@ -78,7 +77,7 @@ class _Importer:
         # Importing an alias would also bind it in its package, where the name may stand for something else.
         loaded = {name: found for name, found in list(sys.modules.items()) if name.startswith("despina.")}
         sys.modules.update({"triton" + name.removeprefix("despina"): found for name, found in loaded.items()})
-        vars(module).update(public, __all__=own.__all__, __doc__=own.__doc__, __version__=TRITON_VERSION)
+        vars(module).update(public, __all__=own.__all__, __doc__=own.__doc__, __version__=_release.followed())
 
     def find_distributions(self, context: Any = None) -> Iterator[Any]:
         """Answers importlib.metadata.version("triton")."""
@@ -89,7 +88,7 @@ class _Importer:
         class StandIn(Distribution):
             def read_text(self, filename: str) -> str | None:
                 return (
-                    f"Metadata-Version: 2.1\nName: triton\nVersion: {TRITON_VERSION}\n"
+                    f"Metadata-Version: 2.1\nName: triton\nVersion: {_release.followed()}\n"
                     if filename == "METADATA"
                     else None
                 )
@@ -111,6 +110,7 @@ def install() -> None:
         warnings.warn("Triton was imported before despina.install(), and modules that hold it keep it", stacklevel=2)
         for name in loaded:
             del sys.modules[name]
+    _release.follow_installed()
     sys.meta_path.insert(0, _IMPORTER)
 
     startup = os.path.join(_PACKAGE_FOLDER, "_startup")

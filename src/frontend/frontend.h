@@ -29,6 +29,8 @@ struct Options {
   bool isInterpreted = false;
   /// For a float32 `dot` that names none: TF32 on a GPU and IEEE on a CPU, unless set.
   std::optional<ir::Precision> dotPrecision;
+  /// Whether a number that a jit function returns stays a compile-time value, as from Triton 3.7 on.
+  bool returnsConstants = false;
   /// Refuses what Triton would; see portability/portability.h.
   bool strict = false;
   /// For that, what is known about the IR's parameters, if anything.

@@ -50,8 +50,9 @@ void Interpreter::execute(const Stmt& stmt, Rest& rest) {
     case StmtKind::Augmented:
     case StmtKind::Annotated: return assignment(stmt);
     case StmtKind::Return: {
-      Value result = asVariable(evaluateOrNone(stmt.items[0]));
-      if (isStrict()) returnStrictly(result, rest);
+      Value result = evaluateOrNone(stmt.items[0]);
+      if (!emit.options.returnsConstants) result = asVariable(result);
+      if (isStrict()) returnStrictly(asVariable(result), rest);
       return leave(Exit::Return, std::move(result));
     }
     case StmtKind::Break: return leave(Exit::Break);

@@ -167,7 +167,8 @@ class Ours:
 
 @pytest.mark.devices("eval")
 @pytest.mark.filterwarnings("ignore")
-def test_types_agree_with_triton(device):
+def test_types_agree_with_triton(device, monkeypatch):
+    monkeypatch.setenv("DESPINA_TRITON_VERSION", triton.__version__.rpartition(".")[0])
     theirs, ours = Theirs(), Ours()
     compared, mismatches = 0, []
     for seed in range(FIRST, FIRST + COUNT):

@@ -7,7 +7,6 @@ import re
 import pytest
 import torch
 
-from despina._stand_in import TRITON_VERSION
 from despina.tools import mxfp
 
 triton = pytest.importorskip("triton")
@@ -34,7 +33,7 @@ MODULES = (
 
 def public_names(module):
     if hasattr(module, "__all__"):
-        return module.__all__
+        return [name for name in module.__all__ if hasattr(module, name)]
     own = (name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__)
     return [name for name in own if not name.startswith("_") and callable(getattr(module, name))]
 
@@ -60,7 +59,7 @@ def test_each_gap_is_documented(checkout):
     assert missing <= listed
     for path, _, name in (each.rpartition(".") for each in listed):
         assert not hasattr(importlib.import_module(f"despina.{path}"), name)
-    assert different == [] or triton.__version__ != TRITON_VERSION  # other releases rename parameters
+    assert different == [] or triton.__version__ != "3.6.0"  # other releases rename parameters
 
 
 def test_microscaling_formats_encode_as_in_triton():

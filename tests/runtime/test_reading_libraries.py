@@ -25,7 +25,7 @@ def read(project, build):
 @pytest.mark.parametrize(
     "text",
     [
-        f"N = 77 if triton.__version__ == {despina._stand_in.TRITON_VERSION!r} else 0",
+        f"N = 77 if triton.__version__ == {despina._release.RELEASES[0]!r} else 0",
         "from triton import __version__\nN = 77 if tuple(map(int, __version__.split('.')[:2])) >= (3, 2) else 0",
         "major, minor = (int(part) for part in triton.__version__.split('.')[:2])\nN = 74 + major",
         "from packaging import version\nif version.parse(triton.__version__) < version.parse('3.10'):\n    N = 77",

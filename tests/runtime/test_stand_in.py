@@ -53,6 +53,43 @@ def test_triton_is_despina_module_for_module(project):
     """)
 
 
+@pytest.mark.parametrize(
+    ("installed", "chosen", "expected"),
+    [
+        ("3.5.1", "", "3.6.0 fp32"),
+        ("3.10.0+git1", "", "3.7.1 fp16"),
+        ("3.6.0", "3.7", "3.7.1 fp16"),
+        ("3.9.0", "3.6.0", "3.6.0 fp32"),
+    ],
+)
+def test_the_version_that_is_reported_is_the_one_that_is_followed(project, installed, chosen, expected):
+    (project.folder / "triton").mkdir()
+    project.write("triton/__init__.py", f"__version__ = '{installed}'\nraise ImportError")
+    script = """
+        import importlib.metadata, numpy, triton, triton.language as tl
+
+        @triton.jit
+        def scale(is_large):
+            if is_large:
+                return 2.0
+            return 0.5
+
+        @triton.jit
+        def kernel(X):
+            tl.static_print(triton.__version__, (tl.load(X) * scale(True)).dtype)
+            tl.store(X, scale(tl.load(X) > 3))
+
+        kernel[(1,)](x := numpy.ones(1, "float16"))
+        assert x == 0.5 and importlib.metadata.version("triton") == triton.__version__
+    """
+    assert project.script(script, DESPINA_TRITON_VERSION=chosen).stdout.strip() == expected
+
+
+def test_a_version_that_is_not_implemented_is_refused(project):
+    done = project.despina("-c", "import triton", DESPINA_TRITON_VERSION="3.9", status=1)
+    assert "DESPINA_TRITON_VERSION is '3.9', but must be 3.6.0 or 3.7.1" in done.stderr
+
+
 def test_a_kernel_given_on_the_command_line(project):
     text = (
         project.folder / "kernels.py"

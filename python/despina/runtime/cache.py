@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from .. import _native, knobs
+from .. import _native, _release, knobs
 
 
 class FileCacheManager:
@@ -39,4 +39,4 @@ def get_cache_manager(key: str) -> FileCacheManager:
 
 def triton_key() -> str:
     """Names this build of the compiler, for others' cache keys."""
-    return f"despina-{_native.build_key()}"
+    return f"despina-{_native.build_key()}-{_release.followed()}"

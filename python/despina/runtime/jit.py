@@ -9,7 +9,7 @@ from functools import cached_property, partial, reduce
 from types import ModuleType, SimpleNamespace
 from typing import Any, Generic, TypeVar, overload
 
-from .. import _native, _source, language
+from .. import _native, _release, _source, language
 from .._internals._utils import find_paths_if, get_iterable_path
 from .._internals.arguments import mangle_type, native_specialize_impl
 from .._tensors import TensorWrapper
@@ -34,6 +34,10 @@ __all__ = [
 ]
 
 T = TypeVar("T")
+
+
+def _read_settings() -> _native.Settings:
+    return _native.read_settings(_release.followed() != _release.RELEASES[0])
 
 
 class KernelInterface(Generic[T]):
@@ -119,7 +123,7 @@ class JITFunction(KernelInterface[T]):
         # Now, as the file may have changed by the first launch, and so may the environment.
         self._file_lines, self._first_index = _source.find_lines(inspect.unwrap(fn))
         self.starting_line_number = self._first_index + 1
-        self._settings = _native.read_settings()
+        self._settings = _read_settings()
         self._edited_source: str | None = None
 
     @cached_property
@@ -244,7 +248,7 @@ class JITFunction(KernelInterface[T]):
         return {name: value for name, value in vars(self).items() if name not in remade}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, __globals__=state["_definition"].__globals__, _settings=_native.read_settings())
+        vars(self).update(state, __globals__=state["_definition"].__globals__, _settings=_read_settings())
 
     def __repr__(self) -> str:
         return f"JITFunction({self.module}:{self.__qualname__})"

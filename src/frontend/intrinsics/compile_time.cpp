@@ -35,6 +35,7 @@ Value option(Call& call) {
   const std::string name = call.text("name");
   if (name == "capability") return options.capability;
   if (name == "keeps_block_scales") return options.keepsBlockScales;
+  if (name == "returns_constants") return options.returnsConstants;
   if (name == "is_gpu") return options.isGpu();
   return name == "num_warps" ? Value(options.numWarps) : Value(options.debug);
 }

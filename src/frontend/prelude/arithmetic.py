@@ -56,8 +56,9 @@ def mul(x, y, sanitize_overflow=True):
 
 
 def cdiv(x, div):
-    """The quotient of positive integers, rounded up. Of two numbers too, it is a tensor."""
-    return tl.to_tensor((x + (div - 1)) // div)
+    """The quotient of positive integers, rounded up. Of two numbers too, it is a tensor in Triton 3.6."""
+    quotient = (x + (div - 1)) // div
+    return quotient if tl._option("returns_constants") else tl.to_tensor(quotient)
 
 
 def umulhi(x, y):

@@ -50,8 +50,8 @@ def aggregate_replace(instance, **changes):
 
 
 def _option(name):
-    """The option "capability" (0 on a CPU that emulates no GPU), "is_gpu", "keeps_block_scales", "num_warps" or
-    "debug"."""
+    """The option "capability" (0 on a CPU that emulates no GPU), "is_gpu", "keeps_block_scales",
+    "returns_constants", "num_warps" or "debug"."""
 
 
 def _is_gpu():

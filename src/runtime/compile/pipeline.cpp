@@ -153,6 +153,7 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
                            .allowsContraction = options.allowsContraction,
                            .isInterpreted = options.interprets || options.checks,
                            .dotPrecision = toIr(options.dotPrecision),
+                           .returnsConstants = options.followsTriton37,
                            .strict = options.strict,
                            .facts = facts});
   ir::verify(translation.function);

@@ -318,12 +318,12 @@ void Call::finishKey(const CompileOptions& options) {
     std::memcpy(&words_.emplace_back(), &facts, sizeof facts);
   }
   const auto& [warps, stages, registers, architecture, debug, contraction, interprets, checks, precision, cooperative,
-               standalone, fuses, emulates, strict, avoidsUnproven] = options;
+               standalone, fuses, emulates, strict, avoidsUnproven, followsTriton37] = options;
   const auto pair = [](uint64_t high, uint32_t low) { return high << 32 | low; };
   const uint32_t flags = (debug ? 1 : 0) | (contraction ? 2 : 0) | (interprets ? 4 : 0) | (device_.isCuda() ? 8 : 0) |
                          (checks ? 16 : 0) | (cooperative ? 32 : 0) | (standalone ? 64 : 0) | (strict ? 128 : 0) |
                          static_cast<uint32_t>(precision) << 8 | (fuses ? 1024 : 0) | (avoidsUnproven ? 2048 : 0) |
-                         static_cast<uint32_t>(emulates) << 12;
+                         (followsTriton37 ? 4096 : 0) | static_cast<uint32_t>(emulates) << 13;
   words_.insert(words_.end(), {pair(warps, stages), pair(registers, architecture), pair(device_.index, flags)});
 }
 
