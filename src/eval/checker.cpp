@@ -17,6 +17,18 @@ bool isNext(DType type, uint64_t before, uint64_t after) {
   return step == 1 || (type == DType::Pointer && (step == 2 || step == 4 || step == 8));
 }
 
+/// It may be written twice, as in `mask=i < n`, where each time `n` is spread over the lanes anew.
+bool isSameMask(const Function& fn, ValueId a, ValueId b, int depth = 2) {
+  const Op* first = fn.definer(a);
+  const Op* second = fn.definer(b);
+  if (a == b || !first || !second || depth == 0) return a == b;
+  const bool isPlain = info(first->kind).family == Family::Comparison ||
+                       (first->kind == OpKind::View && fn.type(first->source()).isScalar());
+  return isPlain && first->kind == second->kind && fn.type(a) == fn.type(b) &&
+         std::ranges::equal(first->operands, second->operands,
+                            [&](ValueId x, ValueId y) { return isSameMask(fn, x, y, depth - 1); });
+}
+
 }  // namespace
 
 Checker::Checker(const Function& fn, std::span<const uint64_t> arguments, Grid grid, const Options& options)
@@ -27,6 +39,9 @@ Checker::Checker(const Function& fn, std::span<const uint64_t> arguments, Grid g
     written_.insert(origins.begin(), origins.end());
     writesAnywhere_ |= origins.empty();
   });
+  for (const OpId load : options.loadsWithoutOther) {
+    if (!staysUnderMask(fn.op(load))) loadsToFollow_.insert(load);
+  }
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Storage& storage = options.storages[i];
     const View view(arguments[i], storage.elementBytes, storage.axes);
@@ -62,7 +77,7 @@ void Checker::runOp(OpId id) {
   quotients_.follow(op);
   overflows_.follow(op);
   unset_.follow(op);
-  if (op.kind == OpKind::Load && options_.loadsWithoutOther.contains(id)) findUnsetLanes(id);
+  if (op.kind == OpKind::Load && loadsToFollow_.contains(id)) findUnsetLanes(id);
   if ((op.kind == OpKind::Div || op.kind == OpKind::Rem) && isInteger(fn_.dtype(op.result()))) findQuotients(id);
   if (const auto found = options_.widened.find(op.result()); found != options_.widened.end()) {
     findOverflows(id, found->second);
@@ -236,6 +251,23 @@ void Checker::warnOfOverflow(const Op& op, const Lanes& lanes) {
     warning.notes.push_back({"convert one operand first, with `.to(tl.int64)`"});
     options_.warn(warning);
   }
+}
+
+/// Whether the tile only goes, element by element, into stores that have the load's own mask.
+bool Checker::staysUnderMask(const Op& load) const {
+  std::set<ValueId> seen;
+  for (Values pending{load.result()}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    for (const auto& use : structure_.uses(value)) {
+      const Op& user = fn_.op(use.op);
+      const bool isStored =
+          user.kind == OpKind::Store && user.pointer() != value && isSameMask(fn_, user.mask(), load.mask());
+      if (!isStored && !isElementwise(user.kind)) return false;
+      if (!isStored && seen.insert(user.result()).second) pending.push_back(user.result());
+    }
+  }
+  return true;
 }
 
 void Checker::findUnsetLanes(OpId load) {

@@ -35,6 +35,7 @@ class Checker final : public BoundedEvaluator {
   void refuseQuotient(ir::ValueId value, int64_t position, const ir::Op& user) const;
   void findOverflows(ir::OpId id, DType written);
   void warnOfOverflow(const ir::Op& op, const Lanes& lanes);
+  bool staysUnderMask(const ir::Op& load) const;
   void findUnsetLanes(ir::OpId load);
   void warnOfUnsetLanes(const ir::Op& op, const Lanes& lanes);
   void warnOfLeavingView(const ir::Op& op, const Lanes& lanes);
@@ -43,6 +44,8 @@ class Checker final : public BoundedEvaluator {
   /// The parameters through which something is stored, and whether anything is through a pointer from anywhere.
   std::set<int> written_;
   bool writesAnywhere_ = false;
+  /// The loads whose masked-off lanes are worth following.
+  std::set<ir::OpId> loadsToFollow_;
   Trail quotients_{fn_, tiles_};
   Trail overflows_{fn_, tiles_};
   Trail unset_{fn_, tiles_, Trail::Reach::WholeTiles};

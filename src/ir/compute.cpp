@@ -222,11 +222,12 @@ void Computation::applyToAll(std::span<const uint64_t* const> operands, std::spa
   (AS(Add, Type) || AS(Sub, Type) || AS(Mul, Type) || AS(Lt, I1, Type) || AS(Le, I1, Type) || AS(Eq, I1, Type))
   // Only speed depends on this list.
   if (hasWideVectors() &&
-      (AS(Offset, Pointer, Pointer, I64) || AS(Select, I64) || AS(Bitcast, I64) || AS(Hint, I64) || AS(And, I1) ||
-       ARITHMETIC(I64) || ARITHMETIC(I32) || ARITHMETIC(F32) || AS(Fma, F32) || AS(Div, F32) || AS(Max, F32) ||
-       AS(Min, F32) || AS(Abs, F32) || AS(Neg, F32) || AS(Ne, I1, F32) || AS(And, I32) || AS(Or, I32) || AS(Shl, I32) ||
-       AS(Shr, I32) || AS(Cast, I64, I32) || AS(Cast, I32, F32) || AS(Cast, F32, I32) || AS(Round, F32) ||
-       AS(Cast, F32, F16) || AS(Cast, F16, F32) || AS(Cast, F32, BF16) || AS(Cast, BF16, F32))) {
+      (AS(Offset, Pointer, Pointer, I32) || AS(Offset, Pointer, Pointer, I64) || AS(Select, I64) || AS(Bitcast, I64) ||
+       AS(Hint, I64) || AS(And, I1) || ARITHMETIC(I64) || ARITHMETIC(I32) || ARITHMETIC(F32) || AS(Fma, F32) ||
+       AS(Div, F32) || AS(Max, F32) || AS(Min, F32) || AS(Abs, F32) || AS(Neg, F32) || AS(Ne, I1, F32) ||
+       AS(And, I32) || AS(Or, I32) || AS(Shl, I32) || AS(Shr, I32) || AS(Cast, I64, I32) || AS(Cast, I32, F32) ||
+       AS(Cast, F32, I32) || AS(Round, F32) || AS(Cast, F32, F16) || AS(Cast, F16, F32) || AS(Cast, F32, BF16) ||
+       AS(Cast, BF16, F32))) {
     return;
   }
 #undef ARITHMETIC
