@@ -16,6 +16,7 @@ nanobind_add_module(despina_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN desp
 target_compile_options(despina_python PRIVATE -O2)
 target_compile_definitions(despina_python PRIVATE NDEBUG)
 target_link_libraries(despina_python PRIVATE despina despina_options)
+add_dependencies(despina_python despina_cli)  # which the library runs, to test a GPU
 
 # The build folder holds a package that can be imported: the module, beside links to the sources.
 set(package ${PROJECT_BINARY_DIR}/python/despina)

@@ -35,6 +35,7 @@ SIMULATOR = BUILD / "libdespina_simulator.so"
 
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")]))
+os.environ["DESPINA_UNPROVEN_INSTRUCTIONS"] = "always"  # or a fault in them would only make a test use others
 
 from despina import _native  # noqa: E402
 

@@ -16,6 +16,7 @@
 #include "despina/grid.h"
 #include "despina/kernel.h"
 #include "despina/report.h"
+#include "despina/selftest.h"
 #include "despina/specialization.h"
 #include "despina/stream.h"
 #include "despina/tuning.h"

@@ -90,6 +90,51 @@ struct ExplainCommand : KernelCommand {
   }
 };
 
+struct SelfTestCommand {
+  std::string only;
+  despina::selftest::Options options;
+  bool isQuick = false;
+  int probedGpu = -1;
+  bool hasFailed = false;
+
+  explicit SelfTestCommand(CLI::App& command) {
+    command.add_option("-d,--device", only, "cpu, cuda:0, ...; by default each one");
+    command.add_option("--seed", options.seed, "For the kernels' data")->capture_default_str();
+    command.add_flag("--quick", isQuick, "Only small sizes, and no rates");
+    command.add_option("--probe", probedGpu)->group("");
+    command.callback([this] { run(); });
+  }
+
+  void run() {
+    if (probedGpu >= 0) return despina::selftest::probe(despina::Device::cuda(probedGpu));
+    options.measuresRates = !isQuick;
+    std::vector devices = {despina::Device::cpu()};
+    for (int i = 0; only != "cpu" && i < despina::cudaDeviceCount(); ++i) devices.push_back(despina::Device::cuda(i));
+    std::erase_if(devices, [&](despina::Device device) { return !only.empty() && toString(device) != only; });
+    if (devices.empty()) throw CLI::ValidationError("--device", "this machine has no " + only);
+    std::cout << "despina " DESPINA_VERSION ", build " << despina::cache::buildKey().substr(0, 8) << ", seed "
+              << options.seed << '\n';
+    for (const despina::Device device : devices) test(device);
+  }
+
+  /// The table is Markdown.
+  void test(despina::Device device) {
+    const auto show = [](const despina::selftest::Row& row, const std::string& result) {
+      std::cout << "| " << std::left << std::setw(26) << row.kernel << " | " << std::setw(23) << row.instruction
+                << " | " << std::right << std::setw(14) << row.rate << " | " << result << " |" << std::endl;
+    };
+    std::cout << '\n' << toString(device) << ": " << despina::selftest::describe(device) << std::endl;
+    if (const std::string verdict = device.isCuda() ? despina::selftest::renewVerdict(device) : ""; !verdict.empty())
+      std::cout << "Note: " << verdict << ".\n";
+    std::cout << '\n';
+    show({"Kernel", "", "Matrix instruction", "Rate"}, "Result");
+    show({std::string(26, '-'), "", std::string(23, '-'), std::string(13, '-') + ':'}, "------");
+    hasFailed |= !despina::selftest::run(device, options, [&](const despina::selftest::Row& row) {
+      show(row, row.problem.empty() ? "agrees" : "FAILS: " + row.problem);
+    });
+  }
+};
+
 void showCache(bool clears) {
   if (clears) despina::cache::clear();
   const auto [entries, bytes, limit] = despina::cache::usage();
@@ -108,6 +153,9 @@ int runProgram(int count, char** words) {
   ExplainCommand explain(
       *program.add_subcommand("explain", "Annotate a kernel's source: as text, or with -o FILE.html"));
 
+  SelfTestCommand selfTest(
+      *program.add_subcommand("selftest", "Check kernels against the evaluator, on the CPU and on each GPU"));
+
   bool clears = false;
   CLI::App* cache = program.add_subcommand("cache", "Show the disk cache");
   cache->add_flag("--clear", clears, "Empty it first");
@@ -118,7 +166,7 @@ int runProgram(int count, char** words) {
   } catch (const CLI::ParseError& error) {
     return program.exit(error) == 0 ? 0 : 2;
   }
-  return 0;
+  return selfTest.hasFailed ? 1 : 0;
 }
 
 }  // namespace

@@ -16,6 +16,10 @@ foreach(part IN ITEMS Interface.h Variants.c Cpu.c Driver.c Gpu.c)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
 endforeach()
 file(CONFIGURE OUTPUT c_runtime.inc CONTENT "@literals@" @ONLY)
+# So do the kernels of the self-test.
+file(READ selftest/kernels.py text)
+file(CONFIGURE OUTPUT selftest_kernels.inc CONTENT "constexpr std::string_view kKernels = R\"py(@text@)py\";\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS selftest/kernels.py)
 target_include_directories(despina_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # The product. It exports only include/despina, so it can share a process with other copies of LLVM.

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
 
 #include "despina/error.h"
 #include "despina/kernel.h"
@@ -36,6 +37,14 @@ DotPrecision dotPrecisionSetting() {
   throw Error("bad-setting", format("TRITON_F32_DEFAULT is '{}', but must be ieee, tf32 or tf32x3", text));
 }
 
+/// It is found as the library loads, since its path may be relative to a folder that the program then leaves.
+const std::string kLibraryFolder = [] {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&lowerCase), &self);
+  std::error_code unknown;
+  return std::filesystem::absolute(self.dli_fname, unknown).parent_path().string();
+}();
+
 }  // namespace
 
 std::string runtime::setting(const char* name) {
@@ -59,12 +68,9 @@ std::optional<uint64_t> runtime::sizeSetting(const char* name) {
   return static_cast<uint64_t>(std::min(std::ldexp(number, 10 * static_cast<int>(power)), 0x1p60));
 }
 
-std::string runtime::packagesFolder() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&packagesFolder), &self);
-  const std::string path = self.dli_fname;
-  return path.substr(0, path.rfind('/') + 1) + "../../";
-}
+std::string runtime::programPath() { return kLibraryFolder + "/../bin/despina"; }
+
+std::string runtime::packagesFolder() { return kLibraryFolder + "/../../"; }
 
 std::string runtime::toolkitFolder() {
   return (setting("CUDA_HOME").empty() ? "/usr/local/cuda" : setting("CUDA_HOME")) + "/";

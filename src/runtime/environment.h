@@ -13,6 +13,9 @@ std::string setting(const char* name);
 /// powers of 1,024. Throws Error for anything else.
 std::optional<uint64_t> sizeSetting(const char* name);
 
+/// The `despina` program that was built or installed with this library.
+std::string programPath();
+
 /// The folder in which Python's packages lie if this library came as a wheel, and that of the CUDA toolkit. Both end in
 /// a slash, and need not exist.
 std::string packagesFolder();

@@ -1,12 +1,8 @@
 #include "runtime/compile/assembler.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <filesystem>
 #include <sstream>
@@ -15,6 +11,7 @@
 #include "despina/error.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
+#include "runtime/process.h"
 #include "support/format.h"
 
 namespace despina::runtime {
@@ -39,23 +36,13 @@ class Scratch {
   std::string folder_;
 };
 
-/// Whether the program ran and succeeded.
-bool runProgram(std::vector<std::string> command, const std::string& logPath) {
-  std::vector<char*> words(command.size() + 1);
-  for (size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, logPath.c_str(), O_WRONLY | O_CREAT, 0600);
-  pid_t child = 0;
-  const int failure = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) {
+ProcessResult runAssembler(const std::vector<std::string>& command) {
+  try {
+    return runProcess(command);
+  } catch (const std::system_error& error) {
     throw Error("bad-setting", format("cannot run the assembler {}: {}; TRITON_PTXAS_PATH can name another", command[0],
-                                      std::generic_category().message(failure)));
+                                      error.code().message()));
   }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  return status == 0;
 }
 
 bool isProgram(const std::string& path) {
@@ -114,11 +101,9 @@ Assembly Assembler::assemble(const gpu::Program& program) const {
   const std::string input = scratch.file("kernel.ptx");
   const std::string output = scratch.file("kernel.cubin");
   writeFile(input, program.ptx);
-  const bool succeeded =
-      runProgram({path_, "-arch=" + target_, "-lineinfo", "-v", input, "-o", output}, scratch.file("log"));
-  const std::string log = readFile(scratch.file("log")).value_or("");
+  const auto [log, status] = runAssembler({path_, "-arch=" + target_, "-lineinfo", "-v", input, "-o", output});
   std::optional<std::string> cubin = readFile(output);
-  if (!succeeded || !cubin) throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, log));
+  if (status != 0 || !cubin) throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, log));
   return {.cubin = std::move(*cubin),
           .registers = numberBefore(" registers", log.substr(std::min(log.find("Used "), log.size()))),
           .spilledBytes = numberBefore(" bytes stack frame", log),

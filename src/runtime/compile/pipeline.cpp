@@ -11,6 +11,7 @@
 #include "ir/verifier.h"
 #include "passes/passes.h"
 #include "runtime/cache/digest.h"
+#include "runtime/compile/guard.h"
 #include "runtime/compile/libdevice.h"
 #include "runtime/compile/limits.h"
 #include "runtime/environment.h"
@@ -121,7 +122,7 @@ Target Target::of(Device device, const CompileOptions& options) {
   return {.architecture = options.architecture != 0 ? options.architecture : gpu.architecture,
           .chip = gpu.architecture,
           .sharedMemoryLimit = gpu.sharedBytesPerBlock,
-          .avoidsUnprovenInstructions = options.avoidsUnprovenInstructions,
+          .avoidsUnprovenInstructions = options.avoidsUnprovenInstructions || !trustsUnprovenInstructions(device),
           .multiprocessors = gpu.multiprocessors,
           .assembler = Assembler::find(gpu.architecture)};
 }
@@ -134,6 +135,15 @@ Target Target::named(std::string_view name) {
           .chip = architecture,
           .sharedMemoryLimit = gpu::TargetInfo::of(architecture).sharedBytes,
           .assembler = Assembler::find(architecture)};
+}
+
+Target Target::named(std::string_view name, const CompileOptions& options, Audience audience) {
+  Target target = named(name);
+  if (!target.isGpu()) return target;
+  target.avoidsUnprovenInstructions =
+      options.avoidsUnprovenInstructions ||
+      !trustsUnprovenInstructions(target.architecture).value_or(audience == Audience::Reader);
+  return target;
 }
 
 Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,

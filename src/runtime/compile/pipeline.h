@@ -17,6 +17,9 @@
 
 namespace despina::runtime {
 
+/// A reader who asks for a chip's code gets its best, even untested. A program that will run it somewhere does not.
+enum class Audience : uint8_t { Reader, Program };
+
 /// What code is made for.
 struct Target {
   int architecture = 0;  ///< 0 for a CPU
@@ -34,6 +37,8 @@ struct Target {
   static Target of(Device device, const CompileOptions& options);
   /// From "cpu", "cpu:x86-64-v3", or a name such as "sm_90".
   static Target named(std::string_view name);
+  /// The same for code that leaves Despina's hands. If a GPU here can test its unproven instructions, that decides.
+  static Target named(std::string_view name, const CompileOptions& options, Audience audience);
 
   bool isGpu() const { return architecture != 0; }
   /// What a GPU's code may use.

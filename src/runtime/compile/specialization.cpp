@@ -38,8 +38,8 @@ Specialization::Specialization(const Kernel& kernel, std::span<const Argument> a
   const bool isGpu = architecture != 0;
   const runtime::Call call(kernel.name(), kernel.parameters(), arguments,
                            {.device = isGpu ? Device::cuda() : Device::cpu(), .compile = options});
-  const auto target =
-      isGpu ? runtime::Target::named(format("sm_{}", architecture)) : runtime::Target::of(Device::cpu(), options);
+  const auto target = isGpu ? runtime::Target::named(format("sm_{}", architecture), options, runtime::Audience::Reader)
+                            : runtime::Target::of(Device::cpu(), options);
   ir::Function function = kernel.state_->translate(call.signature(), call.facts(), target, options, codeName).function;
   std::vector<MemoryUse> uses = usesByParameter(function, call, kernel.parameters());
   state_ = std::make_shared<const State>(State{{std::move(function), target, options}, std::move(uses)});

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <filesystem>
 
 #include "despina/error.h"
 #include "runtime/environment.h"
@@ -71,6 +72,16 @@ Driver openDriver() {
 const Driver& driver() {
   static const Driver kDriver = openDriver();
   return kDriver;
+}
+
+std::string driverName() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(driver().launch), &library);
+  std::error_code unknown;
+  const std::filesystem::path file = std::filesystem::weakly_canonical(library.dli_fname, unknown);
+  // Where the name tells no version, as under WSL, the size stands for one.
+  if (file.extension() != ".1" && file.extension() != ".so") return file.filename();
+  return format("{} of {} bytes", file.filename().string(), std::filesystem::file_size(file, unknown));
 }
 
 std::string describe(Result result) { return textOf(driver(), result); }

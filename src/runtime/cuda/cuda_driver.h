@@ -97,6 +97,9 @@ struct Driver {
 /// libcuda.so.1, or the library that DESPINA_CUDA_DRIVER names. Throws Error if it cannot be used.
 const Driver& driver();
 
+/// The name of the driver's file, which holds its whole version: "libcuda.so.580.95.05".
+std::string driverName();
+
 std::string describe(Result result);
 [[noreturn]] void fail(Result result, std::string_view doing);
 

@@ -32,7 +32,9 @@ runtime::CVariant variantOf(runtime::Job job, const runtime::Signature& signatur
 
 std::string Kernel::emit(std::string_view form, std::string_view signature, std::string_view target,
                          const CompileOptions& options, std::string_view function) const {
-  const auto machine = runtime::Target::named(target);
+  const bool isInC = form == "c" || form == "h";
+  const auto machine =
+      runtime::Target::named(target, options, isInC ? runtime::Audience::Program : runtime::Audience::Reader);
   checkForm(form, machine);
   const runtime::Signature parsed = runtime::readSignature(*this, signature);
   const auto translateWith = [&](std::span<const ir::Facts> facts) {
@@ -67,7 +69,7 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
 
 void Report::add(const Kernel& kernel, std::string_view signature, std::string_view target,
                  const CompileOptions& options) {
-  const auto machine = runtime::Target::named(target);
+  const auto machine = runtime::Target::named(target, options, runtime::Audience::Reader);
   const runtime::Signature parsed = runtime::readSignature(kernel, signature);
   runtime::Job job{runtime::translate(kernel.state_->function, parsed.given, parsed.facts, machine, options).function,
                    machine, options};

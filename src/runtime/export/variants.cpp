@@ -20,8 +20,9 @@ namespace despina {
 namespace {
 
 /// This machine's processor is taken as a launch would take it, since C can ask for the matrix unit too.
-runtime::Target exportTarget(std::string_view name) {
-  return name == "cpu" ? runtime::Target::of(Device::cpu(), {}) : runtime::Target::named(name);
+runtime::Target exportTarget(std::string_view name, const CompileOptions& options) {
+  return name == "cpu" ? runtime::Target::of(Device::cpu(), {})
+                       : runtime::Target::named(name, options, runtime::Audience::Program);
 }
 
 bool isNearLimit(const KernelType& type, uint64_t bits) {
@@ -67,7 +68,7 @@ Variants::Variants(const Kernel& kernel, std::span<const Argument> arguments, Gr
   CompileOptions options = launchOptions;
   options.interprets = options.checks = options.standalone = false;
   options.emulates = 0;
-  const runtime::Target machine = exportTarget(target);
+  const runtime::Target machine = exportTarget(target, options);
   runtime::Call call(kernel.name(), kernel.parameters(), arguments,
                      {.device = machine.isGpu() ? Device::cuda() : Device::cpu(), .compile = options});
   const std::vector<Constant> signature = call.signature();
@@ -110,7 +111,7 @@ Variants::Variants(const Kernel& kernel, std::span<const Argument> arguments, Gr
 }
 
 void Variants::checkTarget(std::string_view target) {
-  const runtime::Target machine = exportTarget(target);
+  const runtime::Target machine = runtime::Target::named(target);
   if (!machine.isGpu()) cpu::describeTarget({machine.processor});
 }
 
