@@ -72,6 +72,34 @@ def test_a_template_from_a_worker_is_found_in_the_cache(project, monkeypatch):
     run(project, script, "1")
 
 
+def test_coordinate_descent_finds_its_next_configurations_compiled(project):
+    script = """
+    import os, types, triton, triton.language as tl
+    os.sched_getaffinity = lambda process: range(4)
+
+    @triton.jit
+    def fill(Out, XBLOCK: tl.constexpr):
+        tl.static_assert(XBLOCK > 64)
+        tl.store(Out + tl.arange(0, XBLOCK), XBLOCK)
+
+    kernel = fill
+    fill = types.SimpleNamespace(inductor_meta={"store_cubin": False, "coordinate_descent_tuning": True})
+
+    def try_out(block, warps):
+        source = triton.compiler.ASTSource(kernel, {"Out": "*fp32"}, {"XBLOCK": block})
+        code = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 90, 32), {"num_warps": warps})
+        code[(1,)](out := ones(block))
+        assert (out.host == block).all() and code.metadata.num_warps == warps
+        for guess in filter(None, code._search()._guesses.values()):
+            guess[1].result()
+        print(len(os.listdir(os.environ["DESPINA_CACHE_DIR"])))
+
+    try_out(128, 2), try_out(256, 2), try_out(128, 1), try_out(128, 4)
+    """
+    # The second brings (512, 2), (128, 4) and (128, 1) with it. (64, 2) does not compile.
+    assert project.simulate(script, SIMULATOR_CHIPS="90").stdout.split() == ["1", "5", "5", "5"]
+
+
 def test_a_worker_compiles_what_the_launch_needs(project):
     script = """
     import os

@@ -1,5 +1,6 @@
 """What Despina reads of Inductor's own objects."""
 
+import re
 import sys
 from typing import Any
 
@@ -11,6 +12,14 @@ def launches_through_run(fn: Any) -> bool:
     """
     settings = getattr(fn._definition.__globals__.get(fn.__name__), "inductor_meta", None)
     return isinstance(settings, dict) and settings.get("store_cubin") is False
+
+
+def searched_constants(fn: Any) -> tuple[str, ...]:
+    """The block sizes that coordinate descent will vary, along with `num_warps`. For a kernel of Inductor's."""
+    tuner = fn._definition.__globals__[fn.__name__]
+    if not tuner.inductor_meta.get("coordinate_descent_tuning") or getattr(tuner, "custom_kernel", False):
+        return ()
+    return tuple(name for name in fn.arg_names if re.fullmatch(r"([XYZ]|R\d_)BLOCK", name))
 
 
 def use_workers_assembler() -> None:

@@ -39,4 +39,7 @@ def compile(
         inductor.use_workers_assembler()
     wants_standalone = options.get("standalone", not is_inductors)
     standalone = bool(wants_standalone) and target.backend == "cuda" and not src._has_descriptor()
-    return CompiledKernel(src, target, {name: value for name, value in options.items() if name in known}, standalone)
+    # On a CPU, compiling ahead would disturb the search's timings.
+    searched = inductor.searched_constants(src.fn) if is_inductors and target.backend == "cuda" else ()
+    options = {name: value for name, value in options.items() if name in known}
+    return CompiledKernel(src, target, options, standalone, searched)

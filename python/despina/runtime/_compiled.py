@@ -1,5 +1,6 @@
 """What `compile`, a launch or `warmup` gives back."""
 
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -9,8 +10,11 @@ from typing import Any, NamedTuple, NoReturn
 from .. import _devices, _native, knobs
 from .._devices import CPU, GPUTarget
 from .._internals.arguments import mangle_type
+from . import _lookahead
 from ._signature import ASTSource
 from .jit import JITFunction
+
+_THIS_PROCESS = os.urandom(8)
 
 _NOT_STANDALONE = (
     "only Despina can launch this code. Standalone code, as AOTInductor and cpp_wrapper need, is for a GPU and takes "
@@ -81,17 +85,41 @@ class CompiledKernel:
     function: int | None = None
     packed_metadata = ()
 
-    def __init__(self, src: ASTSource, target: GPUTarget, options: dict[str, Any], standalone: bool) -> None:
+    def __init__(
+        self, src: ASTSource, target: GPUTarget, options: dict[str, Any], standalone: bool, searched: tuple[str, ...]
+    ) -> None:
+        """`searched` names the constants that a search will double and halve, if there will be one."""
         self.src = src
+        self._searched = searched
+        self._made_in = _THIS_PROCESS
         self.name = src._code_name()
         self._options = options
         self._standalone = standalone
         specialization = src._specialize(self._launcher(), target)
         interprets = src.fn._settings.interprets
-        origin, code, entry, threads, shared = ("", b"", "", 0, 0) if interprets else specialization.compile()
+        origin, code, entry, threads, shared = (
+            ("", b"", "", 0, 0) if interprets else self._compile(specialization, target)
+        )
         self._artifact = origin, code
         self.hash = specialization.hash()
         self.metadata = _metadata(entry or self.name, self.hash, target, threads, shared, options)
+
+    def _compile(self, specialization: _native.Specialization, target: GPUTarget) -> Any:
+        def at(point: _lookahead.Point) -> _native.Specialization:
+            *sizes, warps = point
+            constants: dict[Any, Any] = dict(self.src.constants)
+            constants |= zip(map(self.src._path_of, self._searched), sizes, strict=True)
+            other = ASTSource(self.src.fn, self.src.signature, constants, self.src.attrs)
+            return other._specialize(other._launcher(self._options | {"num_warps": warps}, self._standalone), target)
+
+        return self._search().compile(self._point(), specialization, at) if self._searched else specialization.compile()
+
+    def _search(self) -> _lookahead.Search:
+        return _lookahead.search_for(hash(self.src.fn.src))
+
+    def _point(self) -> _lookahead.Point:
+        constants = self.src._constants_by_name()
+        return (*(constants[name] for name in self._searched), self._options.get("num_warps", 4))
 
     def _launcher(self) -> _native.Launcher:
         return self.src._launcher(self._options, self._standalone)
@@ -116,7 +144,10 @@ class CompiledKernel:
         if gpu == CPU and target.backend != "cpu":
             raise RuntimeError(f"{self.name}() was compiled for sm_{target.arch}, but there is no GPU to load it onto")
         launcher = self._launcher()
-        self.src._specialize(launcher, target).adopt(*self._artifact)
+        if self._made_in != _THIS_PROCESS:
+            self.src._specialize(launcher, target).adopt(*self._artifact)
+        if self._searched:
+            self._search().note_loaded(self._point())
         self.run = partial(_native.run_compiled, launcher, self.src.fn)
         self.function = 0
         examples = self.src._examples(CPU if _devices.emulated else gpu)
