@@ -37,6 +37,7 @@ sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")]))
 os.environ["DESPINA_UNPROVEN_INSTRUCTIONS"] = "always"  # or a fault in them would only make a test use others
 
+import despina.errors  # noqa: E402
 from despina import _native  # noqa: E402
 
 CHIPS = [80, 90, 75, 86, 89, 100, 120]  # in the order of the simulator's devices
@@ -59,6 +60,11 @@ class Device(str):
     def processors(self):
         """How many multiprocessors it has; 1 unless it is a GPU."""
         return _native.device_properties(SIMULATED.get(self.name, 0))["multiprocessor_count"] if self.is_gpu else 1
+
+    @property
+    def driver(self):
+        """The simulator, for its functions that only tests call."""
+        return simulator()
 
     def expose(self, *tensors):
         """Lets the simulator reach tensors that are no kernel's arguments, as when a table holds their addresses."""
@@ -141,6 +147,18 @@ def pytest_generate_tests(metafunc):
         allowed = {*named, *SIMULATED, *REAL} if "gpu" in named else named
         names = [name for name in chosen_devices(metafunc.config, named) if limit is None or name in allowed]
         metafunc.parametrize("device", names, indirect=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Tests that do not name a small chip were written for the shared memory of an A100."""
+    try:
+        return (yield)
+    except despina.errors.OutOfResources as error:
+        name, limit = getattr(item.funcargs.get("device"), "name", ""), item.get_closest_marker("devices")
+        if re.search("75|86|89|120", name) and "of shared memory" in str(error) and not (limit and name in limit.args):
+            pytest.skip("its tiles are too large for this chip")
+        raise
 
 
 @pytest.fixture(autouse=True)

@@ -167,7 +167,7 @@ class GpuRemarker {
 
   std::string adviseOnTma(OpId id, const AccessPattern& pattern) const {
     using enum gpu::TmaBox::Obstacle;
-    switch (std::get<gpu::TmaBox::Obstacle>(gpu::TmaBox::attempt(kernel_, id))) {
+    switch (std::get<gpu::TmaBox::Obstacle>(gpu::TmaBox::attempt(kernel_, id, options_.target.mapStyle))) {
       case NoBox:
         return "needs a box, and these rows are picked by index. If they are evenly spaced, address them with "
                "`tl.arange`";
@@ -184,6 +184,8 @@ class GpuRemarker {
             pattern.vector,
             blameRemainder(Access::of(fn_.op(id)).box[pattern.innerAxis].end, pattern.vector).value_or(""));
       case Extent: return "needs the distance between an axis's two bounds to follow from the arguments alone";
+      case Base:
+        return "needs, on this chip, an address that is an offset from an argument that is aligned to 16 bytes";
     }
     return {};
   }

@@ -54,12 +54,14 @@ class Fitter {
     for (int stages = strategy_.stages;; --stages) {
       if (std::optional<Version> version = attemptDeeply(stages, 1)) {
         Program program = climbOccupancyStep(*version);
-        return {*std::move(version), std::move(program)};
+        return tradeStageForBlock({*std::move(version), std::move(program)});
       }
       if (candidate(stages).plan.rings.empty()) break;
     }
     throw Error(describeShortage());
   }
+
+  bool fitsWith(int stages) { return attempt(stages, 1).has_value(); }
 
   bool fitsTwice() {
     const std::optional<Version> version = attempt(strategy_.stages, 1);
@@ -131,6 +133,28 @@ class Fitter {
     const int mostSpilledBytes = blocks <= 2 ? 32 : 0;
     const std::optional<Assembly>& retried = tighter.assembly;
     return retried && !retried->serializesWgmma && retried->spilledBytes <= mostSpilledBytes ? tighter : program;
+  }
+
+  /// Before Hopper, `num_stages` is tuned for Triton, whose loops there have one buffer fewer. That one is given up
+  /// where it keeps another block out.
+  Lowered tradeStageForBlock(Lowered lowered) {
+    constexpr int kEnoughWarps = 16;
+    const Plan& plan = lowered.version.tile.plan;
+    const int stages = plan.strategy.stages;
+    if (target_.hasWgmma || target_.hasTcgen05 || plan.hasProducer() || plan.rings.empty() || options_.cooperative ||
+        stages < std::max(strategy_.stages, 3))
+      return lowered;
+    const std::optional<Assembly>& assembly = lowered.program.assembly;
+    const int registers = assembly ? assembly->registers
+                                   : std::min(candidate(stages).neededRegisters, lowered.version.registers.atLaunch);
+    const auto blocksOf = [&](const Version& version) {
+      return target_.residentBlocks(strategy_.warps, registers, version.tile.shared.bytes);
+    };
+    if (blocksOf(lowered.version) * strategy_.warps >= kEnoughWarps) return lowered;
+    std::optional<Version> shallower = attempt(stages - 1, 1);
+    if (!shallower || blocksOf(*shallower) <= blocksOf(lowered.version)) return lowered;
+    Program program = climbOccupancyStep(*shallower);
+    return {*std::move(shallower), std::move(program)};
   }
 
   /// Points at the largest tile that is kept there or, failing that, of all.
@@ -212,6 +236,11 @@ Program fitAndLower(const AnalyzedKernel& kernel, const TargetInfo& target, cons
   }
   if (options.inspect) options.inspect({tile, program});
   return std::move(program);
+}
+
+bool fitsWithTwoStages(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy,
+                       const Options& options) {
+  return Fitter(kernel, target, strategy, options).fitsWith(2);
 }
 
 bool leavesRoomForOtherBlocks(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy,

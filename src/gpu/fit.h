@@ -13,4 +13,7 @@ Program fitAndLower(const AnalyzedKernel& kernel, const TargetInfo& target, cons
 bool leavesRoomForOtherBlocks(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy,
                               const Options& options);
 
+bool fitsWithTwoStages(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy,
+                       const Options& options);
+
 }  // namespace despina::gpu

@@ -83,6 +83,11 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
   run("widen-fp8", widenFp8Dots, strategy);
   if (strategy.needsOtherBlocks && !leavesRoomForOtherBlocks(AnalyzedKernel(fn), target, strategy, options))
     strategy.hasProducer = true;
+  if (strategy.hasProducer && strategy.feedsMmaByTma &&
+      !fitsWithTwoStages(AnalyzedKernel(fn), target, strategy, options)) {
+    strategy.hasProducer = false;
+    strategy.whyNoProducer = "a producer's buffers, which last as long as the kernel, would not fit";
+  }
   const TileScheduler scheduler = strategy.hasProducer ? overlapWork(fn, run, strategy) : TileScheduler();
   run("prepared", tidy);
 

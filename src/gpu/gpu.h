@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -58,6 +59,9 @@ struct LaunchExpression {
     Product,
     /// Of two operands; 0 unless the divisor is positive.
     Quotient,
+    /// Of two signed operands.
+    Minimum,
+    Maximum,
   };
 
   Kind kind = Kind::Constant;
@@ -67,10 +71,12 @@ struct LaunchExpression {
   bool operator==(const LaunchExpression&) const = default;
 };
 
-/// How to encode one tensor map with cuTensorMapEncodeTiled. Its base address is that of `kTensorMapAnchor` whatever
-/// the arguments are, since the kernel puts the address into the coordinates. Elements are unsigned integers and their
+/// How to encode one tensor map with cuTensorMapEncodeTiled. Elements are unsigned integers and their
 /// strides are 1; there is no interleaving, L2 promotion is 128 bytes, and the fill is zero.
 struct TensorMap {
+  /// The parameter that is its base address. With -1 that is `kTensorMapAnchor`, whatever the arguments are, and the
+  /// kernel puts the address into the coordinates.
+  int base = -1;
   int elementBytes = 0;
   int swizzleBytes = 0;  ///< 0, 32, 64 or 128
   std::vector<int> box;  ///< innermost axis first, as in the next two
@@ -82,7 +88,7 @@ struct TensorMap {
   bool operator==(const TensorMap&) const = default;
 };
 
-/// A global variable in the PTX of a kernel that has tensor maps. It holds nothing. But while TMA fills in
+/// A global variable in the PTX of a kernel that has such maps. It holds nothing. But while TMA fills in
 /// elements that are out of bounds it touches memory near the map's base, so the base must be real.
 inline constexpr const char* kTensorMapAnchor = "despina_anchor";
 inline constexpr int kTensorMapAnchorBytes = 128 * 1024;
@@ -130,6 +136,8 @@ struct Program {
   std::map<ir::OpId, std::string> dotInstructions;
   /// If it was assembled while it was being fitted.
   std::optional<Assembly> assembly;
+
+  bool hasAnchor() const { return std::ranges::count(tensorMaps, -1, &TensorMap::base) > 0; }
 };
 
 /// Told the text of each intermediate form.

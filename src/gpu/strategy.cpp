@@ -80,7 +80,7 @@ void weighProducer(const AnalyzedKernel& kernel, bool isExact, Strategy& strateg
     if (!isExact && !ProducerSlice(kernel).add(load)) continue;
     const int tileBytes = panelsOf(kernel, load).bytes();
     bytes += tileBytes;
-    relievedBytes += TmaBox::of(kernel, load) || needsShifting(kernel, load) ? tileBytes : 0;
+    relievedBytes += TmaBox::of(kernel, load, strategy.target.mapStyle) || needsShifting(kernel, load) ? tileBytes : 0;
     iterations = std::max(iterations, kernel.mostIterations(kernel.loopOf(load)));
   }
   if (bytes == 0) return;
@@ -94,6 +94,14 @@ void weighProducer(const AnalyzedKernel& kernel, bool isExact, Strategy& strateg
   } else {
     strategy.hasProducer = true;
   }
+}
+
+/// Where `mma.sync` is the best that a chip has. Registers are handed over by whole warpgroups.
+bool canFeedMmaByTma(const AnalyzedKernel& kernel, const Strategy& strategy) {
+  const TargetInfo& target = strategy.target;
+  return target.hasTma && target.hasSetmaxnreg && !target.hasWgmma && !target.hasTcgen05 &&
+         strategy.warps >= kWarpsPerGroup && strategy.warps <= kMostWgmmaWarps &&
+         std::ranges::any_of(kernel.dots, [&](OpId dot) { return fitsMma(kernel.fn, kernel.fn.op(dot)); });
 }
 
 }  // namespace
@@ -124,8 +132,10 @@ Strategy chooseStrategy(const AnalyzedKernel& kernel, const TargetInfo& target, 
   strategy.allowsWgmma = wantsWgmma && strategy.warps >= kWarpsPerGroup && strategy.warps <= kMostWgmmaWarps;
   // A cooperative grid is sized for what Triton keeps resident, and its `mma.sync` loops have one buffer fewer.
   if (options.cooperative && !strategy.allowsWgmma) strategy.stages = std::max(strategy.stages - 1, 1);
+  strategy.feedsMmaByTma = canFeedMmaByTma(kernel, strategy);
   // Tensor maps, persistent blocks and clusters all come with a producer.
-  if (strategy.allowsWgmma && strategy.stages >= 2 && !options.standalone) weighProducer(kernel, isExact, strategy);
+  if ((strategy.allowsWgmma || strategy.feedsMmaByTma) && strategy.stages >= 2 && !options.standalone)
+    weighProducer(kernel, isExact, strategy);
   return strategy;
 }
 

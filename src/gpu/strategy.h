@@ -19,7 +19,9 @@ struct Strategy {
   bool allowsWgmma = false;
   /// Whether the kernel is warp-specialised: a producer warpgroup fetches tiles, and the other warps consume them.
   bool hasProducer = false;
-  /// Why not, if a chip with `wgmma` has loads that a producer could have fetched.
+  /// Whether it may have one though its threads read their operands themselves.
+  bool feedsMmaByTma = false;
+  /// Why not, if a chip with TMA has loads that a producer could have fetched.
   std::string_view whyNoProducer;
   /// Whether a producer is better after all, unless a multiprocessor has the shared memory for several blocks.
   bool needsOtherBlocks = false;

@@ -53,8 +53,8 @@ TargetInfo describe(const Chip& chip) {
           .hasCpAsync = since(80),
           .hasStmatrix = since(90),
           .hasTma = since(90),
-          .takesWrappingMaps = has(TensorCores::Wgmma),
-          .hasMulticast = has(TensorCores::Wgmma) || has(TensorCores::Tcgen05),
+          .mapStyle = has(TensorCores::Wgmma) ? MapStyle::Wrapping : MapStyle::Conventional,
+          .hasMulticast = has(TensorCores::Wgmma),
           .hasSetmaxnreg = since(90),
           .hasAmpereArithmetic = since(80),
           .hasFp8Conversions = since(89),
@@ -69,7 +69,7 @@ TargetInfo describe(const Chip& chip) {
 
 TargetInfo plainOf(TargetInfo target) {
   target.hasBlockScaledMma = target.hasWgmma = target.hasTcgen05 = false;
-  target.hasTma = target.takesWrappingMaps = target.hasMulticast = target.hasSetmaxnreg = false;
+  target.hasTma = target.hasMulticast = target.hasSetmaxnreg = false;
   target.hasUnprovenInstructions = false;
   return target;
 }
@@ -97,11 +97,12 @@ TargetInfo TargetInfo::forcedOn(const TargetInfo& chip) const {
   target.ptxVersion = chip.ptxVersion;
   for (bool TargetInfo::* const feature :
        {&TargetInfo::hasDeepMma, &TargetInfo::hasBlockScaledMma, &TargetInfo::hasWgmma, &TargetInfo::hasTcgen05,
-        &TargetInfo::hasCpAsync, &TargetInfo::hasStmatrix, &TargetInfo::hasTma, &TargetInfo::takesWrappingMaps,
-        &TargetInfo::hasMulticast, &TargetInfo::hasSetmaxnreg, &TargetInfo::hasAmpereArithmetic,
-        &TargetInfo::hasFp8Conversions, &TargetInfo::hasBf16Arithmetic, &TargetInfo::hasVectorAtomics}) {
+        &TargetInfo::hasCpAsync, &TargetInfo::hasStmatrix, &TargetInfo::hasTma, &TargetInfo::hasMulticast,
+        &TargetInfo::hasSetmaxnreg, &TargetInfo::hasAmpereArithmetic, &TargetInfo::hasFp8Conversions,
+        &TargetInfo::hasBf16Arithmetic, &TargetInfo::hasVectorAtomics}) {
     target.*feature &= chip.*feature;
   }
+  if (mapStyle != chip.mapStyle) target.mapStyle = MapStyle::Conventional;
   target.hasFp8Mma &= chip.hasFp8Conversions;  // the two came to PTX together
   target.hasUnprovenInstructions = chip.hasUnprovenInstructions;
   return target;

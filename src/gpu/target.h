@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace despina::gpu {
 
 inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpsPerGroup = 4;
+
+/// The kinds of tensor map; see analysis/tma_box.h.
+enum class MapStyle : uint8_t { Conventional, Wrapping };
 
 /// What a chip has. Nothing else in the back end knows an architecture's number.
 struct TargetInfo {
@@ -29,9 +33,8 @@ struct TargetInfo {
   bool hasCpAsync = false;
   bool hasStmatrix = false;
   bool hasTma = false;
-  /// Whether its TMA is known to take maps that go beyond what `cuda.h` allows; see analysis/tma_box.h.
-  bool takesWrappingMaps = false;
-  /// Clusters, in which TMA multicast is fast.
+  MapStyle mapStyle = MapStyle::Conventional;
+  /// Whether clusters share loads by TMA multicast.
   bool hasMulticast = false;
   bool hasSetmaxnreg = false;
 

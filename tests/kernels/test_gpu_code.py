@@ -175,5 +175,6 @@ def test_a_kernel_may_be_named_like_a_word_of_ptx(device, name):
 def test_ptx_asks_for_no_later_version_than_it_needs(device):
     x = torch.zeros(1, device=device)
     plain = define("def one(X):\n    tl.store(X, 1.0)", "one")[(1,)](x)
+    first = {"sim100": 8.6, "sim120": 8.7}.get(device.name, 8.0)
     for compiled in (plain, matmul(device)):
-        assert float(re.search(r"\.version (\S+)", compiled.asm["ptx"])[1]) <= 8.0
+        assert float(re.search(r"\.version (\S+)", compiled.asm["ptx"])[1]) <= first

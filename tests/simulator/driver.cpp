@@ -110,6 +110,7 @@ struct Conditions {
   size_t largestAllocation = SIZE_MAX;
   bool isCapturing = false;
   bool isBusy = false;
+  bool refusesTensorMaps = false;
 };
 
 Conditions conditions;
@@ -251,6 +252,9 @@ Status simulatorRenewContext(Context* context) {
 Status simulatorSetConditions(size_t largestAllocation, int isCapturing, int isBusy) {
   return guarded([&] { conditions = {largestAllocation, isCapturing != 0, isBusy != 0}; });
 }
+void simulatorRefuseTensorMaps(int refuses) { conditions.refusesTensorMaps = refuses != 0; }
+/// Since the last call.
+int simulatorTakeBulkLoadCount() { return std::exchange(bulkLoadCount, 0); }
 /// For tools that compile as for a real chip, and launch nothing.
 void simulatorClaimMultiprocessors(int count) { claimedMultiprocessors = count; }
 /// The lines since the last call.
@@ -404,6 +408,13 @@ Status cuTensorMapEncodeTiled(void* target, int type, unsigned rank, void* base,
       if (axis > 0) map.strides[axis - 1] = strides[axis - 1];
     }
     map.validate();
+    require(!conditions.refusesTensorMaps, "tensor map: this driver takes none");
+    // Hopper is known to take more than cuda.h allows.
+    for (unsigned axis = 0; axis + 1 < rank && currentDevice().architecture != 90; ++axis) {
+      const uint64_t step = axis == 0 ? map.type().bytes() : strides[axis - 1];
+      require(step != 0 && strides[axis] % step == 0 && strides[axis] / step >= extents[axis],
+              "tensor map: each stride must include the axis before it");
+    }
     std::memcpy(target, &map, sizeof map);
   });
   return status == Status::Success ? status : Status::InvalidValue;

@@ -36,6 +36,9 @@ struct BoxElement {
 
 std::vector<BoxElement> boxElements(const TensorMap& map, const std::array<int32_t, 5>& corner, uint32_t shared);
 
+/// How many bulk loads there have been, for tests of code that has another way too.
+inline int bulkLoadCount = 0;
+
 /// Exchanges the 16-byte pieces of each `width`-byte row, by the bits of the address from 128 up.
 inline uint32_t swizzled(uint32_t address, uint32_t width) { return address ^ ((address >> 7) % (width / 16) << 4); }
 

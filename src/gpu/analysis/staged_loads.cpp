@@ -29,8 +29,8 @@ bool isWorthStaging(const AnalyzedKernel& kernel, OpId id) {
   const bool isPacked = !isOperand && pattern.vector * pattern.elementBytes >= kLeastCopyBytes;
   if (panels.rowBytes() < (isPacked ? kVectorBytes : kSectorBytes)) return false;
   // A row of scales is not worth any threads' time, but by TMA it costs next to nothing.
-  return panels.rowCount() >= 8 ||
-         (isBesideDot(kernel, id) && panels.bytes() <= Panels::kAlignment && TmaBox::of(kernel, id));
+  return panels.rowCount() >= 8 || (isBesideDot(kernel, id) && panels.bytes() <= Panels::kAlignment &&
+                                    TmaBox::of(kernel, id, MapStyle::Wrapping));
 }
 
 }  // namespace

@@ -1,71 +1,13 @@
 #include "gpu/analysis/tma_box.h"
 
-#include <algorithm>
-
+#include "gpu/analysis/launch_reader.h"
 #include "ir/access.h"
 
 namespace despina::gpu {
 
 using namespace ir;
 
-namespace {
-
-using Form = LaunchExpression::Kind;
-
-LaunchExpression fixed(int64_t value) { return {Form::Constant, value}; }
-
-/// Follows a scalar back to the parameters. Narrow arithmetic is taken not to wrap, since a size that did would be of
-/// no use.
-class LaunchReader {
- public:
-  explicit LaunchReader(const AnalyzedKernel& kernel) : kernel_(kernel), fn_(kernel.fn) {}
-
-  std::optional<LaunchExpression> read(const analysis::Polynomial& polynomial) const {
-    LaunchExpression sum{Form::Sum};
-    for (const analysis::Polynomial::Term& term : polynomial.terms()) {
-      LaunchExpression product{Form::Product, 0, {fixed(term.coefficient)}};
-      for (const ValueId symbol : term.factors) {
-        std::optional<LaunchExpression> factor = read(symbol);
-        if (!factor) return {};
-        product.operands.push_back(*std::move(factor));
-      }
-      sum.operands.push_back(std::move(product));
-    }
-    return sum;
-  }
-
-  bool isNonNegative(const LaunchExpression& expression) const {
-    if (expression.kind == Form::Parameter) return fn_.parameters[expression.value].facts.isNonNegative;
-    return expression.value >= 0 && std::all_of(expression.operands.begin(), expression.operands.end(),
-                                                [&](const LaunchExpression& each) { return isNonNegative(each); });
-  }
-
- private:
-  std::optional<LaunchExpression> read(ValueId symbol) const {
-    if (!isInteger(fn_.dtype(symbol))) return {};
-    if (const std::optional<int> parameter = fn_.parameterIndex(symbol))
-      return LaunchExpression{Form::Parameter, *parameter};
-    const Op* op = fn_.definer(symbol);
-    if (!op || bitWidth(fn_.dtype(symbol)) < 32 || !isSigned(fn_.dtype(symbol))) return {};
-    const auto operand = [&](int i) { return read(kernel_.integers.congruent(op->operands[i])); };
-    if (op->kind == OpKind::Hint) return operand(0);
-    if (op->kind == OpKind::Add || op->kind == OpKind::Mul || op->kind == OpKind::Div) {
-      const std::optional<LaunchExpression> left = operand(0);
-      const std::optional<LaunchExpression> right = operand(1);
-      if (!left || !right || !isNonNegative(*left) || !isNonNegative(*right)) return {};
-      const Form kind = op->kind == OpKind::Add ? Form::Sum : op->kind == OpKind::Mul ? Form::Product : Form::Quotient;
-      return LaunchExpression{kind, 0, {*left, *right}};
-    }
-    return {};
-  }
-
-  const AnalyzedKernel& kernel_;
-  const Function& fn_;
-};
-
-}  // namespace
-
-std::variant<TmaBox, TmaBox::Obstacle> TmaBox::attempt(const AnalyzedKernel& kernel, OpId access) {
+std::variant<TmaBox, TmaBox::Obstacle> TmaBox::attempt(const AnalyzedKernel& kernel, OpId access, MapStyle style) {
   const Function& fn = kernel.fn;
   analysis::Integers& integers = kernel.integers;
   const AccessPattern& pattern = kernel.patternOf(access);
@@ -106,17 +48,28 @@ std::variant<TmaBox, TmaBox::Obstacle> TmaBox::attempt(const AnalyzedKernel& ker
     each.extent = launch.read(extent);
     if (!each.extent || !integers.range(extent).fits(DType::I32)) return Obstacle::Extent;
   }
+  if (style == MapStyle::Wrapping) return box;
+  box.conventional = ConventionalMap::of(kernel, access, {box.axes[0].axis, box.axes[1].axis});
+  if (!box.conventional) return Obstacle::Base;
   return box;
 }
 
-std::optional<TmaBox> TmaBox::of(const AnalyzedKernel& kernel, OpId access) {
-  const auto outcome = attempt(kernel, access);
+std::optional<TmaBox> TmaBox::of(const AnalyzedKernel& kernel, OpId access, MapStyle style) {
+  const auto outcome = attempt(kernel, access, style);
   const TmaBox* box = std::get_if<TmaBox>(&outcome);
   return box == nullptr ? std::nullopt : std::optional(*box);
 }
 
 TensorMap TmaBox::tensorMap(int columns, int rows) const {
   constexpr int kAddressBits = 64;
+  if (conventional) {
+    return {.base = conventional->base,
+            .elementBytes = elementBytes,
+            .swizzleBytes = columns * elementBytes,
+            .box = {columns, rows},
+            .extents = {conventional->extents[0], conventional->extents[1]},
+            .strides = {conventional->stride}};
+  }
   return {.elementBytes = elementBytes,
           .swizzleBytes = columns * elementBytes,
           .box = {columns, rows, 1, 1},

@@ -67,7 +67,7 @@ class KernelLowering {
       Role role(tile_, producer, registers_, threads);
       Buffers buffers(role);
       lowerBlocks(role, buffers);
-      if (!isOneWarp) code_.emit("cp.async.wait_all");
+      if (!isOneWarp || module_.target.mapStyle == MapStyle::Conventional) code_.emit("cp.async.wait_all");
       buffers.awaitPartner();
     });
   }

@@ -1,92 +1,18 @@
 #include "gpu/lower/tma.h"
 
 #include <algorithm>
-#include <array>
-#include <functional>
-#include <numeric>
 
 #include "gpu/lower/addresses.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
+#include "gpu/lower/tma_coordinates.h"
 #include "gpu/plan/multicast.h"
-#include "gpu/ptx/cast.h"
 
 namespace despina::gpu {
 
 using namespace ir;
 
 namespace {
-
-/// Combines what changes least first, so that those steps can leave the loops.
-Operand fold(Code& code, Operand (Code::*combine)(Operand, Operand), Operands operands) {
-  std::ranges::sort(operands, {}, [&](Operand operand) { return std::pair(code.depthOf(operand), operand.value); });
-  return std::accumulate(operands.begin() + 1, operands.end(), operands[0], std::bind_front(combine, &code));
-}
-
-Operands termsOf(Role& role, ValueId pointer) {
-  Operands terms;
-  const analysis::Polynomial address = role.kernel.integers.exact(pointer);
-  for (const analysis::Polynomial::Term& term : address.terms()) {
-    Operands factors{imm64(term.coefficient)};
-    for (const ValueId factor : term.factors) {
-      const DType type = role.fn.dtype(factor);
-      const Operands value{role.steadyScalar(factor)};
-      factors.push_back(bitWidth(type) == 64 ? value[0]
-                                             : cast(role.code, role.threads.module.target, type, DType::I64, value)[0]);
-    }
-    terms.push_back(fold(role.code, &Code::mul, factors));
-  }
-  return terms;
-}
-
-/// The tensor-map coordinates of a box's first element; see TmaBox.
-class Coordinates {
- public:
-  /// `terms` add up to the access's pointer.
-  Coordinates(Role& role, OpId id, const TmaBox& box, Operands terms) : code_(role.code) {
-    const Access access = Access::of(role.fn.op(id));
-    const Shape& shape = role.fn.shape(access.value);
-    Operand isLive = role.scalar(access.mask);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] > 1) continue;
-      isLive = code_.bitAnd(isLive, code_.less(clampedBound(role, access.box[axis].begin, 1),
-                                               clampedBound(role, access.box[axis].end, 1)));
-    }
-    for (const int i : {0, 1}) {
-      const TmaBox::Axis& axis = box.axes[i];
-      if (axis.axis < 0) continue;
-      const Access::Axis& bounds = access.box[axis.axis];
-      const Operand end = clampedBound(role, bounds.end, axis.size);
-      start_[i] = code_.sub(imm(axis.size), end);
-      if (axis.extent) {
-        const Operand overlaps = code_.less(clampedBound(role, bounds.begin, axis.size), end);
-        start_[i] = code_.select(overlaps, code_.sub(imm(0), code_.narrow(role.scalar(bounds.begin))), imm(0));
-        isLive = code_.bitAnd(isLive, overlaps);
-      }
-      terms.push_back(fold(code_, &Code::mul,
-                           {imm64(-box.elementBytes), role.steadyScalar(bounds.stride), code_.widen(start_[i])}));
-    }
-    terms.push_back(role.threads.invariant([&] { return code_.mul(role.threads.module.anchor(), imm64(-1)); }));
-    const Operand address = fold(code_, &Code::add, terms);
-    constexpr int kFineCount = 1 << (TmaBox::kCoarseShift - TmaBox::kFineShift);
-    // A dead box lies wholly out of bounds, at an address that means nothing.
-    fine_ =
-        code_.select(isLive, code_.bitAnd(code_.narrow(code_.shift(address, -TmaBox::kFineShift)), imm(kFineCount - 1)),
-                     imm(kFineCount));
-    coarse_ = code_.narrow(code_.shift(address, -TmaBox::kCoarseShift));
-  }
-
-  std::string at(Operand column, Operand row) const {
-    const Operands all{code_.add(start_[0], column), code_.add(start_[1], row), fine_, coarse_};
-    return code_.vector(all);
-  }
-
- private:
-  Code& code_;
-  std::array<Operand, 2> start_;
-  Operand fine_;
-  Operand coarse_;
-};
 
 /// Whether there is a partner, and its loop is set to load the same tiles.
 Operand partnerAgrees(Role& role, OpId load) {
@@ -97,12 +23,57 @@ Operand partnerAgrees(Role& role, OpId load) {
   return agrees;
 }
 
-/// Whether one program may store to the same place twice by this one operation.
-void copyOut(Role& role, OpId id, const TmaStore& store, const Tile& tile) {
+/// The warp copies a box that its map cannot give, 16 bytes a lane at a time, and signals `barrier` as TMA would.
+void copyInByWarp(Role& role, const Buffer& buffer, const TmaBox& box, Operand target, Operand barrier) {
+  Code& code = role.code;
+  const Panels& panels = buffer.panels;
+  const Access access = Access::of(role.fn.op(buffer.load));
+  const int rowBits = log2(panels.rowBytes());
+  const Operand done = code.variable(imm(0));
+  code.repeat([&] {
+    const Operand offset =
+        code.add(done, code.mul(code.bitAnd(role.threads.id(), imm(kWarpSize - 1)), imm(kVectorBytes)));
+    const Operand panel = code.shift(offset, -rowBits - log2(panels.rowCount()));
+    const Operand columnBytes = code.add(code.shift(panel, rowBits), code.bitAnd(offset, imm(panels.rowBytes() - 1)));
+    const Operands place{code.shift(columnBytes, -log2(box.elementBytes)),
+                         code.bitAnd(code.shift(offset, -rowBits), imm(panels.rowCount() - 1))};
+    Operand isLive = isBoxLive(role, buffer.load);
+    Operand source = role.scalar(access.pointer);
+    Operands room;
+    for (size_t i = 0; i < place.size() && box.axes[i].axis >= 0; ++i) {
+      const Access::Axis& bounds = access.box[box.axes[i].axis];
+      room.push_back(code.sub(clampedBound(role, bounds.end, box.axes[i].size), place[i]));
+      const Operand isBefore = code.less(place[i], clampedBound(role, bounds.begin, box.axes[i].size));
+      isLive = code.bitAnd(isLive, code.bitAnd(code.invert(isBefore), code.less(imm(0), room.back())));
+      source = code.add(source,
+                        code.mul(code.mul(role.scalar(bounds.stride), imm64(box.elementBytes)), code.widen(place[i])));
+    }
+    const Operand swizzle = code.bitAnd(code.shift(offset, -3), imm(panels.rowBytes() - kVectorBytes));
+    const Operand liveBytes = code.min(code.mul(room[0], imm(box.elementBytes)), imm(kVectorBytes));
+    code.emit("{}cp.async.cg.shared.global [{}], [{}], {}, {}", code.guard(code.less(offset, imm(panels.bytes()))),
+              code.add(target, code.bitXor(offset, swizzle)), source, kVectorBytes,
+              code.select(isLive, liveBytes, imm(0)));
+    code.assign(done, code.add(done, imm(kWarpSize * kVectorBytes)));
+    return code.less(done, imm(panels.bytes()));
+  });
+  const auto isByThreads = [](const auto& each) {
+    return each.second.unit == Unit::Mma || each.second.unit == Unit::Fma;
+  };
+  if (!std::ranges::all_of(role.plan.dots, isByThreads)) {
+    // The tensor cores read by TMA's route, and their threads do not expect to have to fence.
+    code.emit("cp.async.wait_all");
+    code.emit("fence.proxy.async.shared::cta");
+  } else {
+    code.emit("cp.async.mbarrier.arrive.shared::cta.b64 [{}]", barrier);
+  }
+  role.threads.warpBarrier();
+  code.emit("{}mbarrier.arrive.shared::cta.b64 _, [{}]", code.guard(role.threads.elect()), barrier);
+}
+
+void copyOut(Role& role, OpId id, const TmaStore& store, const Tile& tile, const TmaCoordinates& coordinates) {
   Code& code = role.code;
   Threads& threads = role.threads;
   const Shape& shape = role.fn.shape(role.fn.op(id).value());
-  const Coordinates coordinates(role, id, store.box, {role.scalar(role.fn.op(id).pointer())});
   const Operand map =
       threads.module.tensorMap(store.box.tensorMap(static_cast<int>(store.piece.shape[1]), store.piece.rowCount()));
   const auto along = [&](int which, uint32_t index) {
@@ -129,43 +100,37 @@ void copyOut(Role& role, OpId id, const TmaStore& store, const Tile& tile) {
     writeShared(threads, shared, partOf(tile, tile.layout.without(span(store.pieces)), origin));
     code.emit("fence.proxy.async.shared::cta");
     threads.warpBarrier();
-    code.emit("{}cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [{}, {}], [{}]", guard, map,
-              coordinates.at(along(0, origin), along(1, origin)), shared.base);
+    code.emit("{}cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [{}, {}], [{}]", guard,
+              coordinates.start.size(), map, coordinates.at(code, along(0, origin), along(1, origin)), shared.base);
     code.emit("{}cp.async.bulk.commit_group", guard);
   }
 }
 
-}  // namespace
-
-void startTmaLoad(Role& role, const Buffer& buffer, Operand target, Operand barrier) {
+/// With `isShared`, each block of the cluster fetches half, for both.
+void copyIn(Role& role, const Buffer& buffer, const TmaBox& box, const TmaCoordinates& coordinates, Operand isShared,
+            Operand target, Operand barrier) {
   Code& code = role.code;
   const Panels& panels = buffer.panels;
-  const TmaBox& box = buffer.box.value();
   const int columns = panels.rowBytes() / panels.elementBytes;
   const int panelCount = static_cast<int>(box.axes[0].size) / columns;
   const bool isMulticast = role.plan.rings[buffer.ring].isMulticast;
   const int rows = std::min(panels.rowCount() / (isMulticast && panelCount == 1 ? 2 : 1), TmaBox::kMostRows);
-  // The assembler leaves these in the loop, where they hold the copies up.
-  std::optional<Coordinates> coordinates;
-  Operand isShared = truth(false);
-  code.floatOut([&] {
-    coordinates.emplace(role, buffer.load, box, termsOf(role, role.fn.op(buffer.load).pointer()));
-    if (isMulticast) isShared = partnerAgrees(role, buffer.load);
-  });
   const Operand map =
       role.threads.invariant([&] { return role.threads.module.tensorMap(box.tensorMap(columns, rows)); });
 
   const std::string guard = code.guard(role.threads.elect());
   code.emit("{}mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {}", guard, barrier, panels.bytes());
 
+  // On sm_120 a copy that might go to another block takes a call. Hopper's older drivers know no other form.
+  const std::string_view scope = box.conventional && !isMulticast ? "cta" : "cluster";
   const int perPanel = panels.rowCount() / rows;
   const int count = panelCount * perPanel;
   const auto copy = [&](Operand number, bool toBoth) {
     const Operand column = code.mul(code.shift(number, -log2(perPanel)), imm(columns));
     const Operand row = code.mul(code.bitAnd(number, imm(perPanel - 1)), imm(rows));
-    code.emit("{}cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes{} [{}], [{}, {}], [{}]{}",
-              guard, toBoth ? ".multicast::cluster" : "",
-              code.add(target, code.mul(number, imm(rows * panels.rowBytes()))), map, coordinates->at(column, row),
+    code.emit("{}cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes{} [{}], [{}, {}], [{}]{}",
+              guard, coordinates.start.size(), scope, toBoth ? ".multicast::cluster" : "",
+              code.add(target, code.mul(number, imm(rows * panels.rowBytes()))), map, coordinates.at(code, column, row),
               barrier, toBoth ? ", 3" : "");
   };
   code.when(isShared, [&] {
@@ -174,6 +139,23 @@ void startTmaLoad(Role& role, const Buffer& buffer, Operand target, Operand barr
   code.when(code.invert(isShared), [&] {
     for (int i = 0; i < count; ++i) copy(imm(i), false);
   });
+}
+
+}  // namespace
+
+void startTmaLoad(Role& role, const Buffer& buffer, Operand target, Operand barrier) {
+  Code& code = role.code;
+  const TmaBox& box = buffer.box.value();
+  // The assembler leaves these in the loop, where they hold the copies up.
+  TmaCoordinates coordinates;
+  Operand isShared = truth(false);
+  code.floatOut([&] {
+    coordinates = TmaCoordinates::of(role, buffer.load, box, true);
+    if (role.plan.rings[buffer.ring].isMulticast) isShared = partnerAgrees(role, buffer.load);
+  });
+  if (!box.conventional) return copyIn(role, buffer, box, coordinates, isShared, target, barrier);
+  code.when(coordinates.isExact, [&] { copyIn(role, buffer, box, coordinates, isShared, target, barrier); });
+  code.when(code.invert(coordinates.isExact), [&] { copyInByWarp(role, buffer, box, target, barrier); });
 }
 
 void storeByTma(Role& role, OpId id) {
@@ -189,8 +171,10 @@ void storeByTma(Role& role, OpId id) {
   for (const TmaBox::Axis& axis : store.box.axes) {
     isClipped = code.bitOr(isClipped, code.less(imm64(0), role.scalar(access.box[axis.axis].begin)));
   }
+  const auto locate = [&] { return TmaCoordinates::of(role, id, store.box, false); };
+  if (store.box.conventional) isClipped = code.bitOr(isClipped, code.invert(locate().isExact));
   code.when(isClipped, [&] { gpu::store(role, id, tile.layout); });
-  code.when(code.invert(isClipped), [&] { copyOut(role, id, store, tile); });
+  code.when(code.invert(isClipped), [&] { copyOut(role, id, store, tile, locate()); });
 }
 
 void finishTmaStores(Role& role) {

@@ -35,6 +35,7 @@ bool runsInStep(const AnalyzedKernel& kernel, const Plan& plan) {
 }  // namespace
 
 void chooseMulticast(const AnalyzedKernel& kernel, Plan& plan) {
+  if (!plan.strategy.target.hasMulticast) return;
   // A producer that copies with its own threads has no time to spare, and a chain of dots is not short of bandwidth.
   if (plan.producerCopiesItself() || kernel.dots.size() > 1 || !runsInStep(kernel, plan)) return;
   for (Ring& ring : plan.rings) {

@@ -50,7 +50,7 @@ class Stager {
 
   void stage(OpId load, Feed feed, int64_t slots) {
     Buffer buffer{.value = fn_.op(load).result(), .panels = panelsOf(kernel_, load), .feed = feed, .load = load};
-    if (feed == Feed::ProducerCopy) buffer.box = TmaBox::of(kernel_, load);
+    if (feed == Feed::ProducerCopy) buffer.box = TmaBox::of(kernel_, load, plan_.strategy.target.mapStyle);
     if (buffer.box) buffer.feed = Feed::Tma;
     buffer.isShifted = !buffer.box && needsShifting(kernel_, load);
     const int bytes = buffer.panels.bytes() + (buffer.isShifted ? buffer.panels.totalRows() * kVectorBytes : 0);

@@ -17,7 +17,7 @@ bool mayFollowItself(const AnalyzedKernel& kernel, OpId store) {
   return false;
 }
 
-std::optional<TmaStore> analyzeStore(const AnalyzedKernel& kernel, const Layouts& layouts, OpId id) {
+std::optional<TmaStore> analyzeStore(const AnalyzedKernel& kernel, const Layouts& layouts, OpId id, MapStyle style) {
   constexpr int kMostPieceBytes = 2048;
   const Op& op = kernel.fn.op(id);
   if (op.kind != OpKind::Store) return {};
@@ -26,7 +26,7 @@ std::optional<TmaStore> analyzeStore(const AnalyzedKernel& kernel, const Layouts
     const OpKind kind = kernel.fn.op(other).kind;
     if (other != id && (kernel.mayOverlap(id, other) || (kind != OpKind::Load && kind != OpKind::Store))) return {};
   }
-  const std::optional<TmaBox> box = TmaBox::of(kernel, id);
+  const std::optional<TmaBox> box = TmaBox::of(kernel, id, style);
   const Layout& layout = layouts.of(op.value());
   if (!box || box->axes[1].axis < 0 || layout.hasCopies()) return {};
 
@@ -52,7 +52,7 @@ TmaStores TmaStores::choose(const AnalyzedKernel& kernel, const Plan& plan, cons
   if (!plan.hasProducer() || kernel.programsInteract()) return chosen;
   const int mostPerWarp = bytes / plan.strategy.warps;
   for (const OpId id : kernel.accesses) {
-    const std::optional<TmaStore> store = analyzeStore(kernel, layouts, id);
+    const std::optional<TmaStore> store = analyzeStore(kernel, layouts, id, plan.strategy.target.mapStyle);
     if (!store || store->piece.bytes() > mostPerWarp) continue;
     const int wanted = store->piece.bytes() << store->pieces.size();
     chosen.stagingBytesPerWarp = std::max(chosen.stagingBytesPerWarp, std::min(wanted, mostPerWarp));

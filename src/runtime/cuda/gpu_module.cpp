@@ -61,7 +61,7 @@ LoadedFunction GpuModule::load() const {
   }
   cuda::check(result, doing);
 
-  if (!program.tensorMaps.empty()) {
+  if (program.hasAnchor()) {
     cuda::check(driver.getGlobal(&function.anchor, nullptr, module, gpu::kTensorMapAnchor), doing);
   }
   cuda::check(driver.setFunctionAttribute(function.handle, kMaxDynamicSharedBytes, program.sharedBytes), doing);

@@ -21,6 +21,8 @@ std::string spellInC(const gpu::LaunchExpression& expression, const ir::Function
              integerInC(fn.dtype(fn.block(ir::Function::body()).arguments[value]), format("values[{}]", value));
     case Kind::Sum: return operands.empty() ? "0" : format("({})", join(operands, " + ", spell));
     case Kind::Product: return operands.empty() ? "1" : format("({})", join(operands, " * ", spell));
+    case Kind::Minimum: return format("despina_minimum({})", join(operands, ", ", spell));
+    case Kind::Maximum: return format("despina_maximum({})", join(operands, ", ", spell));
     case Kind::Quotient: break;
   }
   return format("despina_quotient({})", join(operands, ", ", spell));
@@ -30,9 +32,9 @@ std::string spellInC(const gpu::LaunchExpression& expression, const ir::Function
 std::string describeMaps(const std::vector<gpu::TensorMap>& maps, const ir::Function& fn) {
   std::string text = "  (void)values;\n";
   for (size_t i = 0; i < maps.size(); ++i) {
-    const auto& [elementBytes, swizzleBytes, box, extents, strides] = maps[i];
+    const auto& [base, elementBytes, swizzleBytes, box, extents, strides] = maps[i];
     text += format(
-        "  maps[{}] = (despina_tiling){{{}, {}, {}, {{{}}},\n      {{{}}},\n      {{{}0}}}};\n", i,
+        "  maps[{}] = (despina_tiling){{{}, {}, {}, {}, {{{}}},\n      {{{}}},\n      {{{}0}}}};\n", i, base,
         cuda::unsignedTypeOf(elementBytes), cuda::swizzleOf(swizzleBytes), box.size(), join(box, ", "),
         join(extents, ", ", [&](const auto& extent) { return format("despina_extent({})", spellInC(extent, fn)); }),
         join(strides, "", [&](const auto& stride) { return spellInC(stride, fn) + ", "; }));
@@ -82,8 +84,9 @@ CodeInC gpuCodeInC(const Job& job) {
   }
   if (!program.tensorMaps.empty()) {
     text += format("static void {}_maps(const uint64_t* values, despina_tiling* maps) {{\n{}}}\n", name, maps);
-    members += format("    .anchor = \"{}\", .describe_maps = {}_maps,\n", gpu::kTensorMapAnchor, name);
+    members += format("    .describe_maps = {}_maps,\n", name);
   }
+  if (program.hasAnchor()) members += format("    .anchor = \"{}\",\n", gpu::kTensorMapAnchor);
   return {.name = name,
           .definitions = text + format("static despina_gpu_code {} = {{\n{}}};\n", name, members),
           .rank = job.target.architecture,

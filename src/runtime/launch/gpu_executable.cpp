@@ -102,7 +102,8 @@ class GpuExecutable final : public Executable {
     if (programsIn(perBlock) > 1) parameters.insert(parameters.end(), {&grid.x, &grid.y, &grid.z});
     if (program_.scheduler.isPersistent) parameters.insert(parameters.end(), {&units.x, &units.y, &units.z});
     for (size_t i = 0; i < maps.size(); ++i) {
-      encode(program_.tensorMaps[i], call.values(), function.anchor, maps[i]);
+      if (!encode(program_.tensorMaps[i], call.values(), function.anchor, maps[i]))
+        return withoutMaps().run(call, grid, options);
       parameters.push_back(&maps[i]);
     }
     requireGridForGpu(job().function.name, grid);
@@ -156,6 +157,8 @@ class GpuExecutable final : public Executable {
       const int64_t divisor = evaluate(operands[1], values);
       return divisor > 0 ? evaluate(operands[0], values) / divisor : 0;
     }
+    if (kind == Kind::Minimum) return std::min(evaluate(operands[0], values), evaluate(operands[1], values));
+    if (kind == Kind::Maximum) return std::max(evaluate(operands[0], values), evaluate(operands[1], values));
     uint64_t result = kind == Kind::Sum ? 0 : 1;
     for (const gpu::LaunchExpression& operand : operands) {
       const uint64_t next = evaluate(operand, values);
@@ -164,7 +167,21 @@ class GpuExecutable final : public Executable {
     return static_cast<int64_t>(result);
   }
 
-  void encode(const gpu::TensorMap& recipe, std::span<const uint64_t> values, uint64_t anchor,
+  /// For a launch whose tensor maps the driver refuses.
+  const Executable& withoutMaps() const {
+    const ForkDelay delay;
+    const std::lock_guard lock(makingPlain_);
+    if (!plain_) {
+      Job plain = job();
+      plain.options.standalone = true;
+      plain.isForLargeGrids = false;
+      plain_ = makeGpuExecutable(std::move(plain), device(), 0);
+    }
+    return *plain_;
+  }
+
+  /// Says whether the driver accepted it.
+  bool encode(const gpu::TensorMap& recipe, std::span<const uint64_t> values, uint64_t anchor,
               cuda::TensorMap& map) const {
     static constexpr uint32_t kUnitStrides[kMaxRank] = {1, 1, 1, 1, 1};
     const size_t rank = recipe.box.size();
@@ -177,10 +194,10 @@ class GpuExecutable final : public Executable {
       extents[axis] = std::clamp<int64_t>(evaluate(recipe.extents[axis], values), 1, INT32_MAX);
       if (axis + 1 < rank) strides[axis] = evaluate(recipe.strides[axis], values);
     }
-    cuda::check(
-        driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, anchor, extents, strides, box,
-                                kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes), cuda::kPromoteTo128Bytes, 0),
-        "encoding a tensor map");
+    const uint64_t base = recipe.base < 0 ? anchor : values[recipe.base];
+    return driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, base, extents, strides, box,
+                                   kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes), cuda::kPromoteTo128Bytes,
+                                   0) == 0;
   }
 
   void showForms(const Observer& observe) const override {
@@ -196,6 +213,8 @@ class GpuExecutable final : public Executable {
   LoadedFunction inPrimaryContext_;
   int multiprocessors_ = 0;
   std::vector<DType> parameterTypes_;
+  mutable std::mutex makingPlain_;
+  mutable std::unique_ptr<const Executable> plain_;
 };
 
 }  // namespace

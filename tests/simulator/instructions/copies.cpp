@@ -165,6 +165,7 @@ Action bulkLoad(const BulkOperands& operands, const Address& barrierAddress, Slo
     for (const int lane : Lanes{active}) {
       const Box box = operands.box(warp, lane);
       const Bytes data = fetch(box);
+      ++bulkLoadCount;
       const Mask ranks = lowBits(warp[targets][lane], 16);
       for (const int rank : Lanes{ranks != 0 ? ranks : 1U << warp.block.rank}) {
         Block& target = warp.block.ownerOf((rank + 1) << Block::kRankShift);

@@ -13,12 +13,13 @@ typedef struct despina_function {
   struct despina_function* next;
   const despina_context* context;
   void* handle;
-  uint64_t anchor; /* the base of every tensor map */
+  uint64_t anchor; /* the base of the tensor maps that have no other */
   int blocks_per_multiprocessor;
 } despina_function;
 
 /* The arguments of cuTensorMapEncodeTiled that differ between maps, innermost axis first. */
 typedef struct {
+  int base; /* a parameter's number, or -1 */
   int type, swizzle;
   unsigned rank;
   uint32_t box[5];
@@ -50,6 +51,10 @@ __attribute__((unused)) static uint64_t despina_extent(uint64_t size) {
 __attribute__((unused)) static uint64_t despina_quotient(uint64_t dividend, uint64_t divisor) {
   return (int64_t)divisor > 0 ? (uint64_t)((int64_t)dividend / (int64_t)divisor) : 0;
 }
+
+__attribute__((unused)) static uint64_t despina_minimum(uint64_t a, uint64_t b) { return (int64_t)a < (int64_t)b ? a : b; }
+
+__attribute__((unused)) static uint64_t despina_maximum(uint64_t a, uint64_t b) { return (int64_t)a < (int64_t)b ? b : a; }
 
 /* A green context has only some of its device's multiprocessors. */
 static int despina_multiprocessors_of(void* context, int otherwise) {
@@ -104,7 +109,7 @@ static int despina_load(despina_gpu_code* code, const despina_context* context) 
   /* The driver refuses a cubin that is for another chip, or from a later toolkit. It can still assemble the PTX. */
   if (!code->cubin || despina_load_image(code->cubin, code->entry, &module, &function.handle) != 0)
     DESPINA_TRY(despina_load_image(code->ptx, code->entry, &module, &function.handle));
-  if (code->map_count > 0)
+  if (code->anchor)
     DESPINA_TRY(despina_driver.cuModuleGetGlobal_v2(&function.anchor, NULL, module, code->anchor));
   DESPINA_TRY(despina_driver.cuFuncSetAttribute(function.handle, MOST_DYNAMIC_SHARED_BYTES, code->shared_bytes));
   DESPINA_TRY(despina_driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -208,9 +213,12 @@ static int despina_enqueue(const despina_gpu_code* code, const despina_function*
   if (code->map_count > 0) code->describe_maps(call->values, tilings);
   for (int i = 0; i < code->map_count; ++i) {
     const despina_tiling* tiling = &tilings[i];
-    DESPINA_TRY(despina_driver.cuTensorMapEncodeTiled(maps[i], tiling->type, tiling->rank, function->anchor,
+    /* An empty tensor may be at null, which the driver refuses. Nothing is read from it. */
+    const uint64_t base = tiling->base < 0 ? function->anchor : despina_maximum(call->values[tiling->base], 16);
+    if (despina_driver.cuTensorMapEncodeTiled(maps[i], tiling->type, tiling->rank, base,
                                                       tiling->extents, tiling->strides, tiling->box, unit_strides, 0,
-                                                      tiling->swizzle, PROMOTE_TO_128_BYTES, 0));
+                                                      tiling->swizzle, PROMOTE_TO_128_BYTES, 0) != 0)
+      return DESPINA_NO_CODE;
     *next++ = maps[i];
   }
   return despina_driver.cuLaunchKernelEx(&config, function->handle, parameters, NULL);
@@ -228,7 +236,10 @@ static int despina_launch_in(const despina_context* context, const despina_varia
     if (!variants->gpu || !despina_runs_in(variants->gpu, context) || !despina_fits(variants, call, &misfit)) continue;
     const despina_function* function;
     DESPINA_TRY(despina_find_function(variants->gpu, context, &function));
-    if (function->blocks_per_multiprocessor > 0) return despina_enqueue(variants->gpu, function, call);
+    if (function->blocks_per_multiprocessor == 0) continue;
+    /* If the driver refuses its tensor maps, the code for an earlier chip may do. */
+    const int status = despina_enqueue(variants->gpu, function, call);
+    if (status != DESPINA_NO_CODE) return status;
   }
   if (misfit) return despina_fail(DESPINA_NO_VARIANT, call->kernel, "%s", misfit);
   return despina_fail(DESPINA_NO_CODE, call->kernel, "none of its code runs on this GPU, an sm_%d",
