@@ -225,15 +225,21 @@ class GpuRemarker {
       return add(id, product + ": plain multiply-adds, no tensor cores", adviseOnUnit(op));
     const auto place = [&](int operand) {
       const int buffer = (dot.left.ownAxis < dot.right.ownAxis) == (operand == 0) ? dot.left.buffer : dot.right.buffer;
+      if (buffer < 0 && dot.unit == gpu::Unit::Tcgen05) return "tensor memory, where the warps first write it";
       return buffer < 0                                      ? "registers"
              : plan_.buffers[buffer].feed == Feed::Registers ? "shared memory, where the warps first write it"
                                                              : "shared memory";
     };
-    const bool missesWgmma = dot.unit == gpu::Unit::Mma && options_.target.hasWgmma;
+    const gpu::TargetInfo& target = options_.target;
+    const bool missesFaster =
+        dot.unit == gpu::Unit::Mma && (target.hasWgmma || (target.hasTcgen05 && isFloat(fn_.dtype(op.lhs()))));
+    const std::string advice =
+        format("the faster `{}` needs a result of two axes that is at least 64 by 16. Use larger tiles",
+               target.hasWgmma ? "wgmma" : "tcgen05");
     add(id,
         format("{}: tensor cores, {}; the left from {}, the right from {}", product,
                decisions_.program.dotInstructions.at(id), place(0), place(1)),
-        missesWgmma ? "the faster `wgmma` needs a result of two axes that is at least 64 by 16. Use larger tiles" : "");
+        missesFaster ? advice : "");
   }
 
   std::string adviseOnUnit(const Op& dot) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "gpu/analysis/tensor_cores.h"
 #include "gpu/decisions.h"
 #include "gpu/lower/lower.h"
 #include "gpu/plan/layout_search.h"
@@ -72,7 +73,19 @@ class Fitter {
   const Candidate& candidate(int stages) {
     Strategy strategy = strategy_;
     strategy.stages = stages;
-    return candidates_.try_emplace(stages, kernel_, strategy).first->second;
+    const auto [found, isNew] = candidates_.try_emplace(stages, kernel_, strategy);
+    if (isNew && overflowsTensorMemory(found->second)) {
+      strategy.keepsSums = false;
+      found->second = Candidate(kernel_, strategy);
+    }
+    return found->second;
+  }
+
+  bool overflowsTensorMemory(const Candidate& candidate) const {
+    if (!candidate.plan.usesTcgen05()) return false;
+    TileKernel tile(kernel_, candidate.plan, candidate.layouts, {});
+    runTilePasses(tile, {}, target_);
+    return tile.tensorMemory.columns > kTensorMemoryColumns;
   }
 
   Program lowerAndAssemble(const TileKernel& tile, const Registers& registers) const {

@@ -33,6 +33,12 @@ bool gainsFromWgmma(const Function& fn, const Op& dot) {
   return fitsWgmma(fn, dot, 1) && (isFp8 || (isLoaded(fn, dot.lhs()) && isLoaded(fn, dot.rhs())));
 }
 
+/// Whether the dot would be asynchronous, given whole warpgroups. It may have to lose its block scales first.
+bool suitsWarpgroups(const Function& fn, const Op& dot, const TargetInfo& target) {
+  const Strategy best{.allowsWgmma = target.hasWgmma, .allowsTcgen05 = target.hasTcgen05};
+  return best.isAsynchronous(fn, dot) || (target.hasTcgen05 && dot.isScaledDot() && fitsWgmma(fn, dot, 0));
+}
+
 /// Whether the dots of one loop hold too many sums between them, and could each give more warps whole rows.
 bool areCrowded(const AnalyzedKernel& kernel, BlockId block, int warps) {
   constexpr int kMostSums = 160;  // per thread
@@ -108,6 +114,11 @@ bool canFeedMmaByTma(const AnalyzedKernel& kernel, const Strategy& strategy) {
 
 bool Strategy::usesWgmma(const Function& fn, const Op& dot) const { return allowsWgmma && gainsFromWgmma(fn, dot); }
 
+bool Strategy::usesTcgen05(const Function& fn, const Op& dot) const {
+  if (dot.isScaledDot()) return allowsTcgen05 && (fitsScaledTcgen05(fn, dot, 0) || fitsScaledTcgen05(fn, dot, 1));
+  return allowsTcgen05 && gainsFromWgmma(fn, dot) && suitsTcgen05(fn, dot);
+}
+
 bool Strategy::suitsMma(const Function& fn, const Op& dot) const {
   const DType type = fn.dtype(dot.lhs());
   if (!fitsMma(fn, dot)) return false;
@@ -115,26 +126,29 @@ bool Strategy::suitsMma(const Function& fn, const Op& dot) const {
   return isFloat8(type) ? target.hasFp8Mma : target.hasDeepMma || type == DType::F16 || isInteger(type);
 }
 
-bool Strategy::appliesScales(const Function& fn, const Op& dot) const { return suitsMma(fn, dot); }
+bool Strategy::appliesScales(const Function& fn, const Op& dot) const {
+  return usesTcgen05(fn, dot) || suitsMma(fn, dot);
+}
 
 Strategy chooseStrategy(const AnalyzedKernel& kernel, const TargetInfo& target, const Options& options) {
   const bool isExact = kernel.observesSchedule() || options.cooperative;
   Strategy strategy{.target = target,
                     .warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, kMostWarps))),
                     .stages = chooseStages(kernel, options)};
-  const bool wantsWgmma = target.hasWgmma && std::ranges::any_of(kernel.dots, [&](OpId dot) {
-                            return gainsFromWgmma(kernel.fn, kernel.fn.op(dot));
-                          });
+  const bool wantsGroups =
+      std::ranges::any_of(kernel.dots, [&](OpId dot) { return suitsWarpgroups(kernel.fn, kernel.fn.op(dot), target); });
   if (!isExact) {
-    if (wantsWgmma) strategy.warps = std::clamp(strategy.warps, kWarpsPerGroup, kMostWgmmaWarps);
+    if (wantsGroups) strategy.warps = std::clamp(strategy.warps, kWarpsPerGroup, kMostWgmmaWarps);
     strategy.warps = chooseWarps(kernel, strategy.warps);
   }
-  strategy.allowsWgmma = wantsWgmma && strategy.warps >= kWarpsPerGroup && strategy.warps <= kMostWgmmaWarps;
+  const bool hasGroups = wantsGroups && strategy.warps >= kWarpsPerGroup && strategy.warps <= kMostWgmmaWarps;
+  strategy.allowsWgmma = hasGroups && target.hasWgmma;
+  strategy.allowsTcgen05 = hasGroups && target.hasTcgen05;
   // A cooperative grid is sized for what Triton keeps resident, and its `mma.sync` loops have one buffer fewer.
-  if (options.cooperative && !strategy.allowsWgmma) strategy.stages = std::max(strategy.stages - 1, 1);
+  if (options.cooperative && !hasGroups) strategy.stages = std::max(strategy.stages - 1, 1);
   strategy.feedsMmaByTma = canFeedMmaByTma(kernel, strategy);
   // Tensor maps, persistent blocks and clusters all come with a producer.
-  if ((strategy.allowsWgmma || strategy.feedsMmaByTma) && strategy.stages >= 2 && !options.standalone)
+  if ((hasGroups || strategy.feedsMmaByTma) && strategy.stages >= 2 && !options.standalone)
     weighProducer(kernel, isExact, strategy);
   return strategy;
 }

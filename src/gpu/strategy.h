@@ -17,6 +17,9 @@ struct Strategy {
   /// The slots of a ring buffer in a pipelined loop; below 2, nothing is loaded ahead into shared memory.
   int stages = 0;
   bool allowsWgmma = false;
+  bool allowsTcgen05 = false;
+  /// Whether sums stay in tensor memory until they are needed. If not, each dot needs room there only for itself.
+  bool keepsSums = true;
   /// Whether the kernel is warp-specialised: a producer warpgroup fetches tiles, and the other warps consume them.
   bool hasProducer = false;
   /// Whether it may have one though its threads read their operands themselves.
@@ -27,6 +30,11 @@ struct Strategy {
   bool needsOtherBlocks = false;
 
   bool usesWgmma(const ir::Function& fn, const ir::Op& dot) const;
+  bool usesTcgen05(const ir::Function& fn, const ir::Op& dot) const;
+  /// Whether the tensor cores read the dot's operands themselves, while the threads go on.
+  bool isAsynchronous(const ir::Function& fn, const ir::Op& dot) const {
+    return usesWgmma(fn, dot) || usesTcgen05(fn, dot);
+  }
   /// Whether the chip's `mma.sync` takes the dot as it is.
   bool suitsMma(const ir::Function& fn, const ir::Op& dot) const;
   /// Whether the tensor cores will apply this dot's block scales.

@@ -126,6 +126,7 @@ def scaled_operand(lines, format, run):
     ("left", "right", "n", "run", "kind"),
     [
         ("e4m3", "e5m2", 128, 32, "mxf8f6f4"),
+        ("e5m2", "e4m3", 16, 32, "mxf8f6f4"),
         ("e4m3", "e2m1", 64, 32, "mxf8f6f4"),
         ("e2m1", "e2m1", 256, 32, "mxf4"),
         ("e2m1", "e2m1", 128, 16, "mxf4nvf4"),
@@ -141,13 +142,13 @@ def test_block_scales(left, right, n, run, kind):
 
 @triton.jit
 def product_of_packed_scales(A, B, SA, SB, C, K):
-    """The scales are stored as `tcgen05.cp` wants them: [K // 128, 32 lanes, 4 columns, 4 bytes]."""
+    """The scales are stored as `tcgen05.cp` wants them: [K // 128, 32 lanes, 4 columns, 4 bytes]. B is transposed."""
     m, k = tl.arange(0, 128), tl.arange(0, 128)
     left = tl.make_tensor_descriptor(SA, [1, 1, K // 128, 2, 256], [4 * K, 4 * K, 512, 256, 1], [1, 1, 1, 2, 256])
     right = tl.make_tensor_descriptor(SB, [1, 1, K // 128, 2, 256], [4 * K, 4 * K, 512, 256, 1], [1, 1, 1, 2, 256])
     acc = tl.zeros((128, 128), tl.float32)
     for step in range(K // 128):
-        a, b = tl.load(A + m[:, None] * K + step * 128 + k), tl.load(B + m * K + step * 128 + k[:, None])
+        a, b = tl.load(A + m[:, None] * K + step * 128 + k), tl.load(B + m + (step * 128 + k[:, None]) * 128)
         sa = left.load([0, 0, step, 0, 0]).reshape(1, 1, 32, 4, 4).trans(0, 3, 2, 1, 4).reshape(128, 4)
         sb = right.load([0, 0, step, 0, 0]).reshape(1, 1, 32, 4, 4).trans(0, 3, 2, 1, 4).reshape(128, 4)
         acc = tl.dot_scaled(a, sa, "e4m3", b, sb, "e4m3", acc)
@@ -158,5 +159,5 @@ def test_scales_copied_from_shared_memory():
     (a, sa, x), (b, sb, y) = scaled_operand(128, "e4m3", 32), scaled_operand(128, "e4m3", 32)
     sa, sb = (scales.view(4, 32, 2, 4).permute(2, 1, 0, 3).contiguous() for scales in (sa, sb))
     c = torch.empty(128, 128)
-    assert "tcgen05.cp" in launch(product_of_packed_scales, 100, (1,), a, b, sa, sb, c, 256)
+    assert "tcgen05.cp" in launch(product_of_packed_scales, 100, (1,), a, b.T.contiguous(), sa, sb, c, 256)
     assert torch.equal(c.double(), x @ y.T)

@@ -1,5 +1,7 @@
 #include "gpu/analysis/tensor_cores.h"
 
+#include <algorithm>
+
 namespace despina::gpu {
 
 using namespace ir;
@@ -29,6 +31,28 @@ bool fitsMma(const Function& fn, const Op& dot) {
 bool fitsWgmma(const Function& fn, const Op& dot, int rowAxis) {
   const Shape& shape = fn.shape(dot.result());
   return suitsTensorCores(fn, dot) && shape.size() == 2 && shape[rowAxis] >= kWgmmaRows && shape[1 - rowAxis] >= 16;
+}
+
+bool suitsTcgen05(const Function& fn, const Op& dot) {
+  const auto overflows = [&](int rowAxis) {
+    return fitsWgmma(fn, dot, rowAxis) && tensorColumnsOf(fn.type(dot.result()), rowAxis) > kTensorMemoryColumns;
+  };
+  return isFloat(fn.dtype(dot.lhs())) && !overflows(0) && !overflows(1);
+}
+
+bool fitsScaledTcgen05(const Function& fn, const Op& dot, int rowAxis) {
+  // The sums get half of tensor memory. Each operand's scales get a quarter, in which they stand four times.
+  constexpr int kMostScales = kTensorMemoryColumns / 4 * kTensorMemoryLanes;
+  const Type& sums = fn.type(dot.result());
+  const int64_t runs = std::max<int64_t>(fn.shape(dot.lhsScales())[1], 4);
+  return fitsWgmma(fn, dot, rowAxis) && sums.shape[rowAxis] >= kTensorMemoryLanes &&
+         tensorColumnsOf(sums, rowAxis) <= kTensorMemoryColumns / 2 &&
+         std::ranges::max(sums.shape) * runs <= kMostScales;
+}
+
+int64_t tensorColumnsOf(const Type& tile, int rowAxis) {
+  const int64_t words = tile.shape[1 - rowAxis] * byteSize(tile.dtype) / 4;
+  return std::max<int64_t>(tile.shape[rowAxis] / kTensorMemoryLanes, 1) * words;
 }
 
 }  // namespace despina::gpu

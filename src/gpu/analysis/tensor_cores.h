@@ -9,12 +9,23 @@ inline constexpr int kMmaRows = 16;
 inline constexpr int kMmaColumns = 8;
 /// Every tensor-core instruction goes this deep.
 inline constexpr int kDepthBytes = 32;
+inline constexpr int kTensorMemoryLanes = 128;
+inline constexpr int kTensorMemoryColumns = 512;
 
 /// Whether the dot's types and sizes allow `mma.sync`.
 bool fitsMma(const ir::Function& fn, const ir::Op& dot);
 
 /// Whether they allow `wgmma`, with the result's axis `rowAxis` as the instruction's rows.
 bool fitsWgmma(const ir::Function& fn, const ir::Op& dot, int rowAxis);
+
+/// Whether `tcgen05` takes the dot wherever `wgmma` would: its operands are floats, and its sums fit in tensor memory.
+bool suitsTcgen05(const ir::Function& fn, const ir::Op& dot);
+
+/// Whether `tcgen05` can apply the dot's block scales, with the result's axis `rowAxis` as the instruction's rows.
+bool fitsScaledTcgen05(const ir::Function& fn, const ir::Op& dot, int rowAxis);
+
+/// The columns of tensor memory that a tile takes, with `rowAxis` along the lanes.
+int64_t tensorColumnsOf(const ir::Type& tile, int rowAxis);
 
 /// Whether the dot is the sum of three in tf32: of its operands' leading bits, and of each one's rest by the other's.
 bool isTf32x3(const ir::Function& fn, const ir::Op& dot);

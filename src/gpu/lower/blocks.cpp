@@ -5,6 +5,7 @@
 #include "gpu/lower/global.h"
 #include "gpu/lower/lookahead.h"
 #include "gpu/lower/operations.h"
+#include "gpu/lower/tcgen05.h"
 #include "gpu/plan/demands.h"
 #include "gpu/plan/prefetch.h"
 #include "gpu/ptx/pack.h"
@@ -21,6 +22,7 @@ class Carried {
  public:
   Carried(Role& role, OpId id) : role_(role), channels_(channelsOf(role.fn, id)), results_(role.fn.op(id).results) {
     for (size_t i = 0; i < results_.size(); ++i) {
+      if (role.plan.tensorMemory.homeOf(results_[i]) >= 0) continue;
       const Type& type = role.fn.type(results_[i]);
       Channel channel{
           i, type.dtype,
@@ -91,8 +93,15 @@ class BlockLowering {
         fn_(role.fn),
         code_(role.code),
         threads_(role.threads),
-        buffers_(buffers) {}
+        buffers_(buffers),
+        tensorMemory_(role, buffers) {}
 
+  void run() {
+    lower(Function::body());
+    tensorMemory_.finish();
+  }
+
+ private:
   void lower(BlockId block) {
     role_.enter(block);
     for (const OpId id : fn_.block(block).ops) {
@@ -100,16 +109,18 @@ class BlockLowering {
     }
   }
 
- private:
   void lower(OpId id) {
     const Op& op = fn_.op(id);
     if (op.kind == OpKind::Yield) return;
     threads_.module.locate(op.location);
+    if (role_.plan.isTcgen05(id)) return tensorMemory_.issueDot(id);
     switch (op.kind) {
       case OpKind::If: return branch(id);
       case OpKind::For: return countedLoop(id);
       case OpKind::While: return conditionalLoop(id);
-      case OpKind::AwaitDots: return code_.emit("wgmma.wait_group.sync.aligned {}", op.attributes.pending.value_or(0));
+      case OpKind::AwaitDots: return awaitDots(op.attributes.pending.value_or(0));
+      case OpKind::TmemLoad: return tensorMemory_.load(op.source(), TileKernel::tmemNumber(op));
+      case OpKind::TmemStore: return tensorMemory_.store(op.source(), TileKernel::tmemNumber(op));
       case OpKind::Fill: return buffers_.fill(TileKernel::bufferNumber(op));
       case OpKind::Acquire: return buffers_.acquire(TileKernel::bufferNumber(op));
       case OpKind::Release: return release(op);
@@ -129,6 +140,11 @@ class BlockLowering {
   }
 
   Operand iterationOf(OpId loop) { return role_.scalar(role_.kernel.iterationOf(loop)); }
+
+  void awaitDots(int pending) {
+    role_.plan.usesTcgen05() ? tensorMemory_.awaitDots(pending)
+                             : code_.emit("wgmma.wait_group.sync.aligned {}", pending);
+  }
 
   void release(const Op& op) {
     const Operand count = op.operands.empty() ? imm(1) : role_.scalar(op.tripCount());
@@ -229,11 +245,12 @@ class BlockLowering {
   Code& code_;
   Threads& threads_;
   Buffers& buffers_;
+  TensorMemory tensorMemory_;
   std::map<OpId, Lookahead> lookaheads_;
 };
 
 }  // namespace
 
-void lowerBlocks(Role& role, Buffers& buffers) { BlockLowering(role, buffers).lower(Function::body()); }
+void lowerBlocks(Role& role, Buffers& buffers) { BlockLowering(role, buffers).run(); }
 
 }  // namespace despina::gpu

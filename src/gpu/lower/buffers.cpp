@@ -18,6 +18,16 @@ int speakersInWarp(const Ring& ring) { return ring.feed == Feed::ProducerCopy ? 
 
 }  // namespace
 
+void waitForPhase(Code& code, Operand barrier, Operand phase) {
+  code.repeat(
+      [&] {
+        const Operand isDone = code.fresh(Kind::Pred);
+        code.emit("mbarrier.try_wait.parity.shared::cta.b64 {}, [{}], {}", isDone, barrier, phase);
+        return code.invert(isDone);
+      },
+      false);
+}
+
 void initializeRings(const TileKernel& tile, Module& module) {
   const Plan& plan = tile.plan;
   Code& code = module.code;
@@ -67,28 +77,18 @@ Operand Buffers::barrierAddress(int ring, Operand slot, bool isFull) {
   return code_.add(role_.threads.address(first), code_.mul(slot, imm(SharedMemoryMap::kMbarrierBytes)));
 }
 
-void Buffers::wait(Operand barrier, Operand phase) {
-  code_.repeat(
-      [&] {
-        const Operand isDone = code_.fresh(Kind::Pred);
-        code_.emit("mbarrier.try_wait.parity.shared::cta.b64 {}, [{}], {}", isDone, barrier, phase);
-        return code_.invert(isDone);
-      },
-      false);
-}
-
 SharedTile Buffers::tile(int buffer) const {
   return {addresses_[buffer], plan_.buffers[buffer].panels.offsets(), role_.fn.dtype(plan_.buffers[buffer].value)};
 }
 
 /// The tensor cores read shared memory by another route than the threads write it.
 void Buffers::publishToTensorCores() {
-  if (plan_.usesWgmma()) code_.emit("fence.proxy.async.shared::cta");
+  if (plan_.usesWgmma() || plan_.usesTcgen05()) code_.emit("fence.proxy.async.shared::cta");
 }
 
 void Buffers::waitUntilEmpty(int ring) {
   // A fresh barrier counts as having just finished the phase before its first, so the first round does not wait.
-  wait(barrierAddress(ring, heads_[ring].slot, false), code_.bitXor(heads_[ring].phase, imm(1)));
+  waitForPhase(code_, barrierAddress(ring, heads_[ring].slot, false), code_.bitXor(heads_[ring].phase, imm(1)));
 }
 
 void Buffers::awaitPartner() {
@@ -139,7 +139,7 @@ void Buffers::acquire(int buffer) {
   if (acquired.isProduced()) {
     const Cursor& head = heads_[acquired.ring];
     addresses_[buffer] = slotAddress(buffer, head.slot);
-    wait(barrierAddress(acquired.ring, head.slot, true), head.phase);
+    waitForPhase(code_, barrierAddress(acquired.ring, head.slot, true), head.phase);
     advance(head, plan_.rings[acquired.ring].slots);
   }
   if (acquired.isShifted) settleShiftedRows(role_, acquired, tile(buffer));
@@ -165,7 +165,7 @@ void Buffers::release(int buffer, Operand condition) {
   // Without a fence, the signal can overtake the threads' own reads, and TMA then overwrites what they
   // want.
   const bool isReadByThreads = released.isRead || std::ranges::any_of(plan_.dots, [&](const auto& each) {
-                                 return each.second.unit != Unit::Wgmma && each.second.reads(buffer);
+                                 return !each.second.isAsynchronous() && each.second.reads(buffer);
                                });
   if (released.feed == Feed::Tma && isReadByThreads) code_.emit("fence.proxy.async.shared::cta");
   const Ring& ring = plan_.rings[released.ring];

@@ -6,6 +6,9 @@
 
 namespace despina::gpu {
 
+/// Waits until an `mbarrier` has finished the phase of that parity.
+void waitForPhase(Code& code, Operand barrier, Operand phase);
+
 /// Sets up the `mbarrier`s of the producer's rings. To be run by one thread, before the roles part.
 ///
 /// The producer waits on a slot's "empty" barrier and signals its "full" one; the consumers do the reverse.
@@ -49,7 +52,6 @@ class Buffers {
   void advance(const Cursor& cursor, int slots, Operand condition = truth(true));
   Operand slotAddress(int buffer, Operand slot);
   Operand barrierAddress(int ring, Operand slot, bool isFull);
-  void wait(Operand barrier, Operand phase);
   void waitUntilEmpty(int ring);
   /// Returns true if the copy is asynchronous, and yet to finish.
   bool copyByThreads(int buffer);

@@ -20,6 +20,11 @@ std::string_view operandType(DType type) {
 /// What an instruction takes of each element.
 enum class Part : uint8_t { Whole, Tf32Leading, Tf32Rest };
 
+Panels panelsAsRead(const Role& role, const DotPlan::Side& side) {
+  const Type& type = role.fn.type(side.value);
+  return {type.shape, majorAxis(role.fn, role.plan, side).value_or(side.depthAxis), byteSize(type.dtype)};
+}
+
 /// One operand of a dot, wherever it is.
 class Factor {
  public:
@@ -72,19 +77,9 @@ class Factor {
 
   /// The matrix descriptor for this warpgroup's part that starts at `index`.
   Operand descriptor(uint32_t index) const {
-    Code& code = role_.code;
-    const Panels panels{shape_, isTransposed() ? side_.ownAxis : side_.depthAxis, byteSize(dtype)};
-    const IndexMap offsets = panels.plainOffsets();
-    Bits groups = offsets(side_.fragments.warps);
+    Bits groups = panelsAsRead(role_, side_).plainOffsets()(side_.fragments.warps);
     std::fill_n(groups.begin(), log2(kWarpsPerGroup), 0);
-    // All fields count 16 bytes: the start, the distance between panels, that between groups of 8 rows; then the
-    // swizzle.
-    const int64_t panelStride = isTransposed() ? int64_t{panels.rowCount()} * panels.rowBytes() / 16 : 1;
-    const int64_t swizzle = 8 - log2(panels.rowBytes());
-    const Operand start = code.shift(code.add(shared_.base, role_.threads.spreadUniformly(groups)), -4);
-    const Operand low = code.add(code.bitAnd(start, imm(0x3FFF)), imm((panelStride << 16) + offsets(index) / 16));
-    const Operands words{low, imm(8 * panels.rowBytes() / 16 + (swizzle << 30))};
-    return unpack(code, DType::U64, words, 1)[0];
+    return matrixDescriptor(role_, side_, role_.code.add(shared_.base, role_.threads.spreadUniformly(groups)), index);
   }
 
  private:
@@ -236,6 +231,21 @@ void addFmaStep(Module& module, DType sumType, const Factor& left, const Factor&
 }
 
 }  // namespace
+
+Operand matrixDescriptor(Role& role, const DotPlan::Side& side, Operand base, uint32_t index) {
+  Code& code = role.code;
+  const Panels panels = panelsAsRead(role, side);
+  // All fields count 16 bytes: the start, the distance between panels, that between groups of 8 rows; then a version,
+  // and the swizzle.
+  const int64_t panelStride =
+      panels.innerAxis == side.ownAxis ? int64_t{panels.rowCount()} * panels.rowBytes() / 16 : 1;
+  const int64_t version = role.plan.strategy.allowsTcgen05 ? 1 : 0;
+  const int64_t swizzle = 8 - log2(panels.rowBytes());
+  const Operand start = code.bitAnd(code.shift(base, -4), imm(0x3FFF));
+  const Operands words{code.add(start, imm((panelStride << 16) + panels.plainOffsets()(index) / 16)),
+                       imm(8 * panels.rowBytes() / 16 + (version << 14) + (swizzle << 30))};
+  return unpack(code, DType::U64, words, 1)[0];
+}
 
 Tile lowerDot(Role& role, const Buffers& buffers, OpId dot) {
   const DotPlan& plan = role.plan.dots.at(dot);

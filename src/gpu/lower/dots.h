@@ -4,6 +4,9 @@
 
 namespace despina::gpu {
 
+/// Tells `wgmma` or `tcgen05` where to find the part of an operand that starts at `index`, in a buffer at `base`.
+Operand matrixDescriptor(Role& role, const DotPlan::Side& side, Operand base, uint32_t index);
+
 /// Computes a dot by `mma.sync` or by plain multiply-adds.
 Tile lowerDot(Role& role, const Buffers& buffers, ir::OpId dot);
 

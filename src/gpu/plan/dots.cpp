@@ -1,5 +1,6 @@
 #include "gpu/plan/dots.h"
 #include "gpu/analysis/tensor_cores.h"
+#include "ir/element.h"
 
 #include <algorithm>
 
@@ -41,10 +42,11 @@ class DotPlanner {
 
   DotPlan run() {
     DotPlan dot{.left = side(0), .right = side(1), .depthStep = kDepthBytes / bytes_};
-    if (plan_.strategy.usesWgmma(fn_, op_)) {
-      dot.unit = Unit::Wgmma;
+    if (plan_.strategy.isAsynchronous(fn_, op_)) {
+      dot.unit = plan_.strategy.allowsWgmma ? Unit::Wgmma : Unit::Tcgen05;
       if (shouldSwap(dot)) std::swap(dot.left, dot.right);
       dot.accumulator = wgmmaAccumulator(dot);
+      if (op_.isScaledDot()) dot.scales = {tcgen05Scales(op_.lhsScales(), 0), tcgen05Scales(op_.rhsScales(), 1)};
     } else if (plan_.strategy.suitsMma(fn_, op_)) {
       dot.unit = Unit::Mma;
       dot.accumulator = mmaAccumulator(dot);
@@ -56,6 +58,7 @@ class DotPlanner {
     }
     dot.left.fragments = fragments(dot, dot.left);
     dot.right.fragments = fragments(dot, dot.right);
+    if (dot.unit == Unit::Tcgen05) shareOutDepth(dot.left);
     place(dot, dot.left);
     place(dot, dot.right);
     return dot;
@@ -81,8 +84,9 @@ class DotPlanner {
 
   bool isReadable(const DotPlan::Side& side) const { return side.buffer >= 0 && majorAxis(fn_, plan_, side); }
 
-  /// Only the left operand can come from registers, and only 16-bit operands can be transposed on the way in.
+  /// Only the left operand can come from registers, and only narrow operands can be transposed on the way in.
   bool shouldSwap(const DotPlan& dot) const {
+    if (op_.isScaledDot()) return !fitsScaledTcgen05(fn_, op_, 0);
     if (!fitsWgmma(fn_, op_, 0) || !fitsWgmma(fn_, op_, 1)) return fitsWgmma(fn_, op_, 1);
     const bool isStaged = dot.right.buffer >= 0 || provenance(dot.right.value).hasStagedLoad;
     return isReadable(dot.left) && !isReadable(dot.right) && isStaged && !isChained();
@@ -134,15 +138,17 @@ class DotPlanner {
   Layout wgmmaAccumulator(const DotPlan& dot) const {
     Bits rows = axisBits(shape_, dot.left.ownAxis);
     Bits columns = axisBits(shape_, dot.right.ownAxis);
-    if (bytes_ == 4 && dot.left.buffer >= 0 && !isReadable(dot.left)) {
+    if (dot.unit == Unit::Wgmma && bytes_ == 4 && dot.left.buffer >= 0 && !isReadable(dot.left)) {
       // Rows read into registers may come in any order. In this one each thread reads pairs, and no banks conflict.
       const Bits low{rows[1], rows[4], rows[2], rows[0]};
       const bool hasSpare = rows.size() > 6 + log2(plan_.strategy.warps / kWarpsPerGroup);
       rows = hasSpare ? low + slice(rows, 5, 2) + Bits{rows[3]} + slice(rows, 7, rows.size() - 7)
                       : low + Bits{rows[3]} + slice(rows, 5, rows.size() - 5);
     }
-    Bits warps = slice(rows, 4, 2);
-    rows.erase(rows.begin() + 4, rows.begin() + 6);
+    // A warp has 16 of `wgmma`'s 64 rows, and a quarter of those in tensor memory.
+    const int own = dot.unit == Unit::Tcgen05 && rows.size() >= log2(kTensorMemoryLanes) ? 5 : 4;
+    Bits warps = slice(rows, own, 2);
+    rows.erase(rows.begin() + own, rows.begin() + own + 2);
     while (warps.size() < log2(plan_.strategy.warps))
       warps.push_back(rows.size() > 4 ? takeTop(rows, 4) : takeTop(columns, 4));
     return tensorCoreAccumulator(rows, columns, {}, warps);
@@ -213,8 +219,30 @@ class DotPlanner {
     return {axisBits(shape, side.depthAxis) + sums.registers, lanes, sums.warps};
   }
 
+  /// Each lane has the block scales of one line in 32, and every warp has them all, for its own lanes of tensor memory.
+  Layout tcgen05Scales(ValueId scales, int ownAxis) const {
+    Bits own = axisBits(fn_.shape(scales), ownAxis);
+    own.resize(std::max<size_t>(own.size(), log2(kWarpSize)));
+    return {axisBits(fn_.shape(scales), 1 - ownAxis) + slice(own, 5, own.size() - 5), slice(own, 0, 5),
+            Bits(log2(plan_.strategy.warps))};
+  }
+
+  /// An operand in tensor memory serves all warps, so those that would hold copies of it each store a part.
+  void shareOutDepth(DotPlan::Side& left) const {
+    Bits depth = axisBits(fn_.shape(left.value), left.depthAxis);
+    for (uint32_t& bit : left.fragments.warps) bit = bit != 0 ? bit : takeTop(depth, 4);
+    left.fragments = left.fragments.without(span(left.fragments.warps));
+  }
+
+  bool fitsBesideSums(const DotPlan::Side& left) const {
+    return tensorColumnsOf(fn_.type(op_.result()), left.ownAxis) +
+               tensorColumnsOf(fn_.type(left.value), left.ownAxis) <=
+           kTensorMemoryColumns;
+  }
+
   bool staysInRegisters(const DotPlan& dot, const DotPlan::Side& side) const {
-    if (dot.unit == Unit::Fma) return false;
+    if (dot.unit == Unit::Fma || (dot.unit == Unit::Tcgen05 && (op_.isScaledDot() || !fitsBesideSums(side))))
+      return false;
     const Provenance from = provenance(side.value);
     const bool isLocal = kernel_.structure.loopDepth(side.value) == kernel_.structure.loopDepth(op_.result());
     // A small tile of words that one warp holds is transposed by shuffles, with no bank conflicts.
@@ -245,12 +273,13 @@ class DotPlanner {
   }
 
   void place(const DotPlan& dot, DotPlan::Side& side) {
-    if (side.buffer >= 0 && (dot.unit != Unit::Wgmma || isReadable(side))) return;
+    if (side.buffer >= 0 && (!dot.isAsynchronous() || isReadable(side))) return;
     side.buffer = -1;
     if (staysInRegisters(dot, side)) return;
 
     Panels panels{fn_.shape(side.value), naturalAxis(side.value), bytes_};
-    const bool canTranspose = bytes_ == 2 && panels.rowBytes() >= kDepthBytes && panels.innerAxis == side.ownAxis;
+    const bool isTransposable = bytes_ == 2 || (isFloat8(fn_.dtype(side.value)) && dot.unit == Unit::Tcgen05);
+    const bool canTranspose = isTransposable && panels.rowBytes() >= kDepthBytes && panels.innerAxis == side.ownAxis;
     if (dot.unit != Unit::Fma && !canTranspose) panels.innerAxis = side.depthAxis;
     const auto same = std::find_if(plan_.buffers.begin(), plan_.buffers.end(), [&](const Buffer& other) {
       return other.feed == Feed::Registers && other.value == side.value && other.panels.innerAxis == panels.innerAxis;
@@ -295,9 +324,11 @@ void planDots(const AnalyzedKernel& kernel, Plan& plan) {
 
 std::optional<int> majorAxis(const Function& fn, const Plan& plan, const DotPlan::Side& side) {
   const Panels& stored = plan.buffers[side.buffer].panels;
+  const bool isTransposable =
+      stored.elementBytes == 2 || (isFloat8(fn.dtype(side.value)) && plan.strategy.allowsTcgen05);
   for (const int axis : {side.depthAxis, side.ownAxis}) {
     const Panels wanted{fn.shape(side.value), axis, stored.elementBytes};
-    if (wanted.rowBytes() < kDepthBytes || (axis == side.ownAxis && stored.elementBytes != 2)) continue;
+    if (wanted.rowBytes() < kDepthBytes || (axis == side.ownAxis && !isTransposable)) continue;
     if (wanted.offsets().bits == stored.offsets()(side.toBuffer.bits)) return axis;
   }
   return std::nullopt;

@@ -24,6 +24,7 @@ class Assigner {
     classify();
     for (const auto& [value, layout] : anchors) assign(value, layout);
     for (const auto& [id, dot] : plan_.dots) offer(fn_.op(id).result(), dot.accumulator);
+    for (const auto& [value, home] : plan_.tensorMemory.homes) offer(value, plan_.tensorMemory.buffers[home].layout);
     spread();
     for (const auto& [id, dot] : plan_.dots) {
       for (const DotPlan::Side* side : {&dot.left, &dot.right}) {

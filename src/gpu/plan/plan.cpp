@@ -26,6 +26,10 @@ bool Plan::usesWgmma() const {
   return std::any_of(dots.begin(), dots.end(), [](const auto& each) { return each.second.unit == Unit::Wgmma; });
 }
 
+bool Plan::usesTcgen05() const {
+  return std::any_of(dots.begin(), dots.end(), [](const auto& each) { return each.second.unit == Unit::Tcgen05; });
+}
+
 int Plan::bufferOf(OpId load) const {
   const auto found = std::find_if(buffers.begin(), buffers.end(), [&](const Buffer& b) { return b.load == load; });
   return found == buffers.end() ? -1 : static_cast<int>(found - buffers.begin());
@@ -35,6 +39,7 @@ Plan makePlan(const AnalyzedKernel& kernel, const Strategy& strategy) {
   Plan plan{.strategy = strategy};
   if (strategy.stages >= 2 && strategy.target.hasCpAsync) stageLoads(kernel, plan);
   planDots(kernel, plan);
+  planTensorMemory(kernel, plan);
   chooseMulticast(kernel, plan);
   return plan;
 }

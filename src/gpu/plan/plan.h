@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "gpu/analysis/kernel.h"
 #include "gpu/analysis/tma_box.h"
 #include "gpu/layout.h"
+#include "gpu/plan/tensor_memory.h"
 #include "gpu/strategy.h"
 
 namespace despina::gpu {
@@ -50,7 +52,7 @@ struct Ring {
   bool isMulticast = false;
 };
 
-enum class Unit : uint8_t { Wgmma, Mma, Fma };
+enum class Unit : uint8_t { Wgmma, Mma, Fma, Tcgen05 };
 
 /// How one `dot` is computed. The hardware multiplies a "left" operand, which gives the accumulator its rows, by a
 /// "right" one. Swapping a and b computes the transposed dot, which to a layout is only other names for the axes.
@@ -73,10 +75,18 @@ struct DotPlan {
   Side right;
   /// For a dot with block scales: where the threads hold those of its two operands.
   std::vector<Layout> scales;
+  /// For `tcgen05`: by operand, the buffer in tensor memory in which it takes that, or -1.
+  std::array<int, 5> tensorBuffers{-1, -1, -1, -1, -1};
   /// How deep one instruction, or one round of reads, goes.
   int depthStep = 1;
 
   bool reads(int buffer) const { return left.buffer == buffer || right.buffer == buffer; }
+  bool touches(int tensorBuffer) const { return std::ranges::count(tensorBuffers, tensorBuffer) > 0; }
+  int sumsBuffer() const { return tensorBuffers[2]; }
+  /// Which of the operation's operands the side is, and which its scales are.
+  static int operandOf(const Side& side) { return side.ownAxis < side.depthAxis ? 0 : 1; }
+  static int scalesOf(const Side& side) { return 3 + operandOf(side); }
+  bool isAsynchronous() const { return unit == Unit::Wgmma || unit == Unit::Tcgen05; }
 };
 
 /// What lives in shared memory and who puts it there, and how each dot is computed.
@@ -85,6 +95,7 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Ring> rings;
   std::map<ir::OpId, DotPlan> dots;
+  TensorMemoryPlan tensorMemory;
   /// The values and the control operations that the producer must work out for itself.
   std::set<ir::ValueId> producerValues;
   std::set<ir::OpId> producerControl;
@@ -93,6 +104,8 @@ struct Plan {
   bool producerCopiesItself() const;
   bool usesMulticast() const;
   bool usesWgmma() const;
+  bool usesTcgen05() const;
+  bool isTcgen05(ir::OpId id) const { return dots.contains(id) && dots.at(id).unit == Unit::Tcgen05; }
   /// The buffer into which this load goes, or -1.
   int bufferOf(ir::OpId load) const;
 };

@@ -60,14 +60,15 @@ void legalize(Function& fn) {
 void expandTf32x3Dots(Function& fn, const Strategy& strategy) {
   forEachOp(fn, [&](OpId id, Builder& out) {
     Op& op = fn.op(id);
-    if (op.kind == OpKind::Dot && isTf32x3(fn, op) && strategy.usesWgmma(fn, op)) expandTf32x3(op, out);
+    if (op.kind == OpKind::Dot && isTf32x3(fn, op) && strategy.isAsynchronous(fn, op)) expandTf32x3(op, out);
   });
 }
 
 void widenFp8Dots(Function& fn, const Strategy& strategy) {
   forEachOp(fn, [&](OpId id, Builder& out) {
     Op& op = fn.op(id);
-    if (op.kind != OpKind::Dot || op.isScaledDot() || strategy.usesWgmma(fn, op) || strategy.suitsMma(fn, op)) return;
+    if (op.kind != OpKind::Dot || op.isScaledDot() || strategy.isAsynchronous(fn, op) || strategy.suitsMma(fn, op))
+      return;
     for (const int side : {0, 1}) {
       const DType type = fn.dtype(op.operands[side]);
       if (isFloat(type) && bitWidth(type) == 8) op.operands[side] = out.cast(op.operands[side], DType::F16);

@@ -33,7 +33,9 @@ class LoopAnalysis {
   std::optional<Parts> cut(const Strategy& strategy) const {
     std::vector<OpId> dots = kernel_.dots;
     std::erase_if(dots, [&](OpId dot) { return !kernel_.structure.isWithin(dot, loop_); });
-    const auto isPlain = [&](OpId dot) { return kernel_.loopOf(dot) == loop_ && strategy.usesWgmma(fn_, fn_.op(dot)); };
+    const auto isPlain = [&](OpId dot) {
+      return kernel_.loopOf(dot) == loop_ && strategy.isAsynchronous(fn_, fn_.op(dot));
+    };
     if (dots.size() != 2 || !isPlain(dots[0]) || !isPlain(dots[1]) || fn_.mustRun(loop_)) return {};
     if (kernel_.integers.range(fn_.op(loop_).tripCount()).high <= 4) return {};
     const Op& first = fn_.op(dots[0]);

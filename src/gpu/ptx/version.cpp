@@ -48,6 +48,7 @@ constexpr Feature kFeatures[] = {
     {86, "fence.release"},
     {86, "cp.async.bulk", ".shared::cta.global"},
     {86, "st.bulk"},
+    {87, "tcgen05.mma", "::mxf4nvf4"},
 };
 
 bool uses(std::string_view code, const Feature& feature) {

@@ -22,6 +22,14 @@ bool followsWgmma(const TileKernel& tile, ValueId value, BlockId block) {
   return dot != kNoOp && tile.isWgmma(dot) && tile.kernel.structure.blockOf(dot) == block;
 }
 
+bool isCarriedInTensorMemory(const TileKernel& tile, OpId dot) {
+  const OpId loop = tile.kernel.loopOf(dot);
+  const TensorMemoryPlan& memory = tile.plan.tensorMemory;
+  const int home = tile.plan.dots.at(dot).sumsBuffer();
+  return loop != kNoOp && std::ranges::any_of(tile.kernel.fn.op(loop).results,
+                                              [&](ValueId result) { return memory.homeOf(result) == home; });
+}
+
 }  // namespace
 
 ValueId carriedAccumulator(const TileKernel& tile, OpId dot) {
@@ -52,7 +60,8 @@ ValueId spentAccumulator(const TileKernel& tile, OpId dot) {
 }
 
 bool canStayInFlight(const TileKernel& tile, OpId dot) {
-  if (carriedAccumulator(tile, dot) == kNoValue) return false;
+  const bool isWgmma = tile.isWgmma(dot);
+  if (isWgmma ? carriedAccumulator(tile, dot) == kNoValue : !isCarriedInTensorMemory(tile, dot)) return false;
   const AnalyzedKernel& kernel = tile.kernel;
   const BlockId block = kernel.structure.blockOf(dot);
   const DotPlan& plan = tile.plan.dots.at(dot);
@@ -62,10 +71,14 @@ bool canStayInFlight(const TileKernel& tile, OpId dot) {
     if (kernel.structure.blockOf(buffer.value) != block) continue;
     if (buffer.feed == Feed::Registers || tile.plan.rings[buffer.ring].slots < 2) return false;
     // That takes one more barrier, which pays only if the loop never waits for a result.
-    if (buffer.feed == Feed::AsyncCopy && !onlyAccumulates(tile, kernel.loopOf(dot))) return false;
+    if (isWgmma && buffer.feed == Feed::AsyncCopy && !onlyAccumulates(tile, kernel.loopOf(dot))) return false;
   }
   // An operand in registers is overwritten in the next iteration, which is safe only after waiting for another dot.
-  return plan.left.buffer >= 0 || followsWgmma(tile, plan.left.value, block);
+  return !isWgmma || plan.left.buffer >= 0 || followsWgmma(tile, plan.left.value, block);
+}
+
+bool occupies(const Plan& plan, OpId dot, bool isPrevious, int tensorBuffer) {
+  return plan.dots.at(dot).touches(tensorBuffer) && (!isPrevious || plan.tensorMemory.buffers[tensorBuffer].slots == 1);
 }
 
 }  // namespace despina::gpu

@@ -16,4 +16,7 @@ ir::ValueId spentAccumulator(const TileKernel& tile, ir::OpId dot);
 /// Whether the dot may still be running when its loop's next iteration starts.
 bool canStayInFlight(const TileKernel& tile, ir::OpId dot);
 
+/// Whether a dot in flight, of this iteration or the previous, keeps the threads from a buffer in tensor memory.
+bool occupies(const Plan& plan, ir::OpId dot, bool isPrevious, int tensorBuffer);
+
 }  // namespace despina::gpu

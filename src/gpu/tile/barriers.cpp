@@ -19,10 +19,13 @@ namespace {
 struct Footprint {
   std::set<Interval> shared;
   std::set<OpId> accesses;
+  /// Loads and stores of tensor memory.
+  std::set<OpId> moves;
 
   void add(const Footprint& other) {
     shared.insert(other.shared.begin(), other.shared.end());
     accesses.insert(other.accesses.begin(), other.accesses.end());
+    moves.insert(other.moves.begin(), other.moves.end());
   }
 };
 
@@ -83,6 +86,7 @@ class BarrierPlacer {
     const SharedUse use = SharedUse::of(tile_, id);
     Summary summary{.first = {.accesses = accessesOf(id)}, .hasBarrier = use.hasBarrier};
     if (!use.hasBarrier) summary.last.accesses = summary.first.accesses;
+    if (fn_.op(id).attributes.tmem) summary.first.moves = summary.last.moves = {id};
     if (use.scratchBytes > 0) summary.first.shared = summary.last.shared = {tile_.shared.scratch.at(id)};
     for (const int buffer : use.opens) summary.first.shared.insert(tile_.shared.buffers.at(buffer));
     for (const int buffer : use.closes) summary.last.shared.insert(tile_.shared.buffers.at(buffer));
@@ -134,12 +138,26 @@ class BarrierPlacer {
       if (std::ranges::any_of(earlier.shared, [&](const Interval& read) { return read.overlaps(written); }))
         return true;
     }
+    for (const OpId second : later.moves) {
+      if (std::ranges::any_of(earlier.moves, [&](OpId first) { return mayCollide(fn_.op(first), fn_.op(second)); }))
+        return true;
+    }
     if (loop != kNoOp && fn_.op(loop).attributes.overPrograms) return false;
     for (const OpId second : later.accesses) {
       if (std::ranges::any_of(earlier.accesses, [&](OpId first) { return mustBeOrdered(first, second, loop); }))
         return true;
     }
     return false;
+  }
+
+  /// Whether two warps may meet in tensor memory. Only those of different warpgroups share lanes.
+  bool mayCollide(const Op& first, const Op& second) const {
+    if (tile_.consumer.warps == kWarpsPerGroup || (first.kind == OpKind::TmemLoad && second.kind == OpKind::TmemLoad))
+      return false;
+    const TensorBuffer& buffer = tile_.tensorBufferOf(first);
+    const bool keepsOwners = buffer == tile_.tensorBufferOf(second) && !buffer.layout.hasCopies();
+    const std::vector<Interval>& places = tile_.tensorMemory.buffers;
+    return !keepsOwners && places[TileKernel::tmemNumber(first)].overlaps(places[TileKernel::tmemNumber(second)]);
   }
 
   bool mustBeOrdered(OpId first, OpId second, OpId loop) const {

@@ -4,9 +4,9 @@
 
 namespace despina::gpu {
 
-/// Puts a `barrier` wherever one warp could else overtake another to its harm: before it writes shared memory that
-/// another may still be reading, and between accesses of global memory that must keep their program order. Shared
-/// memory must have been allocated.
+/// Puts a `barrier` wherever one warp could else overtake another to its harm: before it writes shared or tensor memory
+/// that another may still be reading, and between accesses of global memory that must keep their program order. Both
+/// must have been allocated.
 void placeBarriers(TileKernel& tile);
 
 }  // namespace despina::gpu

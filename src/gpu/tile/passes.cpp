@@ -7,6 +7,7 @@
 #include "gpu/tile/pipeline.h"
 #include "gpu/tile/printer.h"
 #include "gpu/tile/producer.h"
+#include "gpu/tile/tensor_allocation.h"
 #include "gpu/tile/verifier.h"
 #include "ir/pass_runner.h"
 
@@ -22,6 +23,7 @@ void runTilePasses(TileKernel& tile, const Prefetches& prefetches, const TargetI
   run("producer", splitProducer);
   run("conversions", insertConversions);
   run("allocation", allocateSharedMemory, target);
+  run("tensor-memory", allocateTensorMemory, target);
   run("barriers", placeBarriers);
   run("ping-pong", addPingPong);
 }

@@ -108,7 +108,7 @@ class BlockScheduler {
     bool isHeldOver = false;
   };
 
-  /// A `wgmma` that has been issued and not waited for.
+  /// An asynchronous dot that has been issued and not waited for.
   struct Flight {
     OpId dot;
     bool isPrevious = false;
@@ -170,12 +170,12 @@ class BlockScheduler {
     position_ = 0;
     startBlock();
     for (; position_ < ops_.size() - 1; ++position_) {
-      acquireBuffers();
+      fetchOperands();
       scheduleOp(ops_[position_]);
       if (position_ == lastLoadInPlace_) lookAhead();
       releaseBuffers(position_);
     }
-    acquireBuffers();
+    fetchOperands();
     await([&](const Flight& flight) { return flight.isPrevious || !canStayInFlight(tile_, flight.dot); });
     copyNext();
     releaseBuffers(position_);
@@ -227,10 +227,25 @@ class BlockScheduler {
   /// Called before the threads turn to other work, so that dots that need none are already running meanwhile.
   void copyNext() {
     if (!owesCopies_ || isSlotBeingRead()) return;
-    // The barrier in `await_copies` frees the last iteration's slots, unless a dot was still reading them then.
-    if (wasReadAtTop_) emit(OpKind::Barrier);
+    // The barrier in `await_copies` frees the last iteration's slots, unless a `wgmma` was still reading them then.
+    if (wasReadAtTop_ && plan_.usesWgmma()) emit(OpKind::Barrier);
     emit(OpKind::CopyNext, asyncCopiesOf(owner_));
     owesCopies_ = false;
+  }
+
+  /// Gets all that the next operation takes to where it takes it.
+  void fetchOperands() {
+    moveTiles(OpKind::TmemLoad, plan_.tensorMemory.loads);
+    acquireBuffers();
+    moveTiles(OpKind::TmemStore, plan_.tensorMemory.stores);
+  }
+
+  void moveTiles(OpKind kind, const std::multimap<OpId, TensorMove>& moves) {
+    for (auto [each, end] = moves.equal_range(ops_[position_]); each != end; ++each) {
+      const TensorMove& move = each->second;
+      await([&](const Flight& flight) { return occupies(plan_, flight.dot, flight.isPrevious, move.buffer); });
+      emit(kind, {.tmem = move.buffer}, {move.value});
+    }
   }
 
   void acquireBuffers() {
@@ -243,7 +258,8 @@ class BlockScheduler {
       lifetime.isHeld = true;
       hasWritten |= plan_.buffers[lifetime.buffer].feed == Feed::Registers;
     }
-    if (hasWritten) emit(OpKind::Barrier);
+    // A dot by `tcgen05` starts with a barrier of its own.
+    if (hasWritten && !plan_.isTcgen05(ops_[position_])) emit(OpKind::Barrier);
     releaseBuffers(position_ - 1);
   }
 
@@ -276,8 +292,10 @@ class BlockScheduler {
     await([](const Flight&) { return true; });
   }
 
+  /// For a value in registers. One in tensor memory is waited for when it is loaded.
   void awaitValue(ValueId value) {
     await([&](const Flight& flight) {
+      if (!tile_.isWgmma(flight.dot)) return false;
       return value == (flight.isPrevious ? carriedAccumulator(tile_, flight.dot) : fn_.op(flight.dot).result());
     });
   }
@@ -286,7 +304,7 @@ class BlockScheduler {
   bool replacesOperand(const Op& op, OpId dot) const {
     const DotPlan::Side& left = plan_.dots.at(dot).left;
     const Values sources = kernel_.structure.sources(left.value);
-    return left.buffer < 0 && std::ranges::find_first_of(op.results, sources) != op.results.end();
+    return tile_.isWgmma(dot) && left.buffer < 0 && std::ranges::find_first_of(op.results, sources) != op.results.end();
   }
 
   void scheduleOp(OpId id) {
@@ -297,6 +315,8 @@ class BlockScheduler {
       tile_.consumer.runsInPlace[id] = false;
     } else if (tile_.isWgmma(id)) {
       prepareWgmma(id);
+    } else if (plan_.isTcgen05(id)) {
+      prepareTcgen05(id);
     } else {
       prepareOther(id);
     }
@@ -327,6 +347,16 @@ class BlockScheduler {
     }
     const ValueId reused = carried != kNoValue ? carried : spentAccumulator(tile_, id);
     if (reused != kNoValue) tile_.accumulators[id] = reused;
+    inFlight_.push_back({id});
+  }
+
+  /// Dots on the same sums run in order only if their instructions have the same shape.
+  void prepareTcgen05(OpId id) {
+    const auto sumsOf = [&](OpId dot) { return plan_.dots.at(dot).sumsBuffer(); };
+    await([&](const Flight& flight) {
+      return sumsOf(flight.dot) == sumsOf(id) && plan_.dots.at(flight.dot).depthStep != plan_.dots.at(id).depthStep;
+    });
+    await([&](const Flight& flight) { return inFlight_.size() == kMostDotsInFlight && &flight == &inFlight_.front(); });
     inFlight_.push_back({id});
   }
 

@@ -28,8 +28,9 @@ std::string show(const Layout& layout, const Shape& shape) {
 std::string show(const Interval& interval) { return format("bytes {} to {}", interval.begin, interval.end); }
 
 std::string show(const DotPlan& dot) {
-  constexpr std::array<std::string_view, 3> kUnits = {"wgmma", "mma", "fma"};
-  const auto place = [](const DotPlan::Side& side) {
+  constexpr std::array<std::string_view, 4> kUnits = {"wgmma", "mma", "fma", "tcgen05"};
+  const auto place = [&](const DotPlan::Side& side) {
+    if (const int buffer = dot.tensorBuffers[DotPlan::operandOf(side)]; buffer >= 0) return format("tmem {}", buffer);
     return side.buffer < 0 ? "registers" : format("buffer {}", side.buffer);
   };
   return format("{}{} of {} by {}", dot.left.ownAxis > dot.right.ownAxis ? "transposed " : "",
@@ -49,6 +50,13 @@ std::string showBuffer(const TileKernel& tile, int number) {
   return text + "\n";
 }
 
+std::string showTensorMemory(const TensorMemoryMap& map) {
+  std::string text = map.buffers.empty() ? "" : format("# tensor memory: {} columns\n", map.columns);
+  for (size_t i = 0; i < map.buffers.size(); ++i)
+    text += format("# tmem {}: columns {} to {}\n", i, map.buffers[i].begin, map.buffers[i].end);
+  return text;
+}
+
 /// Says what becomes of an operation that does not run where it stands.
 std::string showMoved(const TileKernel& tile, OpId id) {
   if (const int buffer = tile.plan.bufferOf(id); buffer >= 0) return format("into buffer {}", buffer);
@@ -65,6 +73,9 @@ std::string commentOnConsumer(const TileKernel& tile, OpId id) {
   const Op& op = fn.op(id);
   std::vector<std::string> parts;
   if (op.kind == OpKind::Dot) parts.push_back(show(tile.plan.dots.at(id)));
+  for (const ValueId result : op.results) {
+    if (const int home = tile.plan.tensorMemory.homeOf(result); home >= 0) parts.push_back(format("in tmem {}", home));
+  }
   if (op.kind == OpKind::Convert) parts.push_back("to " + show(tile.conversions.at(id).to, fn.shape(op.source())));
   if (tile.tmaStores.stores.contains(id)) parts.emplace_back("by TMA");
   // Element-wise operations keep their operands' layout.
@@ -80,6 +91,7 @@ std::string commentOnConsumer(const TileKernel& tile, OpId id) {
 std::string print(const TileKernel& tile) {
   std::string text;
   for (int buffer = 0; buffer < tile.plan.buffers.size(); ++buffer) text += showBuffer(tile, buffer);
+  text += showTensorMemory(tile.tensorMemory);
   if (tile.producer) text += format("# producer, warps: {}\n", tile.producer->warps) + print(tile.producer->fn);
   text += format("# consumer, warps: {}\n", tile.consumer.warps);
   return text + print(tile.consumer.fn, {.comment = [&](OpId id) { return commentOnConsumer(tile, id); }});

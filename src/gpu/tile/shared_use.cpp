@@ -41,6 +41,7 @@ SharedUse SharedUse::of(const TileKernel& tile, OpId id) {
   switch (op.kind) {
     case OpKind::Barrier:
     case OpKind::AwaitCopies: return {.hasBarrier = true};
+    case OpKind::Dot: return {.hasBarrier = tile.plan.isTcgen05(id)};
     case OpKind::Convert: return useOf(tile.conversions.at(id));
     case OpKind::Reduce:
     case OpKind::Scan: return useOf(CollectivePlan::of(fn, tile.layouts, op).exchange);

@@ -21,6 +21,10 @@ SharedMemoryMap::SharedMemoryMap(const Plan& plan) : rings(plan.rings.size()) {
     rings[i].barriers = bytes;
     if (plan.rings[i].feed != Feed::AsyncCopy) bytes += plan.rings[i].slots * 2 * kMbarrierBytes;
   }
+  if (!plan.usesTcgen05()) return;
+  dotBarriers = bytes;
+  tensorMemoryStart = dotBarriers + kMostDotsInFlight * kMbarrierBytes;
+  bytes = tensorMemoryStart + 4;
 }
 
 TileKernel::TileKernel(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, TmaStores tmaStores)

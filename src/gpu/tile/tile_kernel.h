@@ -48,7 +48,7 @@ struct LoadGroup {
   bool operator==(const LoadGroup&) const = default;
 };
 
-/// Bytes of shared memory.
+/// Bytes of shared memory, or columns of tensor memory.
 struct Interval {
   int begin = 0;
   int end = 0;
@@ -67,6 +67,9 @@ struct SharedMemoryMap {
 
   /// In step with the plan's rings.
   std::vector<ProducerRing> rings;
+  /// For `tcgen05`: the ring of `mbarrier`s at which dots arrive, and the word that says where tensor memory starts.
+  int dotBarriers = 0;
+  int tensorMemoryStart = 0;
   int tmaStaging = 0;
   /// The buffers that the consumers fill, with all their slots.
   std::map<int, Interval> buffers;
@@ -78,6 +81,17 @@ struct SharedMemoryMap {
 
   /// With the producer's rings placed. They come first, since they live as long as the kernel.
   explicit SharedMemoryMap(const Plan& plan);
+};
+
+/// As many `mbarrier`s tell when dots by `tcgen05` have finished.
+inline constexpr int kMostDotsInFlight = 4;
+
+/// Where everything lies in tensor memory.
+struct TensorMemoryMap {
+  /// In step with the plan's buffers.
+  std::vector<Interval> buffers;
+  /// What the block allocates: a power of two.
+  int columns = 0;
 };
 
 struct TileKernel {
@@ -98,6 +112,7 @@ struct TileKernel {
   /// For each `convert`.
   std::map<ir::OpId, Conversion> conversions;
   SharedMemoryMap shared;
+  TensorMemoryMap tensorMemory;
   bool usesPingPong = false;
 
   /// The group's number. It is added if it is new.
@@ -105,7 +120,10 @@ struct TileKernel {
   const LoadGroup& groupOf(const ir::Op& op) const { return groups[op.attributes.group.value_or(0)]; }
   const Buffer& bufferOf(const ir::Op& op) const { return plan.buffers[bufferNumber(op)]; }
   static int bufferNumber(const ir::Op& op) { return op.attributes.buffer.value_or(0); }
+  const TensorBuffer& tensorBufferOf(const ir::Op& op) const { return plan.tensorMemory.buffers[tmemNumber(op)]; }
+  static int tmemNumber(const ir::Op& op) { return op.attributes.tmem.value_or(0); }
   bool isWgmma(ir::OpId id) const { return plan.dots.contains(id) && plan.dots.at(id).unit == Unit::Wgmma; }
+  bool isAsynchronous(ir::OpId id) const { return plan.dots.contains(id) && plan.dots.at(id).isAsynchronous(); }
 };
 
 }  // namespace despina::gpu

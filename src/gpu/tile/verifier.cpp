@@ -4,6 +4,7 @@
 #include <deque>
 #include <set>
 
+#include "gpu/tile/accumulators.h"
 #include "gpu/tile/shared_use.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
@@ -94,6 +95,8 @@ class AsynchronyChecker {
 
   bool disturbs(OpId id, const Flight& flight) const {
     const Op& op = fn_.op(id);
+    if (tile_.plan.isTcgen05(flight.dot))
+      return op.attributes.tmem && occupies(tile_.plan, flight.dot, flight.isPrevious, *op.attributes.tmem);
     const ValueId inPlace = accumulatorOf(flight.dot);
     if (inPlace != kNoValue && (op.kind == OpKind::Yield || id == flight.dot)) return false;
     return std::ranges::count(op.operands, flight.isPrevious ? inPlace : fn_.op(flight.dot).result()) > 0;
@@ -132,9 +135,10 @@ class AsynchronyChecker {
     for (const int buffer : buffersOf(id)) {
       require(!state_.held[buffer].empty(), "it reads a buffer that is not held");
       require(!state_.unpublished.contains(buffer), "it reads a buffer that other warps may still be writing");
-      if (tile_.isWgmma(id)) ++state_.held[buffer].back();
+      if (tile_.isAsynchronous(id)) ++state_.held[buffer].back();
     }
-    if (tile_.isWgmma(id)) state_.inFlight.push_back({id});
+    if (tile_.isAsynchronous(id)) state_.inFlight.push_back({id});
+    require(!tile_.plan.isTcgen05(id) || state_.inFlight.size() <= kMostDotsInFlight, "too many dots are in flight");
   }
 
   void await(size_t pending) {

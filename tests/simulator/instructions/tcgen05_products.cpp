@@ -135,6 +135,7 @@ class TensorCore {
 
   /// The scales of line i are in lane i % 32 and column i / 32, once for each warp's lanes.
   void applyScales(Lines& lines, const Product& product, const Product::Side& side, uint32_t start, int count) {
+    if (start % 2 != 0) fail("scales start at an odd column, which is not calibrated");
     if (side.scaleByte % count != 0) fail("%d scales cannot start at byte %u of a word", count, side.scaleByte);
     for (int line = 0; line < side.lines; ++line) {
       const auto copy = [&](uint32_t which) {
