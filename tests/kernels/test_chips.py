@@ -77,6 +77,17 @@ def test_turing_loads_the_next_tiles_while_it_multiplies(device):
     assert [step for step, _ in itertools.groupby(steps)][:4] == ["ld.global", "st.shared", "ld.global", "mma.sync"]
 
 
+@on_chips(80)
+@pytest.mark.parametrize(("stages", "depth"), [(2, 336), (4, 336), (4, 80)])
+def test_later_tiles_are_copied_among_the_products(device, stages, depth):
+    a, b = whole_numbers(device, 100, depth, dtype=torch.half), whole_numbers(device, depth, 144, dtype=torch.half)
+    ptx = multiply(a, b, (128, 128, 64), num_stages=stages).asm["ptx"]
+    loop = ptx[ptx.index("cp.async.wait_group") : ptx.rindex("mma.sync")]
+    steps = [step for step, _ in itertools.groupby(re.findall(r"ldmatrix|cp\.async\.cg|mma|bra", loop))]
+    plain, copying = ["ldmatrix", "mma"], ["ldmatrix", "cp.async.cg", "mma"]
+    assert steps == (copying + 3 * plain if stages == 2 else plain + 3 * copying)
+
+
 @despina.jit
 def round_and_fuse(X, A, B, C, Nearest, Cut, Fused, Largest, N: tl.constexpr):
     i = tl.arange(0, N)

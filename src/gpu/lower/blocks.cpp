@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "gpu/lower/dots.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/lookahead.h"
 #include "gpu/lower/operations.h"
@@ -104,9 +105,29 @@ class BlockLowering {
  private:
   void lower(BlockId block) {
     role_.enter(block);
-    for (const OpId id : fn_.block(block).ops) {
-      if (role_.program.runsInPlace[id]) lower(id);
+    std::vector<OpId> ops = fn_.block(block).ops;
+    std::erase_if(ops, [&](OpId id) { return !role_.program.runsInPlace[id]; });
+    for (size_t i = 0; i < ops.size(); ++i) {
+      if (fn_.op(ops[i]).kind == OpKind::CopyNext && hidesCopies(ops[i + 1])) {
+        interleave(tile_.groupOf(fn_.op(ops[i])).loop, ops[i + 1]);
+        ++i;
+      } else {
+        lower(ops[i]);
+      }
     }
+  }
+
+  /// A short loop would spend more on the addresses of iterations that it does not have.
+  bool hidesCopies(OpId id) const {
+    constexpr int kShortLoop = 4;
+    return fn_.op(id).kind == OpKind::Dot && canHideCopies(role_, id) &&
+           role_.kernel.mostIterations(role_.kernel.loopOf(id)) > kShortLoop;
+  }
+
+  void interleave(OpId loop, OpId dot) {
+    const DeferredCopies copies = buffers_.deferCopies(loop);
+    threads_.module.locate(fn_.op(dot).location);
+    role_.bind(fn_.op(dot).result(), lowerDot(role_, buffers_, dot, copies));
   }
 
   void lower(OpId id) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gpu/analysis/slices.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shifted_rows.h"
 #include "gpu/lower/tma.h"
@@ -26,6 +27,20 @@ void waitForPhase(Code& code, Operand barrier, Operand phase) {
         return code.invert(isDone);
       },
       false);
+}
+
+void DeferredCopies::issue(Code& code, int step, int steps) const {
+  // The assembler pads each run of copies that follows a read of shared memory.
+  constexpr int kLeastRun = 4;
+  // The first quarter of the steps gets the tensor cores going, and hides the arithmetic of the addresses.
+  const int first = areUrgent ? 0 : (steps + 2) / 4;
+  const int count = static_cast<int>(instructions.size());
+  const int run = areUrgent ? count : std::max((count - 1) / (steps - first) + 1, kLeastRun);
+  for (int i = 0; i < count; ++i) {
+    if (first + i / run != step) continue;
+    code.emit("{}", instructions[i]);
+    if (i + 1 == count) code.emit("cp.async.commit_group");
+  }
 }
 
 void initializeRings(const TileKernel& tile, Module& module) {
@@ -221,6 +236,30 @@ void Buffers::startCopies(const LoadGroup& group) {
 void Buffers::copyNext(OpId loop) {
   Pipeline& pipeline = pipelines_.at(loop);
   copyAhead(loop, pipeline, role_.scalar(role_.kernel.iterationOf(loop)), pipeline.slots - 1);
+}
+
+DeferredCopies Buffers::deferCopies(OpId loop) {
+  const Pipeline& pipeline = pipelines_.at(loop);
+  const Operand iteration = role_.scalar(role_.kernel.iterationOf(loop));
+  DeferredCopies deferred{.areUrgent = pipeline.slots == 2};
+  bool arePlain = true;
+  role_.speculateIteration(loop, iteration, pipeline.slots - 1, [&](Operand exists) {
+    for (const int buffer : pipeline.buffers) {
+      const OpId load = plan_.buffers[buffer].load;
+      SharedTile slot = tile(buffer);
+      slot.base = slotAddress(buffer, pipeline.writing.slot);
+      std::vector<std::string> copies;
+      if (!hasIndexLoads(role_.kernel, load)) copies = asyncCopies(role_, load, slot, exists);
+      arePlain &= !copies.empty();
+      std::ranges::copy(copies, std::back_inserter(deferred.instructions));
+    }
+  });
+  if (!arePlain) {
+    copyNext(loop);
+    return {};
+  }
+  advance(pipeline.writing, pipeline.slots);
+  return deferred;
 }
 
 void Buffers::awaitCopies(OpId loop) {

@@ -14,6 +14,17 @@ void waitForPhase(Code& code, Operand barrier, Operand phase);
 /// The producer waits on a slot's "empty" barrier and signals its "full" one; the consumers do the reverse.
 void initializeRings(const TileKernel& tile, Module& module);
 
+/// A later iteration's `cp.async`s, ready to go among the instructions of a dot by `mma.sync`. Issued in one run, they
+/// would leave the tensor cores idle, since all warps come to them at once from a barrier.
+struct DeferredCopies {
+  std::vector<std::string> instructions;
+  /// Whether the very next iteration waits for them.
+  bool areUrgent = false;
+
+  /// Writes those that follow the reading of the fragments for this step of the dot.
+  void issue(Code& code, int step, int steps) const;
+};
+
 /// Writes the operations that move tiles through shared memory, for one role.
 class Buffers {
  public:
@@ -29,6 +40,8 @@ class Buffers {
   void startCopies(const LoadGroup& group);
   void awaitCopies(ir::OpId loop);
   void copyNext(ir::OpId loop);
+  /// In place of `copyNext`, which it falls back on unless every tile takes only arithmetic and `cp.async`.
+  DeferredCopies deferCopies(ir::OpId loop);
 
   /// A buffer that has been acquired.
   SharedTile tile(int buffer) const;

@@ -247,7 +247,15 @@ Operand matrixDescriptor(Role& role, const DotPlan::Side& side, Operand base, ui
   return unpack(code, DType::U64, words, 1)[0];
 }
 
-Tile lowerDot(Role& role, const Buffers& buffers, OpId dot) {
+bool canHideCopies(const Role& role, OpId dot) {
+  constexpr int kLeastInstructions = 32;
+  const DotPlan& plan = role.plan.dots.at(dot);
+  const int64_t steps = role.fn.shape(plan.left.value)[plan.left.depthAxis] / plan.depthStep;
+  return plan.unit == Unit::Mma && !isTf32x3(role.fn, role.fn.op(dot)) &&
+         steps * plan.accumulator.registerCount() / 4 >= kLeastInstructions;
+}
+
+Tile lowerDot(Role& role, const Buffers& buffers, OpId dot, const DeferredCopies& copies) {
   const DotPlan& plan = role.plan.dots.at(dot);
   const DType sumType = role.fn.dtype(role.fn.op(dot).result());
   Tile sum = role.get(role.fn.op(dot).accumulator(), plan.accumulator);
@@ -262,6 +270,7 @@ Tile lowerDot(Role& role, const Buffers& buffers, OpId dot) {
   for (int depth = 0; depth < left.depth(); depth += plan.depthStep) {
     left.fetch(depth, plan.depthStep);
     right.fetch(depth, plan.depthStep);
+    copies.issue(role.code, depth / plan.depthStep, left.depth() / plan.depthStep);
     if (mma) {
       mma->addStep(depth, sum);
       continue;

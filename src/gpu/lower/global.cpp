@@ -92,6 +92,31 @@ class Loader {
   Tile others_;
 };
 
+Addresses addressesToCopy(Role& role, OpId load) {
+  role.threads.module.locate(role.fn.op(load).location);
+  return {role, load, role.kernel.patternOf(load).coalesced(role.threads.warps)};
+}
+
+std::vector<std::string> asyncCopiesAt(Role& role, OpId load, Addresses& addresses, const SharedTile& shared,
+                                       Operand condition) {
+  const Layout& layout = addresses.layout;
+  const int elementBytes = byteSize(shared.dtype);
+  const int bytes = addresses.vector * elementBytes;
+  if (bytes < kLeastCopyBytes || role.fn.constantBits(role.fn.op(load).value()) != 0 || addresses.hasRaggedBegin())
+    return {};
+  Code& code = role.code;
+  const std::string guard = code.guard(code.bitAnd(role.threads.isFirstCopy(layout), condition));
+  std::vector<std::string> copies;
+  for (int reg = 0; reg < layout.registerCount(); reg += addresses.vector) {
+    // What is not copied is filled with zeros.
+    const Operand liveBytes = code.mul(addresses.liveCount(reg), imm(elementBytes));
+    copies.push_back(format("{}cp.async.{}.shared.global {}, {}, {}{}", guard, bytes == kVectorBytes ? "cg" : "ca",
+                            sharedAddress(role.threads, shared, layout.lanes, layout.warps, layout.indexOf(reg)),
+                            addresses.of(reg).text(), bytes, liveBytes.is(bytes) ? "" : format(", {}", liveBytes)));
+  }
+  return copies;
+}
+
 }  // namespace
 
 Tile IssuedLoad::unpacked(Code& code, DType dtype, const Layout& wanted) const {
@@ -149,34 +174,27 @@ void store(Role& role, OpId id, const Layout& layout) {
   });
 }
 
+std::vector<std::string> asyncCopies(Role& role, OpId id, const SharedTile& shared, Operand condition) {
+  Addresses addresses = addressesToCopy(role, id);
+  return asyncCopiesAt(role, id, addresses, shared, condition);
+}
+
 bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
-  role.threads.module.locate(role.fn.op(id).location);
-  Addresses addresses(role, id, role.kernel.patternOf(id).coalesced(role.threads.warps));
+  Addresses addresses = addressesToCopy(role, id);
+  const std::vector<std::string> copies = asyncCopiesAt(role, id, addresses, shared, truth(true));
+  for (const std::string& copy : copies) role.code.emit("{}", copy);
+  if (!copies.empty()) return true;
+  // Through registers, as many loads at a time as there is room for.
+  constexpr int kBatchBits = 5;
   const Layout& layout = addresses.layout;
-  const int elementBytes = byteSize(shared.dtype);
-  const int bytes = addresses.vector * elementBytes;
-  if (bytes < kLeastCopyBytes || role.fn.constantBits(role.fn.op(id).value()) != 0 || addresses.hasRaggedBegin()) {
-    // Through registers, as many loads at a time as there is room for.
-    constexpr int kBatchBits = 5;
-    Layout batch = layout;
-    batch.registers.resize(std::min<size_t>(layout.registers.size(), kBatchBits));
-    Loader loader(role, id, addresses);
-    for (int reg = 0; reg < layout.registerCount(); reg += batch.registerCount()) {
-      const IssuedLoad issued{batch, addresses.vector, loader.read(reg, batch.registerCount())};
-      writeShared(role.threads, shared, issued.unpacked(role.code, shared.dtype, batch), layout.indexOf(reg));
-    }
-    return false;
+  Layout batch = layout;
+  batch.registers.resize(std::min<size_t>(layout.registers.size(), kBatchBits));
+  Loader loader(role, id, addresses);
+  for (int reg = 0; reg < layout.registerCount(); reg += batch.registerCount()) {
+    const IssuedLoad issued{batch, addresses.vector, loader.read(reg, batch.registerCount())};
+    writeShared(role.threads, shared, issued.unpacked(role.code, shared.dtype, batch), layout.indexOf(reg));
   }
-  Code& code = role.code;
-  const std::string guard = code.guard(role.threads.isFirstCopy(layout));
-  for (int reg = 0; reg < layout.registerCount(); reg += addresses.vector) {
-    // What is not copied is filled with zeros.
-    const Operand liveBytes = code.mul(addresses.liveCount(reg), imm(elementBytes));
-    code.emit("{}cp.async.{}.shared.global {}, {}, {}{}", guard, bytes == kVectorBytes ? "cg" : "ca",
-              sharedAddress(role.threads, shared, layout.lanes, layout.warps, layout.indexOf(reg)),
-              addresses.of(reg).text(), bytes, liveBytes.is(bytes) ? "" : format(", {}", liveBytes));
-  }
-  return true;
+  return false;
 }
 
 }  // namespace despina::gpu

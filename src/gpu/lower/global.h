@@ -22,6 +22,10 @@ IssuedLoad issueLoad(Role& role, ir::OpId id, const Layout& layout);
 Tile load(Role& role, ir::OpId id, const Layout& layout);
 void store(Role& role, ir::OpId id, const Layout& layout);
 
+/// The `cp.async` instructions that copy what the load gives into shared memory if `condition` holds, for the caller to
+/// place. Their operands are computed here. There are none if the load cannot be copied so.
+std::vector<std::string> asyncCopies(Role& role, ir::OpId id, const SharedTile& shared, Operand condition);
+
 /// Copies what the load gives into shared memory. Returns true if it did so by `cp.async`, which is yet to finish.
 bool copyToShared(Role& role, ir::OpId id, const SharedTile& shared);
 

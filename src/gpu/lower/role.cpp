@@ -82,20 +82,29 @@ void Role::bind(ValueId value, const Tile& tile) {
 }
 
 void Role::atIteration(OpId loop, Operand iteration, int distance, const Code::Body& body) {
+  code.when(hasIteration(loop, iteration, distance), [&] { asIteration(loop, iteration, distance, body); });
+}
+
+void Role::speculateIteration(OpId loop, Operand iteration, int distance, const std::function<void(Operand)>& body) {
+  const Operand exists = hasIteration(loop, iteration, distance);
+  code.nest([&] { asIteration(loop, iteration, distance, [&] { body(exists); }); });
+}
+
+Operand Role::hasIteration(OpId loop, Operand iteration, int distance) {
+  return code.less(immediate(iteration.kind, distance), code.sub(scalar(fn.op(loop).tripCount()), iteration));
+}
+
+void Role::asIteration(OpId loop, Operand iteration, int distance, const Code::Body& body) {
   DESPINA_CHECK(otherIterationsLoop_ == kNoOp);
   const BlockId block = fn.op(loop).regions[0];
-  const Operand ahead = immediate(iteration.kind, distance);
-  const Operand count = scalar(fn.op(loop).tripCount());
-  code.when(code.less(ahead, code.sub(count, iteration)), [&] {
-    const int blockDepth = std::exchange(depths_[block], code.depth());
-    otherIterationsLoop_ = loop;
-    otherIterationsDepth_ = code.depth();
-    bind(kernel.iterationOf(loop), code.add(iteration, ahead));
-    body();
-    otherIterationsLoop_ = kNoOp;
-    otherIterationsDepth_ = 0;
-    depths_[block] = blockDepth;
-  });
+  const int blockDepth = std::exchange(depths_[block], code.depth());
+  otherIterationsLoop_ = loop;
+  otherIterationsDepth_ = code.depth();
+  bind(kernel.iterationOf(loop), code.add(iteration, immediate(iteration.kind, distance)));
+  body();
+  otherIterationsLoop_ = kNoOp;
+  otherIterationsDepth_ = 0;
+  depths_[block] = blockDepth;
 }
 
 Tile Role::get(ValueId value, const Layout& layout) {

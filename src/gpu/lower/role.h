@@ -44,6 +44,8 @@ class Role {
   /// Writes `body` for the iteration of a `for` loop that is `distance` after `iteration`, if there is one. Whatever it
   /// needs of the loop's values is rematerialised.
   void atIteration(ir::OpId loop, Operand iteration, int distance, const Code::Body& body);
+  /// The same with no branch. `body` is told whether there is one, and may touch memory only then.
+  void speculateIteration(ir::OpId loop, Operand iteration, int distance, const std::function<void(Operand)>& body);
   /// The number of a `for` loop's first iteration.
   Operand firstIteration(ir::OpId loop) const { return immediate(kindOf(fn.dtype(kernel.iterationOf(loop))), 0); }
 
@@ -65,6 +67,8 @@ class Role {
   };
 
   bool wantsPartners(ir::ValueId value) const { return isPartner_ && kernel.variesWithProgram(value); }
+  Operand hasIteration(ir::OpId loop, Operand iteration, int distance);
+  void asIteration(ir::OpId loop, Operand iteration, int distance, const Code::Body& body);
   void remember(ir::ValueId value, const Tile& tile, bool isBound);
 
   IdMap<ir::ValueId, std::vector<Entry>> entries_;
