@@ -7,7 +7,9 @@
 `record` runs each job's host code on the CPU at its full size, and compiles each launch instead of running it. OUT gets
 the PTX of every configuration, and Despina's IR. The libraries choose their configurations as for an H100, whatever the
 target. `show` sets records side by side: Triton's, or another build's. Only kernels whose PTX changed need timing
-again. `judge` lists where OUT is worse than OTHER: a kernel is missing, spills more, or keeps off the tensor cores.
+again. `judge` lists where OUT is worse than OTHER: a kernel is missing, spills more, or has an older matrix
+instruction. None of that can hold of a kernel that spills nothing and has the chip's best, so `record OTHER --rival OUT`
+leaves those out. Kernels that take a type which the chip lacks are always left out.
 """
 
 import argparse
@@ -39,6 +41,7 @@ from workloads import Workload  # noqa: E402
 from yardstick import suite as yardstick  # noqa: E402
 
 LARGE = 1 << 22
+FIRST_CHIPS = {torch.bfloat16: 80, torch.float8_e4m3fn: 89, torch.float8_e5m2: 89}
 
 
 class OnHost(torch.overrides.TorchFunctionMode):
@@ -81,36 +84,51 @@ def use_triton(target: int) -> None:
     triton.runtime.driver.set_active(driver)
 
 
-def compile_instead_of_launching(folder: Path, wanted: str, target: int, assembles: bool) -> None:
+def chosen(configs: list[Any], options: argparse.Namespace) -> list[Any]:
+    kept = measure.thin_out(configs)
+    return [kept[len(kept) // 2]] if options.one_config else kept
+
+
+def cannot_be_beaten(ptx: Path) -> bool:
+    profile = machine_code.Profile.if_it_fits(ptx)
+    if not profile or profile.spilled:
+        return False
+    has_dot = " = dot " in ptx.with_suffix(".ir").read_text()
+    return not has_dot or profile.generation == machine_code.CHIPS[profile.target].generation
+
+
+def compile_instead_of_launching(folder: Path, options: argparse.Namespace) -> None:
     import triton
 
-    launch = triton.JITFunction.run
+    launch, target = triton.JITFunction.run, options.target
+    lacked = {dtype for dtype, first in FIRST_CHIPS.items() if target < first}
 
     def record(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         tiles = [f"{name}={value}" for name, value in kwargs.items() if re.fullmatch(r"B[A-Z]|BLOCK\w*|num_\w+s", name)]
         label = ",".join(tiles).replace("BLOCK_", "").replace("SIZE_", "").replace("num_", "").replace("ctas=1,", "")
-        if not re.search(wanted, f"{kernel.__name__}:{label}"):
+        path = folder / f"{kernel.__name__}:{label}.ptx"
+        types = {getattr(argument, "dtype", None) for argument in (*args, *kwargs.values())}
+        if not re.search(options.kernels, path.stem) or types & lacked:
+            return None
+        if options.rival and cannot_be_beaten(options.rival / folder.name / path.name):
             return None
         try:
             compiled = launch(kernel, *args, **kwargs | {"warmup": True})
         except (triton.runtime.errors.OutOfResources, triton.CompilationError, RuntimeError) as error:
             print(f"{folder.name}/{kernel.__name__}:{label} is refused: {str(error).strip()[-150:]!r}", flush=True)
             return None
-        path = folder / f"{kernel.__name__}:{label}.ptx"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(compiled.asm["ptx"])
         path.with_suffix(".ir").write_text(compiled.asm.get("optimized") or compiled.asm["ttgir"])
-        options = {"warps": kwargs.get("num_warps", 4), "stages": kwargs.get("num_stages", 3)}
-        path.with_suffix(".json").write_text(
-            json.dumps(options | {"shared": compiled.metadata.shared, "target": target})
-        )
-        if assembles:
+        hints = {"warps": kwargs.get("num_warps", 4), "stages": kwargs.get("num_stages", 3)}
+        path.with_suffix(".json").write_text(json.dumps(hints | {"shared": compiled.metadata.shared, "target": target}))
+        if options.assemble:
             machine_code.Profile.of(path)
         return compiled
 
     def each_config(tuner: Any, /, *args: Any, **kwargs: Any) -> None:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        for config in measure.thin_out(list(tuner.prune_configs(kwargs))):
+        for config in chosen(list(tuner.prune_configs(kwargs)), options):
             tuner.fn.run(*args, **kwargs, **config.all_kwargs())
 
     def with_heuristics(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -125,11 +143,11 @@ def compile_instead_of_launching(folder: Path, wanted: str, target: int, assembl
     triton.runtime.Heuristics.run, triton.runtime.KernelInterface.__getitem__ = with_heuristics, bind_grid
 
 
-def yardstick_jobs() -> dict[str, Callable[[], Any]]:
+def yardstick_jobs(options: argparse.Namespace) -> dict[str, Callable[[], Any]]:
     def job_of(workload: Workload) -> Callable[[], Any]:
         def launch_all() -> None:
             kernels = fixtures.load(YARDSTICK)
-            for config in workload.configs:
+            for config in chosen(workload.configs, options):
                 workload.launch(kernels, config)
 
         return lambda: launch_all
@@ -142,7 +160,7 @@ def yardstick_jobs() -> dict[str, Callable[[], Any]]:
 def record_job(name: str, job: Callable[[], Any], options: argparse.Namespace) -> None:
     target = options.target
     use_despina(options.build.resolve(), target) if options.compiler == "despina" else use_triton(target)
-    compile_instead_of_launching(options.out / name, options.kernels, target, options.assemble)
+    compile_instead_of_launching(options.out / name, options)
     import triton
 
     triton.runtime.driver.active.get_current_target = lambda: triton.backends.compiler.GPUTarget("cuda", target, 32)
@@ -159,7 +177,7 @@ def record(options: argparse.Namespace) -> int:
     processes: list[Any] = []
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(TRITON_CACHE_DIR=cache, DESPINA_CACHE_DIR=cache)
-        for name, job in (yardstick_jobs() | jobs).items():
+        for name, job in (yardstick_jobs(options) | jobs).items():
             if re.search(options.only, name):
                 # A process each, since the libraries patch and cache what they import.
                 processes += [multiprocessing.get_context("fork").Process(target=record_job, args=(name, job, options))]
@@ -194,8 +212,8 @@ def judge(options: argparse.Namespace) -> int:
         faults = {"is missing": theirs and not ours}
         if ours and theirs:
             faults["spills more"] = ours.spilled > theirs.spilled
-            faults["keeps off the tensor cores"] = theirs.products and not ours.products
-        counts.update({"kernels": bool(ours), "only here": bool(ours and not theirs)})
+            faults["has an older matrix instruction"] = ours.generation < theirs.generation
+        counts.update({"kernels": bool(ours), "compared": bool(ours and theirs), "spill": bool(ours and ours.spilled)})
         counts.update(ours.products if ours else [])
         for fault in filter(faults.get, faults):
             counts[fault] += 1
@@ -213,6 +231,8 @@ def main() -> int:
     recording.add_argument("--compiler", choices=["despina", "triton"], default="despina")
     recording.add_argument("--build", type=Path, default=BENCH.parent / "build/dev")
     recording.add_argument("--kernels", default="", help="a pattern for the kernels and their configurations")
+    recording.add_argument("--one-config", action="store_true", help="of each autotuned kernel, the middle one")
+    recording.add_argument("--rival", type=Path, help="only the kernels in which that record could be beaten")
     recording.add_argument("--target", type=int, choices=machine_code.CHIPS, default=90)
     recording.add_argument("--jobs", type=int, default=1)
     recording.add_argument("--assemble", action="store_true", help="now, in parallel, and not when it is shown")

@@ -12,11 +12,12 @@ TOOLS = Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidi
 
 
 class Chip(NamedTuple):
-    """The limits of one multiprocessor."""
+    """The limits of one multiprocessor, and the generation of its best matrix instruction."""
 
     shared: int
     warps: int
     blocks: int
+    generation: int = 1
 
 
 CHIPS = {
@@ -24,8 +25,8 @@ CHIPS = {
     80: Chip(163 << 10, 64, 32),
     86: Chip(99 << 10, 48, 16),
     89: Chip(99 << 10, 48, 24),
-    90: Chip(227 << 10, 64, 32),
-    100: Chip(227 << 10, 64, 32),
+    90: Chip(227 << 10, 64, 32, 2),
+    100: Chip(227 << 10, 64, 32, 2),
     120: Chip(99 << 10, 48, 24),
 }
 
@@ -103,6 +104,11 @@ class Profile:
             target=target,
             products=sorted(set(re.findall(r"\b[A-Z]+MMA[\w.]*", sass))),
         )
+
+    @property
+    def generation(self) -> int:
+        """Of its best matrix instruction: 0 for none, 1 for `mma.sync`, and 2 for `wgmma` or `tcgen05`."""
+        return max((2 if re.match("UTC|.GMMA", product) else 1 for product in self.products), default=0)
 
     @property
     def resident_blocks(self) -> int:
