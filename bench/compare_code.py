@@ -8,8 +8,8 @@
 the PTX of every configuration, and Despina's IR. The libraries choose their configurations as for an H100, whatever the
 target. `show` sets records side by side: Triton's, or another build's. Only kernels whose PTX changed need timing
 again. `judge` lists where OUT is worse than OTHER: a kernel is missing, spills more, or has an older matrix
-instruction. None of that can hold of a kernel that spills nothing and has the chip's best, so `record OTHER --rival OUT`
-leaves those out. Kernels that take a type which the chip lacks are always left out.
+instruction. None of that can hold of a kernel that spills nothing and has the chip's best, so
+`record OTHER --rival OUT` leaves those out. Kernels that take a type which the chip lacks are always left out.
 """
 
 import argparse
