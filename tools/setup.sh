@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 packages=(ccache clang-19 cmake g++ libcli11-dev libfmt-dev libgmock-dev libgtest-dev libxxhash-dev libzstd-dev llvm-19-dev mold
           ninja-build python3-dev python3-venv zlib1g-dev)
 [[ " $* " != *" test "* ]] || packages+=(chromium libclang-rt-19-dev libdlpack-dev)
+[[ " $* " != *" test "* || $HOSTTYPE == aarch64 ]] || packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 [[ " $* " != *" lint "* ]] || packages+=(clang-format-19 clang-tidy-19)
 
 install_system_packages() {

@@ -8,7 +8,7 @@ if(NOT DESPINA_LLVM_CONFIG)
 endif()
 
 function(despina_ask_llvm variable)
-  execute_process(COMMAND ${DESPINA_LLVM_CONFIG} ${ARGN}
+  execute_process(COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} ${DESPINA_LLVM_CONFIG} ${ARGN}
     OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
   if(failed)
     message(FATAL_ERROR "Despina needs LLVM's static libraries, which ${DESPINA_LLVM_CONFIG} cannot find. ${advice}")
@@ -22,7 +22,7 @@ if(llvm_version VERSION_LESS 19)
   message(FATAL_ERROR "Despina needs LLVM 19 or later, but ${DESPINA_LLVM_CONFIG} is ${llvm_version}. ${advice}")
 endif()
 despina_ask_llvm(llvm_headers --includedir)
-despina_ask_llvm(llvm_libraries --link-static --libfiles orcjit passes irreader nativecodegen)
+despina_ask_llvm(llvm_libraries --link-static --libfiles orcjit passes irreader x86codegen aarch64codegen)
 
 find_library(DESPINA_ZLIB z)
 find_library(DESPINA_ZSTD zstd)

@@ -14,6 +14,8 @@ std::string describeTarget(const Options& options) {
                 target.hasMatrixUnit ? " tiles" : "");
 }
 
+bool isNative(const Options& options) { return Target::of(options).instructionSet == kHostInstructionSet; }
+
 std::string compile(ir::Function fn, const Options& options, const Observer& observe, Grid programsPerBlock) {
   const Target target = Target::of(options);
   deepenProducts(fn, target);

@@ -16,13 +16,17 @@ namespace despina::cpu {
 enum class MatrixUnit : uint8_t { IfGranted, Unused, Assumed };
 
 struct Options {
-  /// "x86-64", or that with "-v2", "-v3" (AVX2) or "-v4" (AVX-512). Empty means this very machine.
+  /// "x86-64", or that with "-v2", "-v3" (AVX2) or "-v4" (AVX-512); "aarch64", or that with "-v8.2" (products of bytes)
+  /// or "-v8.6" (of bfloat16 too). Empty means this very machine.
   std::string processor;
   MatrixUnit matrixUnit = MatrixUnit::IfGranted;
 };
 
 /// Names the processor and features that `options` stand for, and LLVM's version. It belongs in a cache's key.
 std::string describeTarget(const Options& options = {});
+
+/// Whether this process has the instruction set that `options` stand for.
+bool isNative(const Options& options);
 
 /// Told the text of each intermediate form: "cpu" (the IR as it is lowered), "llvm" and "asm". Making them takes time.
 using Observer = std::function<void(std::string_view stage, const std::string& text)>;

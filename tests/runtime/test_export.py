@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import json
 import os
+import platform
 import re
 import shutil
 
@@ -11,6 +12,7 @@ import pytest
 import torch
 from exported import DEVICES, NO_CODE, STRICT, Library
 
+BASELINE = "cpu:" + platform.machine().replace("_", "-")
 ADD = """
     import numpy
     from kernels import add, triton
@@ -74,7 +76,7 @@ def test_the_test_fails_if_a_result_differs(project, bare):
 
 def test_two_packages_in_a_cpp_program(project, bare):
     project.write("script.py", ADD)
-    project.despina("--export", "first", "--target", "cpu:x86-64", "script.py")
+    project.despina("--export", "first", "--target", BASELINE, "script.py")
     project.despina("--export", "export", "script.py")
     build_and_test(project, bare, "first")
     project.run("cmake", "--install", "built", "--prefix", "prefix", **bare)
@@ -212,7 +214,7 @@ def test_the_launch_recipe_is_that_of_python(project, build, checkout, device, m
 
 
 @pytest.mark.parametrize(
-    ("dtype", "target", "place"), [("float16", "sm_90", "cuda:1"), ("float32", "cpu:x86-64", "cpu")], ids=["gpu", "cpu"]
+    ("dtype", "target", "place"), [("float16", "sm_90", "cuda:1"), ("float32", BASELINE, "cpu")], ids=["gpu", "cpu"]
 )
 def test_fused_programs_are_exported_and_replayed(project, build, bare, dtype, target, place):
     """The grid is large for an H100, but most of it is masked off. Its last groups are not full."""

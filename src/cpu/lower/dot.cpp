@@ -71,7 +71,7 @@ class Product {
 
   /// With a line to spare, so that the same row of each panel falls in a different set.
   int64_t panelPitch() const {
-    return (fullDepth_ + (kernel_.flipsA() ? kernel_.group() : 0)) * bytesOfPanelRow() + kCacheLine;
+    return (fullDepth_ + (kernel_.flipsA ? kernel_.group() : 0)) * bytesOfPanelRow() + kCacheLine;
   }
 
   /// A wide slab lets B be read along its rows, and A just once. The second-level cache keeps up with a micro-kernel
@@ -203,7 +203,7 @@ class Product {
       fillPart(context_, panel, op_.operands[1], begins, ends, width);
       if (kernel_.group() > 1) packRows(rowsOf(room), kernel_.operands, start, width);
     });
-    if (kernel_.flipsA()) kernel_.appendExcess(code_, start, code_.binary("udiv", depth_, kernel_.group()));
+    if (kernel_.flipsA) kernel_.appendExcess(code_, start, code_.binary("udiv", depth_, kernel_.group()));
     if (!isWhole && isFloat(kernel_.operands) && kernel_.group() == 1) {
       clearSpareColumns(panel, batch, depth_, end);
       if (!startsAtZero_.is(1)) clearSpareColumns(sums, batch, extents_[rowAxis_], end);
@@ -217,16 +217,16 @@ class Product {
   Rows placeA() {
     const ValueId a = op_.operands[0];
     const Buffer* kept = context_.buffer(a);
-    if (kept && kept->dtype == kernel_.operands && !kernel_.flipsA()) return rowsOf(*kept);
+    if (kept && kept->dtype == kernel_.operands && !kernel_.flipsA) return rowsOf(*kept);
     const Buffer copy = context_.allocate(fn_.type(a).with(kernel_.operands));
     Regs extents = extents_;
     extents.back() = depth_;
     const std::optional<Access> matrix = plainMatrix(a);
     // A matrix unit reads whole blocks of rows, live or not, and is slowed by rows that straddle cache lines.
-    if (!matrix || fn_.dtype(a) != kernel_.operands || kernel_.usesTiles || kernel_.flipsA()) {
+    if (!matrix || fn_.dtype(a) != kernel_.operands || kernel_.usesTiles || kernel_.flipsA) {
       fill(context_, copy, a, extents);
       const Reg rows = rowAxis_ == 0 ? extents[0] : code_.multiply(extents[0], shape_[1]);
-      if (kernel_.flipsA()) kernel_.flip(code_, copy.base, code_.multiply(rows, fullDepth_));
+      if (kernel_.flipsA) kernel_.flip(code_, copy.base, code_.multiply(rows, fullDepth_));
       return rowsOf(copy);
     }
     const Rows own = rowsOf(*matrix, 0);

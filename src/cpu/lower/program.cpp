@@ -34,7 +34,15 @@ class ProgramWriter {
     for (const OpId id : fn_.block(block).ops) {
       context_.position = context_.order.position(id);
       lowerOp(id);
+      if (context_.target.ordersMemoryWeakly) keepOrderAfter(fn_.op(id));
     }
+  }
+
+  /// Kernels pass flags with volatile loads, and with a barrier before the store or the relaxed atomic. GPUs and x86
+  /// keep the data in order with such a flag.
+  void keepOrderAfter(const Op& op) {
+    if (op.kind == OpKind::Load && op.attributes.isVolatile) code_.emit("fence acquire");
+    if (op.kind == OpKind::Barrier) code_.emit("fence acq_rel");
   }
 
   void lowerOp(OpId id) {

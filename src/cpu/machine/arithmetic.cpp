@@ -96,9 +96,15 @@ Reg scaleByPowerOfTwo(Code& code, Reg x, Reg n) {
 }
 
 Reg extreme(Code& code, OpKind kind, const Reg& a, const Reg& b, bool propagatesNan) {
-  if (!propagatesNan) return code.intrinsic(kind == OpKind::Min ? "minnum" : "maxnum", {a, b});
-  // A comparison with NaN is false, so this picks b if either is one. LLVM drops the second test if `a` is a constant.
-  const Reg picked = code.select(code.compare(kind == OpKind::Min ? "fcmp olt" : "fcmp ogt", a, b), a, b);
+  if (!propagatesNan && code.module.target.extremesIgnoreEveryNan)
+    return code.intrinsic(kind == OpKind::Min ? "minnum" : "maxnum", {a, b});
+  // A comparison with NaN is false. LLVM drops the test of `a` if that is a constant.
+  const char* beats = kind == OpKind::Min ? "fcmp olt" : "fcmp ogt";
+  if (!propagatesNan) {
+    const Reg isBetter = code.compare(beats, b, a);
+    return code.select(code.binary("or", isBetter, code.compare("fcmp uno", a, a)), b, a);
+  }
+  const Reg picked = code.select(code.compare(beats, a, b), a, b);
   return code.select(code.compare("fcmp uno", a, a), a, picked);
 }
 

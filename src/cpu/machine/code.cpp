@@ -88,11 +88,8 @@ Reg Reg::laneNumbers(Kind kind, int lanes) {
 std::string Reg::type() const { return typeName(kind, lanes); }
 
 std::string Module::text() const {
-  // Without the widths, LLVM splits 512-bit vectors on processors where it would not choose them itself.
-  return format(R"({}{}
-attributes #0 = {{ nounwind noinline "min-legal-vector-width"="{}" "prefer-vector-width"="{}" }}
-)",
-                definitions_, join(declarations_, "\n"), 8 * target.vectorBytes, 8 * target.vectorBytes);
+  return format("{}{}\nattributes #0 = {{ nounwind noinline {} }}\n", definitions_, join(declarations_, "\n"),
+                target.functionAttributes);
 }
 
 Code::Code(Module& module) : module(module) { addBlock(); }

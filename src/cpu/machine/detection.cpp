@@ -1,5 +1,7 @@
 #include "cpu/machine/detection.h"
 
+#include <sys/auxv.h>
+
 #include <array>
 #include <map>
 #include <string_view>
@@ -77,8 +79,7 @@ Detection detectX86(const Target& target) {
   std::map<std::tuple<uint32_t, uint32_t, char>, uint32_t> masks;
   uint32_t state = 0;
   for (const CpuidFeature& feature : kCpuidFeatures) {
-    const bool isListed = (target.features + ",").find(format("+{},", feature.name)) != std::string::npos;
-    if (!isListed && (feature.level == 0 || feature.level > level)) continue;
+    if (!target.has(feature.name) && (feature.level == 0 || feature.level > level)) continue;
     masks[{feature.leaf, feature.subleaf, feature.word}] |= 1U << feature.bit;
     state |= feature.state;
     ++detection.rank;
@@ -104,13 +105,44 @@ Detection detectX86(const Target& target) {
   return detection;
 }
 
+/// Where Linux reports a feature of AArch64.
+struct Capability {
+  std::string_view name;  ///< LLVM's, and GCC's
+  unsigned long word;     ///< of the auxiliary vector
+  int bit;
+};
+
+constexpr std::array kArmCapabilities = {Capability{"lse", AT_HWCAP, 8}, Capability{"dotprod", AT_HWCAP, 20},
+                                         Capability{"bf16", AT_HWCAP2, 14}};
+
+Detection detectArm(const Target& target) {
+  Detection detection{"defined(__aarch64__)", "#include <sys/auxv.h>\n"};
+  std::string extensions;
+  for (const auto& [name, word, bit] : kArmCapabilities) {
+    if (!target.has(name)) continue;
+    detection.test +=
+        format("  if (!(getauxval({}) >> {} & 1)) return false;\n", word == AT_HWCAP ? "AT_HWCAP" : "AT_HWCAP2", bit);
+    extensions += format("+{}", name);
+    ++detection.rank;
+  }
+  detection.test += "  return true;\n";
+  if (!extensions.empty()) detection.targetAttribute = "arch=armv8.2-a" + extensions;
+  return detection;
+}
+
 }  // namespace
 
 Detection detectionOf(const Options& options) {
   const Target target = Target::of(options);
-  const std::string instructionSet = target.triple.substr(0, target.triple.find('-'));
-  if (instructionSet == "x86_64") return detectX86(target);
-  return {.guard = format("defined(__{}__)", instructionSet), .test = "  return true;\n"};
+  return target.instructionSet == InstructionSet::X86 ? detectX86(target) : detectArm(target);
+}
+
+std::string featuresOfArmHost() {
+  std::string features = "+neon";
+  for (const auto& [name, word, bit] : kArmCapabilities) {
+    if ((getauxval(word) >> bit & 1) != 0) features += format(",+{}", name);
+  }
+  return features;
 }
 
 }  // namespace despina::cpu

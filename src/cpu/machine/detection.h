@@ -15,8 +15,13 @@ struct Detection {
   std::string test;
   /// Higher for a processor with more features.
   int rank = 0;
+  /// For the `target` attribute of a C function, if an assembler would refuse the code outside such a function.
+  std::string targetAttribute;
 };
 
 Detection detectionOf(const Options& options);
+
+/// Those that the back end uses, in LLVM's notation. Only for a process that runs on AArch64.
+std::string featuresOfArmHost();
 
 }  // namespace despina::cpu

@@ -21,20 +21,24 @@ DType workingType(DType operands, DType result) {
 /// `a` and `b` hold a group in each lane.
 Reg multiplyAdd(Code& code, const MicroKernel& kernel, const Reg& a, const Reg& b, const Reg& sum) {
   const Target& target = code.module.target;
-  const auto halves = [&](const Reg& pairs, Kind kind) {
-    const Reg like = Reg::zero(kind, 2 * pairs.lanes);
-    return code.emit(kind, like.lanes, format("bitcast {} to {}", pairs.typed(), like.type()));
+  const auto apart = [&](const Reg& groups, Kind kind) {
+    const Reg like = Reg::zero(kind, kernel.group() * groups.lanes);
+    return code.emit(kind, like.lanes, format("bitcast {} to {}", groups.typed(), like.type()));
   };
   const auto call = [&](const std::string& intrinsic, const Regs& operands) {
     return code.call(intrinsic, sum.kind, sum.lanes, operands);
   };
   switch (kernel.operands) {
-    case DType::BF16: return call(target.bfloatProductIntrinsic, {sum, halves(a, Kind::BF16), halves(b, Kind::BF16)});
-    case DType::I8: return call(target.byteProductIntrinsic, {sum, a, b});
-    case DType::U8: return call(target.byteProductIntrinsic, {sum, b, a});
+    case DType::BF16: return call(target.bfloatProductIntrinsic, {sum, apart(a, Kind::BF16), apart(b, Kind::BF16)});
+    case DType::I8:
+      if (kernel.flipsA) return call(target.byteProductIntrinsic, {sum, a, b});
+      return call(target.signedByteProductIntrinsic, {sum, apart(a, Kind::I8), apart(b, Kind::I8)});
+    case DType::U8:
+      if (kernel.flipsA) return call(target.byteProductIntrinsic, {sum, b, a});
+      return call(target.unsignedByteProductIntrinsic, {sum, apart(a, Kind::I8), apart(b, Kind::I8)});
     // LLVM makes one instruction of the two where the processor has it.
     case DType::I16:
-      return code.add(call(target.pairProductIntrinsic, {halves(a, Kind::I16), halves(b, Kind::I16)}), sum);
+      return code.add(call(target.pairProductIntrinsic, {apart(a, Kind::I16), apart(b, Kind::I16)}), sum);
     default: return isFloat(a.kind) ? code.intrinsic("fmuladd", {a, b, sum}) : code.add(code.multiply(a, b), sum);
   }
 }
@@ -78,16 +82,34 @@ void writeVectorKernel(Code& code, const MicroKernel& kernel, const MicroKernel:
       }
     }
   };
+  // One load brings a row's factors for as many steps as there are lanes.
+  Regs runsOfA(kernel.rows);
+  const auto stepByLane = [&](const Reg& k, int lane) {
+    for (int row = 0; lane == 0 && row < kernel.rows; ++row)
+      runsOfA[row] = code.load(kind, lanes, code.advance(rowsOfA[row], k, size));
+    for (int v = 0; v < vectors; ++v) {
+      const Reg partOfB = code.load(kind, lanes, placeInB(code, kernel, given.b, k, v));
+      for (int row = 0; row < kernel.rows; ++row) {
+        const Reg factor = code.shuffle(runsOfA[row], runsOfA[row], lanes, [&](int) { return lane; });
+        const Variable& sum = sums[row * vectors + v];
+        code.set(sum, multiplyAdd(code, kernel, partOfB, factor, code.get(sum)));
+      }
+    }
+  };
   const Reg done = code.loop(0, code.roundDown(given.steps, kernel.unrolling), kernel.unrolling, [&](const Reg& k) {
     for (int i = 0; i < kernel.unrolling; ++i) {
-      step(code.add(k, i));
+      if (code.module.target.multipliesByLane) {
+        stepByLane(code.add(k, i), i % lanes);
+      } else {
+        step(code.add(k, i));
+      }
       if (i % (kernel.unrolling / kLooksPerUnrolling) == 0) look();
     }
   });
   code.loop(done, given.steps, 1, step);
   for (int n = 0; n < sums.size(); ++n) {
     Reg sum = code.get(sums[n]);
-    if (kernel.flipsA())
+    if (kernel.flipsA)
       sum = code.subtract(sum, code.load(kind, lanes, placeInB(code, kernel, given.b, given.steps, n % vectors)));
     code.store(sum, placeOfSum(n));
   }
@@ -117,12 +139,18 @@ MicroKernel MicroKernel::choose(const Target& target, const ir::Function& fn, co
                      : takesPairs ? DType::I16
                                   : sums,
                      8 * target.vectorBytes / bitWidth(sums), target.vectorRegisters / 8};
+  kernel.flipsA = kernel.group() == 4 && target.mixesSigns();
   while (kernel.vectors > 1 && kernel.width() / 2 >= columns) kernel.vectors /= 2;
 
-  // Three quarters of the registers hold sums. More than eight rows would run out of registers for their addresses.
-  kernel.rows = std::min(target.vectorRegisters * 3 / 4 / kernel.vectors, 8);
+  // Three quarters of the registers hold sums; or by lane, all but a row of B and one for each row of A. More than
+  // eight rows would run out of registers for their addresses.
+  const int rowsThatFit = target.multipliesByLane ? (target.vectorRegisters - kernel.vectors) / (kernel.vectors + 1)
+                                                  : target.vectorRegisters * 3 / 4 / kernel.vectors;
+  kernel.rows = std::min(rowsThatFit, 8);
   // A large tile of narrow panels takes many steps for each line that it must prefetch, so it can look less often.
-  if (kernel.width() <= 16 && rows >= 128 && columns >= 128 && depth % (8 * kernel.group()) == 0) kernel.unrolling = 8;
+  // By lane, LLVM would spill in so long a loop.
+  const bool isLargeAndNarrow = kernel.width() <= 16 && rows >= 128 && columns >= 128;
+  if (isLargeAndNarrow && depth % (8 * kernel.group()) == 0 && !target.multipliesByLane) kernel.unrolling = 8;
   return kernel;
 }
 

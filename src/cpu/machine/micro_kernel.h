@@ -15,7 +15,7 @@ namespace despina::cpu {
 /// B is packed: its rows follow one another. Operands narrower than the sums come in *groups* that are neighbours in
 /// depth and fill one lane, so a row of the packed B interleaves that many rows of the matrix.
 ///
-/// The vector instruction for bytes wants one signed and one unsigned operand. So A is *flipped*: its top bits are
+/// On x86 the instruction for bytes wants one signed and one unsigned operand. So A is *flipped*: its top bits are
 /// inverted, which adds a constant to every element. What that adds to each column follows B's last row.
 struct MicroKernel {
   static constexpr int kLooksPerTileStep = 16;
@@ -33,7 +33,6 @@ struct MicroKernel {
 
   int width() const { return lanes * vectors; }
   int group() const { return bitWidth(sums) / bitWidth(operands); }
-  bool flipsA() const { return !usesTiles && group() == 4; }
   int depthOfStep() const;
   /// `rows`, then the lesser heights for rows that are left over. The last is what rows must be rounded up to.
   std::vector<int> heights() const;
@@ -55,6 +54,7 @@ struct MicroKernel {
   int rows = 1;
   int64_t pitchOfC = 0;  ///< in elements
   bool usesTiles = false;
+  bool flipsA = false;
   bool prefetches = false;
   int unrolling = 4;  ///< steps
 };

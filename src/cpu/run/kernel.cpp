@@ -60,6 +60,13 @@ int64_t cacheableBytes() {
   return bytes;
 }
 
+/// On AArch64, a core must discard the instructions that it has fetched before it runs code that another core wrote.
+void refetchInstructions() {
+#ifdef __aarch64__
+  asm volatile("isb" ::: "memory");
+#endif
+}
+
 /// A kernel's machine code and what it refers to.
 struct Executable {
   Executable(const Package& package, std::string_view name)
@@ -182,6 +189,7 @@ class Launch {
                     isCaller};
       const Arena arena(kernel_.manifest.arenaBytes);
       const CrashNote::Scope noted(kernel_.crashNote);
+      refetchInstructions();
       if (count_ > 1) {
         takeShares(worker, arena, limit);
       } else {

@@ -114,7 +114,11 @@ gpu::TargetInfo Target::info() const {
 }
 
 Target Target::of(Device device, const CompileOptions& options) {
-  if (!device.isCuda()) return {.processor = setting("DESPINA_CPU")};
+  if (!device.isCuda()) {
+    const std::string processor = setting("DESPINA_CPU");
+    if (processor.empty() || cpu::isNative({processor})) return {.processor = processor};
+    throw Error("bad-setting", format("DESPINA_CPU is '{}', whose code this machine cannot run", processor));
+  }
   const DeviceProperties gpu = propertiesOf(device);
   if (gpu.architecture < gpu::TargetInfo::kEarliestArchitecture) {
     throw Error("bad-target", format("{} is an sm_{}, and Despina needs sm_75 or later", gpu.name, gpu.architecture));

@@ -144,6 +144,11 @@ CodeInC cpuCodeInC(const Job& job, std::string_view owner) {
   const std::string embedded =
       format(".pushsection .text\n.globl {0}\n.hidden {0}\n{1}.popsection\n", entry, embeddable(assembly, name + "_"));
   std::string text = format("__asm__({});\n", linesInC(embedded));
+  // The function is never called. A directive in its place would also bind the C compiler's own code after it.
+  if (!detection.targetAttribute.empty()) {
+    text = format("__attribute__((used, target(\"{}\"))) static void {}_holder(void) {{\n{}}}\n",
+                  detection.targetAttribute, name, text);
+  }
   text += format("__attribute__((visibility(\"hidden\"))) void {}(despina_frame*, void* arena);\n", entry);
   std::string members = format(".processor = &{}, .entry = {}, .arena_bytes = {}, .may_wait = {}", processor, entry,
                                manifest.arenaBytes, manifest.mayWait);

@@ -27,6 +27,7 @@ std::vector<uint64_t> samples(DType type) {
       all.insert(all.end(), {encodeFloat(type, value), encodeFloat(type, -value)});
     }
     all.push_back(encodeFloat(type, std::nan("")));
+    if (bitWidth(type) == 16 || type == F32) all.push_back(encodeFloat(type, HUGE_VAL) | 1);  // a signalling NaN
   } else {
     for (const int64_t value :
          {0L, 1L, 2L, 7L, 31L, 32L, 64L, 2049L, (1L << 60) + (1L << 52) + 1, 1L << (bitWidth(type) - 1)}) {
