@@ -4,6 +4,7 @@ target_compile_options(despina_options INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
   -ffp-contract=off  # the evaluator and constant folding must round each operation separately
   -fno-trapping-math  # as Clang assumes anyway; without it GCC leaves the evaluator's conversions scalar
+  -fsigned-char  # as on x86, where most testing is done
   $<$<BOOL:${DESPINA_WARNINGS_AS_ERRORS}>:-Werror>)
 
 # despina_find_header(<variable> <header> <Debian package>): locates a header-only dependency, or says what to install.

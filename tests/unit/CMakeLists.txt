@@ -22,7 +22,7 @@ target_compile_options(backends_test PRIVATE -O0)
 add_test(NAME backends COMMAND backends_test)
 
 # The runtime's tests again, with the runtime, where all the locking is, under ThreadSanitizer.
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.cpp ${PROJECT_SOURCE_DIR}/src/runtime/*.cpp)
   add_executable(runtime_race_test ${sources})
   get_target_property(stages despina_runtime LINK_LIBRARIES)

@@ -15,6 +15,8 @@ inline std::vector<Options> runnableTargets() {
 #ifdef __x86_64__
   targets.push_back({"x86-64"});
   if (__builtin_cpu_supports("avx512f")) targets.push_back({"x86-64-v3"});
+#else
+  targets.push_back({"aarch64"});
 #endif
   return targets;
 }
