@@ -32,7 +32,11 @@ bool find(Function& function, const char* library, const char* symbol) {
   return function != nullptr;
 }
 
+/// Kernels run on PyTorch's threads if OpenMP's symbols are global. Its wheel for AArch64 leaves them local.
+void exposeOpenMp() { dlopen("libgomp.so.1", RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL); }
+
 Interface discover(nb::handle tensor) {
+  exposeOpenMp();
   constexpr const char* kCore = "libtorch_cpu.so";
   Interface found;
   find(found.getStream, "libtorch_cuda.so", "aoti_torch_get_current_cuda_stream");

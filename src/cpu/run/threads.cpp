@@ -119,8 +119,12 @@ struct OpenMp {
 };
 
 /// OpenMP's threads do not survive a fork, and it would wait for them for ever. Forks are counted once this library is
-/// loaded. Where the system does not tell of one before that, it is assumed if OpenMP came first.
-const bool kMayHaveLostOpenMp = isForkedChild().value_or(OpenMp().isLoaded());
+/// loaded. Where the system does not tell of one before that, it is assumed if OpenMP came first, even with symbols
+/// that are not yet global.
+const bool kMayHaveLostOpenMp = [] {
+  if (const std::optional<bool> isForked = isForkedChild()) return *isForked;
+  return OpenMp().isLoaded() || dlopen("libgomp.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+}();
 
 /// What one process knows about its threads. Never freed: helpers outlive everything, and a child cannot join them.
 struct Process {
