@@ -4,12 +4,14 @@
 #include <bit>
 
 #include "gpu/fit.h"
+#include "gpu/prepare/hoist_dots.h"
 #include "gpu/prepare/legalize.h"
 #include "gpu/prepare/masks.h"
 #include "gpu/prepare/overlap_dots.h"
 #include "gpu/prepare/pad.h"
 #include "gpu/prepare/peel.h"
 #include "gpu/prepare/scaled_dots.h"
+#include "gpu/prepare/shared_scales.h"
 #include "gpu/prepare/speculate.h"
 #include "gpu/prepare/tile_scheduler.h"
 #include "ir/pass_runner.h"
@@ -57,6 +59,7 @@ TileScheduler overlapWork(Function& fn, const PassRunner<Function>& run, const S
   TileScheduler scheduler;
   run("idle-masks", skipIdleMasks);
   if (mayReorderPrograms) run("tile-scheduler", [&](Function& each) { scheduler = schedulePrograms(each); });
+  run("hoist-dots", hoistDots, strategy);
   run("overlap-dots", overlapDots, strategy);
   return scheduler;
 }
@@ -76,6 +79,7 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
   run("legalize", legalize);
   run("speculate", speculateLoads);
   run("peel", peelFirstIterations);
+  run("share-scales", shareScales);
   run("tidy", tidy);
   Strategy strategy = chooseStrategy(AnalyzedKernel(fn), target, options);
   run("expand-scales", expandScaledDots, strategy);

@@ -71,13 +71,16 @@ struct LaunchExpression {
   bool operator==(const LaunchExpression&) const = default;
 };
 
-/// How to encode one tensor map with cuTensorMapEncodeTiled. Elements are unsigned integers and their
-/// strides are 1; there is no interleaving, L2 promotion is 128 bytes, and the fill is zero.
+/// How to encode one tensor map with cuTensorMapEncodeTiled. The elements' strides are 1; there is no interleaving, L2
+/// promotion is 128 bytes, and the fill is zero.
 struct TensorMap {
+  /// Numbered as CUtensorMapDataType. Copies move unsigned integers; only sums need the true type.
+  enum class Element : uint8_t { U8 = 0, U16 = 1, U32 = 2, U64 = 4, F16 = 6, F32 = 7, BF16 = 9 };
+
   /// The parameter that is its base address. With -1 that is `kTensorMapAnchor`, whatever the arguments are, and the
   /// kernel puts the address into the coordinates.
   int base = -1;
-  int elementBytes = 0;
+  Element element = Element::U8;
   int swizzleBytes = 0;  ///< 0, 32, 64 or 128
   std::vector<int> box;  ///< innermost axis first, as in the next two
   /// To be clamped to 1 .. 2^31 - 1.

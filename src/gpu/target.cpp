@@ -51,6 +51,7 @@ TargetInfo describe(const Chip& chip) {
           .hasWgmma = has(TensorCores::Wgmma),
           .hasTcgen05 = has(TensorCores::Tcgen05),
           .hasCpAsync = since(80),
+          .hasCachePolicies = since(80),
           .hasStmatrix = since(90),
           .hasTma = since(90),
           .mapStyle = has(TensorCores::Wgmma) ? MapStyle::Wrapping : MapStyle::Conventional,
@@ -97,9 +98,9 @@ TargetInfo TargetInfo::forcedOn(const TargetInfo& chip) const {
   target.ptxVersion = chip.ptxVersion;
   for (bool TargetInfo::* const feature :
        {&TargetInfo::hasDeepMma, &TargetInfo::hasBlockScaledMma, &TargetInfo::hasWgmma, &TargetInfo::hasTcgen05,
-        &TargetInfo::hasCpAsync, &TargetInfo::hasStmatrix, &TargetInfo::hasTma, &TargetInfo::hasMulticast,
-        &TargetInfo::hasSetmaxnreg, &TargetInfo::hasAmpereArithmetic, &TargetInfo::hasFp8Conversions,
-        &TargetInfo::hasBf16Arithmetic, &TargetInfo::hasVectorAtomics}) {
+        &TargetInfo::hasCpAsync, &TargetInfo::hasCachePolicies, &TargetInfo::hasStmatrix, &TargetInfo::hasTma,
+        &TargetInfo::hasMulticast, &TargetInfo::hasSetmaxnreg, &TargetInfo::hasAmpereArithmetic,
+        &TargetInfo::hasFp8Conversions, &TargetInfo::hasBf16Arithmetic, &TargetInfo::hasVectorAtomics}) {
     target.*feature &= chip.*feature;
   }
   if (mapStyle != chip.mapStyle) target.mapStyle = MapStyle::Conventional;

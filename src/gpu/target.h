@@ -31,6 +31,7 @@ struct TargetInfo {
 
   // ---- Moving tiles
   bool hasCpAsync = false;
+  bool hasCachePolicies = false;
   bool hasStmatrix = false;
   bool hasTma = false;
   MapStyle mapStyle = MapStyle::Conventional;

@@ -178,3 +178,87 @@ def test_ptx_asks_for_no_later_version_than_it_needs(device):
     first = {"sim100": 8.6, "sim120": 8.7}.get(device.name, 8.0)
     for compiled in (plain, matmul(device)):
         assert float(re.search(r"\.version (\S+)", compiled.asm["ptx"])[1]) <= first
+
+
+def test_a_loads_eviction_policy_reaches_the_l2_cache(device):
+    x, out = torch.randn(128, device=device), torch.empty(128, device=device)
+    text = (
+        "def copy(X, Y):\n    i = tl.arange(0, 128)\n    tl.store(Y + i, tl.load(X + i, eviction_policy='evict_first'))"
+    )
+    ptx = define(text, "copy")[(1,)](x, out).asm["ptx"]
+    assert ("L2::evict_first" in ptx) == (not device.name.endswith("75"))
+    assert torch.equal(out, x)
+
+
+BACKWARD = """\
+def backward(Q, K, V, Bias, Out, length):
+    i, d = tl.arange(0, 64), tl.arange(0, 64)
+    k, v = tl.load(K + i[:, None] * 64 + d), tl.load(V + i[:, None] * 64 + d)
+    acc = tl.zeros((64, 64), tl.float32)
+    for start in range(0, length, 64):
+        q = tl.load(Q + (start + i)[:, None] * 64 + d)
+        p = tl.clamp(tl.dot(k, q.T) - tl.load(Bias + start + i)[None, :], -2, 2)
+        dp = tl.clamp(tl.dot(v, q.T), -2, 2)
+        acc += tl.dot((p * dp).to(tl.float16), q)
+    tl.store(Out + i[:, None] * 64 + d, acc)
+"""
+
+
+@hopper
+def test_a_chains_independent_dots_start_together_and_its_vectors_come_from_the_producer(device):
+    q, k, v = (whole_numbers(rows, 64, device=device) for rows in (320, 64, 64))
+    bias, out = whole_numbers(320, device=device).float(), torch.empty(64, 64, device=device)
+    compiled = define(BACKWARD, "backward")[(1,)](q, k, v, bias, out, 320)
+    q, k, v = q.float(), k.float(), v.float()
+    assert torch.equal(out, ((k @ q.T - bias).clamp(-2, 2) * (v @ q.T).clamp(-2, 2)) @ q)
+    assert re.findall(r"= (dot|sub) .*\[64, 64\]", compiled.asm["hoist-dots"]) == ["dot", "dot", "sub", "dot"]
+    assert "ld.global" not in compiled.asm["ptx"]
+
+
+SPLIT = """\
+def split(A, B, C, Log, depth, first, rows):
+    i, k = tl.arange(0, 64), tl.arange(0, 32)
+    acc = tl.zeros((64, 64), tl.float32)
+    for start in range(tl.program_id(0) * 32, depth, 64):
+        acc += tl.dot(tl.load(A + i[:, None] * 256 + start + k), tl.load(B + (start + k)[:, None] * 64 + i))
+    {before}
+    old = tl.atomic_add(C + i[:, None] * 64 + i, acc, mask=((i >= first) & (i < rows))[:, None], {options})
+    {after}
+"""
+
+
+def add_in_two_halves(device, dtype=torch.float32, first=0, before="", options="", after=""):
+    """Gives whether TMA adds them."""
+    a, b = whole_numbers(64, 256, device=device).sign(), whole_numbers(256, 64, device=device).sign()
+    c = whole_numbers(64, 64, device=device).to(dtype)
+    expected = c.clone()
+    expected[first:50] += (a.float() @ b.float())[first:50].to(dtype)
+    kernel = define(SPLIT.format(before=before, options=options, after=after), "split")
+    compiled = kernel[(2,)](a, b, c, torch.empty(64, device=device), 256, first, 50)
+    assert torch.equal(c, expected)
+    return "cp.reduce.async.bulk.tensor" in compiled.asm["ptx"]
+
+
+@hopper
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("first", [0, 5])
+def test_atomic_sums_leave_by_tma(device, dtype, first):
+    assert add_in_two_halves(device, dtype, first)
+
+
+@hopper
+@pytest.mark.parametrize(
+    ("change", "is_by_tma"),
+    [
+        ({"before": "tl.store(Log + i, 1)"}, False),
+        ({"before": "tl.store(Log + i, 1)", "options": "sem='relaxed'"}, True),
+        ({"after": "tl.store(Log + i, 1)"}, True),
+        ({"after": "tl.store(Log + i, tl.sum(old, 1))"}, False),
+        ({"after": "tl.atomic_add(Log, 1)"}, False),
+        ({"options": "scope='sys'"}, False),
+        ({"dtype": torch.int32}, False),
+    ],
+    ids=["publishes", "relaxed", "stores later", "result used", "is published", "system scope", "integers"],
+)
+def test_only_a_sum_that_orders_nothing_leaves_by_tma(device, change, is_by_tma):
+    assert add_in_two_halves(device, **change) == is_by_tma

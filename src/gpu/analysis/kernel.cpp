@@ -96,8 +96,15 @@ std::vector<OpId> AnalyzedKernel::operationsBehind(ValueId value) const {
 
 OpId AnalyzedKernel::dotBehind(ValueId value) const {
   const Op* op = fn.definer(value);
-  for (; op && isElementwise(op->kind); op = fn.definer(value))
-    value = op->kind == OpKind::Select ? op->ifTrue() : op->lhs();
+  for (; op; op = fn.definer(value)) {
+    if (isElementwise(op->kind)) {
+      value = op->kind == OpKind::Select ? op->ifTrue() : op->lhs();
+    } else if (op->results.size() == 1 && isPlainBranch(fn.definerId(value))) {
+      value = fn.yielded(op->regions[0])[0];
+    } else {
+      break;
+    }
+  }
   return op && op->kind == OpKind::Dot ? fn.definerId(value) : kNoOp;
 }
 

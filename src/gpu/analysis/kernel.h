@@ -48,7 +48,7 @@ class AnalyzedKernel {
   std::vector<ir::OpId> operationsBehind(ir::ValueId value) const;
   /// Whether a program id is among them.
   bool variesWithProgram(ir::ValueId value) const { return variesWithProgram_[value]; }
-  /// The `dot` that the value is made from by element-wise steps, or kNoOp.
+  /// The `dot` that the value is made from by element-wise steps and plain branches, or kNoOp.
   ir::OpId dotBehind(ir::ValueId value) const;
 
   /// The operation of `block` that is `op` or contains it.

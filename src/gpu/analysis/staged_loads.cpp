@@ -1,6 +1,8 @@
 #include "gpu/analysis/staged_loads.h"
 
 #include <algorithm>
+#include <bit>
+#include <set>
 
 #include "gpu/analysis/tma_box.h"
 #include "ir/access.h"
@@ -18,6 +20,27 @@ bool feedsDot(const AnalyzedKernel& kernel, ValueId value) {
   });
 }
 
+/// Whether a vector, or something made of it element by element, is repeated for each row of a tile.
+bool spansColumns(const AnalyzedKernel& kernel, ValueId vector) {
+  const Function& fn = kernel.fn;
+  std::set<ValueId> seen;
+  for (Values pending{vector}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (!seen.insert(value).second) continue;
+    for (const analysis::Use use : kernel.structure.uses(value)) {
+      const Op& user = fn.op(use.op);
+      if (isElementwise(user.kind) || isAlias(fn, user)) {
+        pending.push_back(user.result());
+      } else if (user.kind == OpKind::View && fn.shape(value).back() > 1 &&
+                 user.attributes.axes.back() == fn.type(user.result()).rank() - 1) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 bool isWorthStaging(const AnalyzedKernel& kernel, OpId id) {
   const Op& op = kernel.fn.op(id);
   if (op.kind != OpKind::Load || kernel.fn.type(op.result()).isScalar()) return false;
@@ -29,8 +52,8 @@ bool isWorthStaging(const AnalyzedKernel& kernel, OpId id) {
   const bool isPacked = !isOperand && pattern.vector * pattern.elementBytes >= kLeastCopyBytes;
   if (panels.rowBytes() < (isPacked ? kVectorBytes : kSectorBytes)) return false;
   // A row of scales is not worth any threads' time, but by TMA it costs next to nothing.
-  return panels.rowCount() >= 8 || (isBesideDot(kernel, id) && panels.bytes() <= Panels::kAlignment &&
-                                    TmaBox::of(kernel, id, MapStyle::Wrapping));
+  return panels.rowCount() >= 8 ||
+         (isBesideDot(kernel, id) && panels.bytes() <= kMostVectorBytes && TmaBox::of(kernel, id, MapStyle::Wrapping));
 }
 
 }  // namespace
@@ -39,6 +62,14 @@ std::vector<OpId> stagingCandidates(const AnalyzedKernel& kernel) {
   std::vector<OpId> loads = kernel.accesses;
   std::erase_if(loads, [&](OpId id) { return !isWorthStaging(kernel, id); });
   return loads;
+}
+
+bool isColumnVector(const AnalyzedKernel& kernel, OpId load, int leastDistinct) {
+  const Op& op = kernel.fn.op(load);
+  if (op.kind != OpKind::Load || kernel.fn.type(op.result()).isScalar()) return false;
+  const Shape& shape = kernel.fn.shape(op.result());
+  const int64_t distinct = elementCount(shape) >> std::popcount(kernel.patternOf(load).uniformBits);
+  return elementCount(shape) == shape.back() && distinct >= leastDistinct && spansColumns(kernel, op.result());
 }
 
 bool isBesideDot(const AnalyzedKernel& kernel, OpId load) {

@@ -7,6 +7,17 @@ namespace despina::gpu {
 
 using namespace ir;
 
+namespace {
+
+TensorMap::Element elementOf(const Function& fn, const Op& access) {
+  using enum TensorMap::Element;
+  const DType dtype = fn.dtype(access.value());
+  if (access.kind == OpKind::Atomic) return dtype == DType::F32 ? F32 : dtype == DType::F16 ? F16 : BF16;
+  return std::array{U8, U16, U32, U64}[log2(byteSize(dtype))];
+}
+
+}  // namespace
+
 std::variant<TmaBox, TmaBox::Obstacle> TmaBox::attempt(const AnalyzedKernel& kernel, OpId access, MapStyle style) {
   const Function& fn = kernel.fn;
   analysis::Integers& integers = kernel.integers;
@@ -21,7 +32,9 @@ std::variant<TmaBox, TmaBox::Obstacle> TmaBox::attempt(const AnalyzedKernel& ker
   if (isLoad && fn.constantBits(operands.value) != 0) return Obstacle::Fill;
 
   const LaunchReader launch(kernel);
-  TmaBox box{.axes = {Axis{pattern.innerAxis}, Axis{-1}}, .elementBytes = pattern.elementBytes};
+  TmaBox box{.axes = {Axis{pattern.innerAxis}, Axis{-1}},
+             .elementBytes = pattern.elementBytes,
+             .element = elementOf(fn, fn.op(access))};
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1 || axis == pattern.innerAxis) continue;
     if (box.axes[1].axis >= 0) return Obstacle::Rank;
@@ -64,13 +77,13 @@ TensorMap TmaBox::tensorMap(int columns, int rows) const {
   constexpr int kAddressBits = 64;
   if (conventional) {
     return {.base = conventional->base,
-            .elementBytes = elementBytes,
+            .element = element,
             .swizzleBytes = columns * elementBytes,
             .box = {columns, rows},
             .extents = {conventional->extents[0], conventional->extents[1]},
             .strides = {conventional->stride}};
   }
-  return {.elementBytes = elementBytes,
+  return {.element = element,
           .swizzleBytes = columns * elementBytes,
           .box = {columns, rows, 1, 1},
           .extents = {axes[0].extent.value_or(fixed(axes[0].size)), axes[1].extent.value_or(fixed(axes[1].size)),

@@ -41,6 +41,7 @@ struct TmaBox {
   std::array<Axis, 2> axes;  ///< inner, outer
   LaunchExpression rowStrideBytes;
   int elementBytes = 0;
+  TensorMap::Element element = TensorMap::Element::U8;
   std::optional<ConventionalMap> conventional;
 
   /// A store's lower bounds are left out, since the engine stores from no negative coordinate; lowering tests for them.

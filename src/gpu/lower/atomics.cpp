@@ -18,13 +18,13 @@ namespace {
 
 class AtomicLowering {
  public:
-  AtomicLowering(Role& role, OpId id)
+  AtomicLowering(Role& role, OpId id, const Layout& layout)
       : role_(role),
         code_(role.code),
         id_(id),
         op_(role.fn.op(id)),
         dtype_(role.fn.dtype(op_.result())),
-        layout_(role.layouts.accesses.at(id)),
+        layout_(layout),
         isUsed_(!role.kernel.structure.uses(op_.result()).empty()),
         ordering_(op_.kind == OpKind::Load ? Ordering::Relaxed : op_.attributes.ordering) {}
 
@@ -216,6 +216,6 @@ class AtomicLowering {
 
 }  // namespace
 
-void lowerAtomic(Role& role, OpId id) { AtomicLowering(role, id).run(); }
+void lowerAtomic(Role& role, OpId id, const Layout& layout) { AtomicLowering(role, id, layout).run(); }
 
 }  // namespace despina::gpu

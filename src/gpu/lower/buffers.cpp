@@ -50,7 +50,7 @@ void initializeRings(const TileKernel& tile, Module& module) {
   for (size_t i = 0; i < plan.rings.size(); ++i) {
     const Ring& ring = plan.rings[i];
     if (ring.feed == Feed::AsyncCopy) continue;
-    const int fillers = ring.feed == Feed::Tma ? 1 : kWarpsPerGroup * kWarpSize;
+    const int fillers = ring.feed == Feed::Tma ? 1 : plan.producerWarps() * kWarpSize;
     const Operand speakers = ring.isMulticast ? module.special("cluster_nctarank") : imm(speakersInWarp(ring));
     const Operand emptiers = code.mul(speakers, imm(plan.strategy.warps));
     for (int barrier = 0; barrier < 2 * ring.slots; ++barrier) {

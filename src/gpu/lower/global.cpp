@@ -27,6 +27,15 @@ std::string opcodeOf(const AnalyzedKernel& kernel, OpId id) {
                 kEvictions[static_cast<size_t>(op.attributes.eviction)]);
 }
 
+/// A load's eviction policy holds for the L2 cache too, which takes it as an operand.
+std::optional<Operand> cachePolicyOf(Role& role, const Op& load) {
+  const Attributes& attributes = load.attributes;
+  if (attributes.eviction == Eviction::Normal || attributes.isVolatile || !role.threads.module.target.hasCachePolicies)
+    return std::nullopt;
+  const std::string_view priority = attributes.eviction == Eviction::First ? "first" : "last";
+  return role.code.compute(Kind::B64, format("createpolicy.fractional.L2::evict_{}.b64", priority), {});
+}
+
 /// Loads the registers of a tile, a range of them at a time.
 class Loader {
  public:
@@ -34,6 +43,7 @@ class Loader {
       : code_(role.code),
         op_(role.fn.op(id)),
         opcode_(opcodeOf(role.kernel, id)),
+        policy_(cachePolicyOf(role, op_)),
         addresses_(addresses),
         others_(role.get(op_.value(), addresses.layout)) {}
 
@@ -68,8 +78,9 @@ class Loader {
   void issue(int reg, int count, Operand condition, const Operands& words) {
     if (condition.is(0)) return;
     const std::string text =
-        format("{}{}{} {}, {}", code_.guard(condition), opcode_, widthSuffix(count * byteSize(addresses_.dtype)),
-               wordList(code_, words), addresses_.of(reg).text());
+        format("{}{}{}{} {}, {}{}", code_.guard(condition), opcode_, policy_ ? ".L2::cache_hint" : "",
+               widthSuffix(count * byteSize(addresses_.dtype)), wordList(code_, words), addresses_.of(reg).text(),
+               policy_ ? format(", {}", *policy_) : "");
     code_.define(op_.attributes.isVolatile ? Operands() : words, text);
   }
 
@@ -88,6 +99,7 @@ class Loader {
   Code& code_;
   const Op& op_;
   std::string opcode_;
+  std::optional<Operand> policy_;
   Addresses& addresses_;
   Tile others_;
 };

@@ -67,7 +67,8 @@ class KernelLowering {
       Role role(tile_, producer, registers_, threads);
       Buffers buffers(role);
       lowerBlocks(role, buffers);
-      if (!isOneWarp || module_.target.mapStyle == MapStyle::Conventional) code_.emit("cp.async.wait_all");
+      if (tile_.plan.producerCopiesItself() || module_.target.mapStyle == MapStyle::Conventional)
+        code_.emit("cp.async.wait_all");
       buffers.awaitPartner();
     });
   }

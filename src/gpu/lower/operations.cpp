@@ -116,12 +116,11 @@ void lowerConvert(Role& role, OpId id) {
 
 void lowerOperation(Role& role, const Buffers& buffers, OpId id) {
   const Op& op = role.fn.op(id);
-  if (isAtomicAccess(role.fn, op)) return lowerAtomic(role, id);
+  if (role.tileKernel.tmaStores.stores.contains(id)) return storeByTma(role, id);
+  if (isAtomicAccess(role.fn, op)) return lowerAtomic(role, id, role.layouts.accesses.at(id));
   switch (op.kind) {
     case OpKind::Load: return role.bind(op.result(), load(role, id, role.layouts.accesses.at(id)));
-    case OpKind::Store:
-      return role.tileKernel.tmaStores.stores.contains(id) ? storeByTma(role, id)
-                                                           : store(role, id, role.layouts.accesses.at(id));
+    case OpKind::Store: return store(role, id, role.layouts.accesses.at(id));
     case OpKind::Convert: return lowerConvert(role, id);
     case OpKind::Dot:
       return role.bind(op.result(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/lower/addresses.h"
+#include "gpu/lower/atomics.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
 #include "gpu/lower/tma_coordinates.h"
@@ -88,6 +89,7 @@ void copyOut(Role& role, OpId id, const TmaStore& store, const Tile& tile, const
   const int bytesPerWarp = role.tileKernel.tmaStores.stagingBytesPerWarp;
   const Operand area =
       code.add(threads.address(role.tileKernel.shared.tmaStaging), code.mul(threads.warp(), imm(bytesPerWarp)));
+  const bool isSum = role.fn.op(id).kind == OpKind::Atomic;
   const int slots = bytesPerWarp / store.piece.bytes();
   const std::string guard = code.guard(threads.elect());
   for (int piece = 0; piece < 1 << store.pieces.size(); ++piece) {
@@ -100,8 +102,9 @@ void copyOut(Role& role, OpId id, const TmaStore& store, const Tile& tile, const
     writeShared(threads, shared, partOf(tile, tile.layout.without(span(store.pieces)), origin));
     code.emit("fence.proxy.async.shared::cta");
     threads.warpBarrier();
-    code.emit("{}cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [{}, {}], [{}]", guard,
-              coordinates.start.size(), map, coordinates.at(code, along(0, origin), along(1, origin)), shared.base);
+    code.emit("{}cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group [{}, {}], [{}]", guard,
+              isSum ? ".reduce" : "", coordinates.start.size(), isSum ? ".add" : "", map,
+              coordinates.at(code, along(0, origin), along(1, origin)), shared.base);
     code.emit("{}cp.async.bulk.commit_group", guard);
   }
 }
@@ -173,7 +176,9 @@ void storeByTma(Role& role, OpId id) {
   }
   const auto locate = [&] { return TmaCoordinates::of(role, id, store.box, false); };
   if (store.box.conventional) isClipped = code.bitOr(isClipped, code.invert(locate().isExact));
-  code.when(isClipped, [&] { gpu::store(role, id, tile.layout); });
+  code.when(isClipped, [&] {
+    role.fn.op(id).kind == OpKind::Atomic ? lowerAtomic(role, id, tile.layout) : gpu::store(role, id, tile.layout);
+  });
   code.when(code.invert(isClipped), [&] { copyOut(role, id, store, tile, locate()); });
 }
 

@@ -38,8 +38,8 @@ void chooseMulticast(const AnalyzedKernel& kernel, Plan& plan) {
   if (!plan.strategy.target.hasMulticast) return;
   // Two clusters could each hold the tensor memory that the other's second block waits for.
   if (plan.usesTcgen05()) return;
-  // A producer that copies with its own threads has no time to spare, and a chain of dots is not short of bandwidth.
-  if (plan.producerCopiesItself() || kernel.dots.size() > 1 || !runsInStep(kernel, plan)) return;
+  // A producer that copies tiles itself has no time to spare, and a chain of dots is not short of bandwidth.
+  if (plan.producerWarps() > 1 || kernel.dots.size() > 1 || !runsInStep(kernel, plan)) return;
   for (Ring& ring : plan.rings) {
     ring.isMulticast = ring.feed == Feed::Tma && ring.slots > 1 && ring.slotBytes >= kLeastMulticastBytes;
   }

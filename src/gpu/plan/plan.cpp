@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gpu/analysis/staged_loads.h"
 #include "gpu/plan/dots.h"
 #include "gpu/plan/multicast.h"
 #include "gpu/plan/staging.h"
@@ -16,6 +17,13 @@ bool Plan::hasProducer() const {
 
 bool Plan::producerCopiesItself() const {
   return std::any_of(rings.begin(), rings.end(), [](const Ring& ring) { return ring.feed == Feed::ProducerCopy; });
+}
+
+int Plan::producerWarps() const {
+  const auto takesMany = [](const Ring& ring) {
+    return ring.feed == Feed::ProducerCopy && ring.slotBytes > kMostVectorBytes;
+  };
+  return std::ranges::any_of(rings, takesMany) ? kWarpsPerGroup : 1;
 }
 
 bool Plan::usesMulticast() const {

@@ -102,6 +102,8 @@ struct Plan {
 
   bool hasProducer() const;
   bool producerCopiesItself() const;
+  /// One is enough to drive TMA and to copy vectors.
+  int producerWarps() const;
   bool usesMulticast() const;
   bool usesWgmma() const;
   bool usesTcgen05() const;

@@ -71,8 +71,7 @@ class Chooser {
   int registersOf(OpId load) const { return kernel_.patternOf(load).registersIn(layouts_.accesses.at(load)); }
 
   void chooseIn(BlockId block) {
-    // A producer's consumers have few registers to spare, and other work to hide latency behind.
-    int spare = plan_.hasProducer() ? 0 : std::min(spareRegisters_, kMostHoistedRegisters);
+    int spare = std::min(spareRegisters_, kMostHoistedRegisters);
     bool isBehindWait = false;
     for (const OpId id : fn_.block(block).ops) {
       isBehindWait |= holdsLoadsBack(fn_.op(id));

@@ -106,7 +106,7 @@ Registers Registers::share(const TargetInfo& target, const Plan& plan, int block
   Registers shares{.atLaunch = std::min(target.registersPerThread(warps, blocks), limit)};
   // The producer is kept short only if the others may be in need.
   const int leastForTma = target.mapStyle == MapStyle::Wrapping ? 24 : 40;
-  const auto [least, most] = plan.producerCopiesItself() ? std::pair(56, 88) : std::pair(leastForTma, 56);
+  const auto [least, most] = plan.producerWarps() > 1 ? std::pair(56, 88) : std::pair(leastForTma, 56);
   const int spare = (shares.atLaunch * warps - (needed + TargetInfo::kRegisterUnit) * consumers) / kWarpsPerGroup;
   shares.producer = std::min(roundedDown(std::clamp(spare, least, most)), shares.atLaunch);
   shares.consumer =

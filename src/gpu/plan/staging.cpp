@@ -19,7 +19,9 @@ class Stager {
   Stager(const AnalyzedKernel& kernel, Plan& plan) : kernel_(kernel), fn_(kernel.fn), plan_(plan), slice_(kernel) {}
 
   void run() {
-    for (const OpId load : stagingCandidates(kernel_)) {
+    const std::vector<OpId> tiles = stagingCandidates(kernel_);
+    for (const OpId load : kernel_.accesses) {
+      if (std::ranges::count(tiles, load) == 0 && !isVectorForProducer(load)) continue;
       const bool isPipelined = isBesideDot(kernel_, load);
       const int slots = isPipelined ? slotsIn(kernel_.loopOf(load)) : 1;
       if (isPipelined && slots < 2) continue;
@@ -35,6 +37,18 @@ class Stager {
   }
 
  private:
+  bool isVectorForProducer(OpId load) const {
+    if (!plan_.strategy.hasProducer || !isColumnVector(kernel_, load, kWarpSize)) return false;
+    const AccessPattern& pattern = kernel_.patternOf(load);
+    const bool suitsCpAsync =
+        pattern.vector * pattern.elementBytes >= kLeastCopyBytes && fn_.constantBits(fn_.op(load).value()) == 0;
+    if (!suitsCpAsync || panelsOf(kernel_, load).bytes() > kMostVectorBytes) return false;
+    if (!kernel_.repeatsInProgram(load)) return true;
+    // A loop of one dot leaves the producer no time for vectors.
+    const auto isBeside = [&](OpId dot) { return kernel_.innermostLoop(dot) == kernel_.loopOf(load); };
+    return isBesideDot(kernel_, load) && std::ranges::count_if(kernel_.dots, isBeside) > 1;
+  }
+
   /// A loop's own hint can only lower the kernel's number, which is at least as large unless it did not fit.
   int slotsIn(OpId loop) const {
     const int hint = fn_.op(loop).attributes.stages;

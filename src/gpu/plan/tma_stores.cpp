@@ -17,14 +17,33 @@ bool mayFollowItself(const AnalyzedKernel& kernel, OpId store) {
   return false;
 }
 
+/// Whether TMA's reducing store, which is relaxed and gives nothing back, could stand in for the access.
+bool isUnorderedSum(const AnalyzedKernel& kernel, OpId id) {
+  const Op& op = kernel.fn.op(id);
+  if (op.kind != OpKind::Atomic || op.attributes.atomic != AtomicKind::Add) return false;
+  const DType dtype = kernel.fn.dtype(op.value());
+  if (dtype != DType::F32 && dtype != DType::F16 && dtype != DType::BF16) return false;
+  if (!kernel.structure.uses(op.result()).empty() || op.attributes.scope == Scope::System) return false;
+  if (op.attributes.ordering == Ordering::Relaxed) return true;
+  // A release that no write precedes publishes nothing.
+  bool isPast = false;
+  for (const OpId other : kernel.accesses) {
+    isPast |= other == id;
+    if (other == id || kernel.fn.op(other).kind == OpKind::Load) continue;
+    if (!isPast || kernel.repeatsInProgram(other)) return false;
+  }
+  return true;
+}
+
 std::optional<TmaStore> analyzeStore(const AnalyzedKernel& kernel, const Layouts& layouts, OpId id, MapStyle style) {
   constexpr int kMostPieceBytes = 2048;
   const Op& op = kernel.fn.op(id);
-  if (op.kind != OpKind::Store) return {};
+  if (op.kind != OpKind::Store && !isUnorderedSum(kernel, id)) return {};
   // The copies are in no order with anything else.
   for (const OpId other : kernel.accesses) {
     const OpKind kind = kernel.fn.op(other).kind;
-    if (other != id && (kernel.mayOverlap(id, other) || (kind != OpKind::Load && kind != OpKind::Store))) return {};
+    const bool mayPublish = kind != OpKind::Load && kind != OpKind::Store && !isUnorderedSum(kernel, other);
+    if (other != id && (kernel.mayOverlap(id, other) || mayPublish)) return {};
   }
   const std::optional<TmaBox> box = TmaBox::of(kernel, id, style);
   const Layout& layout = layouts.of(op.value());

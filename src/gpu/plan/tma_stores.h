@@ -4,8 +4,8 @@
 
 namespace despina::gpu {
 
-/// A store that leaves by TMA, so that it drains while the next tile is computed. Each warp writes its own part to a
-/// staging area of its own and copies that, so the warps never wait for each other.
+/// A store or an atomic sum that leaves by TMA, so that it drains while the next tile is computed. Each warp writes its
+/// own part to a staging area of its own and copies that, so the warps never wait for each other.
 struct TmaStore {
   TmaBox box;
   /// A warp's part goes in pieces of this shape, rows by columns.

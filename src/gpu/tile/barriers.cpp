@@ -1,6 +1,7 @@
 #include "gpu/tile/barriers.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -65,7 +66,7 @@ class BarrierPlacer {
       if (state.isExposed) exposed.add(summary.first);
       if (summary.hasBarrier) state = {.isExposed = false};
       state.pending.add(summary.last);
-      if (op.kind == OpKind::If) visitBranch(op, state, exposed);
+      if (op.kind == OpKind::If) visitBranch(id, state, exposed);
       out.push_back(id);
       // The whole program acquires, not just the threads that take part.
       if (hasOrdering(op, Ordering::Acquire) && !summary.hasBarrier && !kernel_.structure.uses(op.result()).empty())
@@ -105,11 +106,27 @@ class BarrierPlacer {
     return isAccess ? std::set{id} : std::set<OpId>();
   }
 
-  void visitBranch(const Op& branch, State& state, Footprint& exposed) {
-    State otherwise = state;
-    visit(branch.regions[0], state, exposed);
-    visit(branch.regions[1], otherwise, exposed);
-    state.merge(otherwise);
+  void visitBranch(OpId id, State& state, Footprint& exposed) {
+    const Op& branch = fn_.op(id);
+    const std::set<Interval> before = state.pending.shared;
+    std::array sides{state, state};
+    for (size_t i = 0; i < sides.size(); ++i) {
+      visit(branch.regions[i], sides[i], exposed);
+      // The next iteration will need a barrier for this side's scratch memory, and the other side must not pay for it.
+      if (!std::ranges::includes(before, sides[i].pending.shared) && kernel_.repeatsInProgram(id) &&
+          kernel_.isPlainBranch(id)) {
+        endWithBarrier(branch.regions[i], branch);
+        sides[i] = {.isExposed = false};
+      }
+    }
+    state = sides[0];
+    state.merge(sides[1]);
+  }
+
+  void endWithBarrier(BlockId block, const Op& owner) {
+    const OpId barrier = tile_.consumer.add(OpKind::Barrier, owner.location);
+    std::vector<OpId>& ops = fn_.block(block).ops;
+    ops.insert(ops.end() - 1, barrier);
   }
 
   /// The body is looked at once, as if nothing were pending. Both the loop's entry and its back edge are then checked
@@ -124,8 +141,7 @@ class BarrierPlacer {
       if (region != loop.regions.back()) summary.last.add(state.pending);
     }
     if (conflicts(state.pending, summary.first, id)) {
-      std::vector<OpId>& body = fn_.block(loop.regions.back()).ops;
-      body.insert(body.end() - 1, tile_.consumer.add(OpKind::Barrier, loop.location));
+      endWithBarrier(loop.regions.back(), loop);
     } else {
       summary.last.add(state.pending);
     }

@@ -146,7 +146,8 @@ class BlockScheduler {
     int first = static_cast<int>(ops_.size());
     for (const analysis::Use use : kernel_.structure.uses(value)) {
       const Op& user = fn_.op(use.op);
-      first = std::min(first, isAlias(fn_, user) ? firstUse(user.result()) : positionOf(use.op));
+      const bool isFree = user.kind == OpKind::View || user.kind == OpKind::Reshape;
+      first = std::min(first, isFree ? firstUse(user.result()) : positionOf(use.op));
     }
     return first;
   }
@@ -168,6 +169,7 @@ class BlockScheduler {
     out_.clear();
     for (Lifetime& lifetime : lifetimes_) lifetime.isHeld = false;
     position_ = 0;
+    hasDrained_ = false;
     startBlock();
     for (; position_ < ops_.size() - 1; ++position_) {
       fetchOperands();
@@ -177,6 +179,10 @@ class BlockScheduler {
     }
     fetchOperands();
     await([&](const Flight& flight) { return flight.isPrevious || !canStayInFlight(tile_, flight.dot); });
+    // The assembler lets a loop rewrite an operand's registers only if at some point no dot is in flight.
+    await([&](const Flight& flight) {
+      return !hasDrained_ && tile_.isWgmma(flight.dot) && plan_.dots.at(flight.dot).left.buffer < 0;
+    });
     copyNext();
     releaseBuffers(position_);
     out_.push_back(ops_.back());
@@ -254,6 +260,10 @@ class BlockScheduler {
     for (Lifetime& lifetime : lifetimes_) {
       if (lifetime.first != position_) continue;
       awaitValue(plan_.buffers[lifetime.buffer].value);
+      // A vector takes many registers for its size, so it is read only once the dots in flight have given theirs back.
+      if (plan_.buffers[lifetime.buffer].panels.rowCount() == 1) {
+        for (const ValueId operand : fn_.op(ops_[position_]).operands) awaitValue(operand);
+      }
       emit(OpKind::Acquire, Attributes{.buffer = lifetime.buffer});
       lifetime.isHeld = true;
       hasWritten |= plan_.buffers[lifetime.buffer].feed == Feed::Registers;
@@ -284,6 +294,7 @@ class BlockScheduler {
     if (youngest == inFlight_.rend()) return;
     copyNext();
     inFlight_.erase(inFlight_.begin(), youngest.base());
+    hasDrained_ |= inFlight_.empty();
     emit(OpKind::AwaitDots, Attributes{.pending = static_cast<int>(inFlight_.size())});
     releaseBuffers(position_ - 1);
   }
@@ -399,6 +410,8 @@ class BlockScheduler {
   int position_ = 0;
   /// The position of the last load that is not run early, before any dot or control flow; or -1.
   int lastLoadInPlace_ = -1;
+  /// Whether this iteration has had a moment with no dot in flight.
+  bool hasDrained_ = false;
   bool owesCopies_ = false;
   bool wasReadAtTop_ = false;
 };

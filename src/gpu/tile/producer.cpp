@@ -78,8 +78,7 @@ class ProducerWriter {
 
 void splitProducer(TileKernel& tile) {
   if (!tile.plan.hasProducer()) return;
-  // One warp is enough to drive TMA.
-  const int warps = tile.plan.producerCopiesItself() ? kWarpsPerGroup : 1;
+  const int warps = tile.plan.producerWarps();
   ProducerWriter(tile, tile.producer.emplace(RoleProgram{tile.kernel.fn, warps})).write(Function::body());
 }
 

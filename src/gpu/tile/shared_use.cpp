@@ -35,6 +35,8 @@ SharedUse SharedUse::of(const TileKernel& tile, OpId id) {
   const Function& fn = tile.consumer.fn;
   const Op& op = fn.op(id);
   if (!tile.consumer.runsInPlace[id]) return {};
+  if (const auto store = tile.tmaStores.stores.find(id); store != tile.tmaStores.stores.end())
+    return {.hasBarrier = store->second.mayFollowItself};
   if (isAtomicAccess(fn, op)) return sharesResult(tile, id) ? exchangeOf(fn.type(op.result())) : SharedUse();
   const bool isOwnBuffer = op.attributes.buffer && tile.bufferOf(op).feed == Feed::Registers;
   const std::vector<int> own = isOwnBuffer ? std::vector{TileKernel::bufferNumber(op)} : std::vector<int>();
@@ -50,8 +52,6 @@ SharedUse SharedUse::of(const TileKernel& tile, OpId id) {
     case OpKind::Release: return {.closes = own};
     case OpKind::StartCopies: return {.opens = buffersOf(tile, op)};
     case OpKind::EndCopies: return {.closes = buffersOf(tile, op)};
-    case OpKind::Store:
-      return {.hasBarrier = tile.tmaStores.stores.contains(id) && tile.tmaStores.stores.at(id).mayFollowItself};
     default: return {};
   }
 }

@@ -171,9 +171,9 @@ class Chooser {
   }
 
   double leastGain() const {
-    // Sums that are scaled in each step take twice the registers. Two blocks of those overlap better than one.
+    // Sums that are scaled in each step take twice the registers. Two blocks of those hide a gather better than one.
     const bool fillsInstruction = fn_.shape(fn_.op(mainDot_).result())[0] >= target_.leastRows;
-    if (fillsInstruction && !isYielded(fn_.op(mainDot_).result())) return 2;
+    if (fillsInstruction && !isYielded(fn_.op(mainDot_).result()) && gathersRows()) return 2;
     return gathersRows() ? 1.3 : 1.45;
   }
 

@@ -56,8 +56,8 @@ struct Archive : Stream {
   }
 
   void field(gpu::TensorMap& map) {
-    auto& [base, elementBytes, swizzleBytes, box, extents, strides] = map;
-    fields(base, elementBytes, swizzleBytes, box, extents, strides);
+    auto& [base, element, swizzleBytes, box, extents, strides] = map;
+    fields(base, element, swizzleBytes, box, extents, strides);
   }
 
   void field(gpu::ExternalFunction& function) {

@@ -39,8 +39,6 @@ struct LaunchConfig {
   int attributeCount;
 };
 
-/// The CUtensorMapDataType of unsigned integers of this size.
-constexpr int unsignedTypeOf(int bytes) { return bytes == 8 ? 4 : bytes / 2; }
 /// The CUtensorMapSwizzle for rows of this many bytes.
 constexpr int swizzleOf(int bytes) { return bytes == 128 ? 3 : bytes / 32; }
 /// A CUtensorMapL2promotion.

@@ -32,10 +32,10 @@ std::string spellInC(const gpu::LaunchExpression& expression, const ir::Function
 std::string describeMaps(const std::vector<gpu::TensorMap>& maps, const ir::Function& fn) {
   std::string text = "  (void)values;\n";
   for (size_t i = 0; i < maps.size(); ++i) {
-    const auto& [base, elementBytes, swizzleBytes, box, extents, strides] = maps[i];
+    const auto& [base, element, swizzleBytes, box, extents, strides] = maps[i];
     text += format(
         "  maps[{}] = (despina_tiling){{{}, {}, {}, {}, {{{}}},\n      {{{}}},\n      {{{}0}}}};\n", i, base,
-        cuda::unsignedTypeOf(elementBytes), cuda::swizzleOf(swizzleBytes), box.size(), join(box, ", "),
+        static_cast<int>(element), cuda::swizzleOf(swizzleBytes), box.size(), join(box, ", "),
         join(extents, ", ", [&](const auto& extent) { return format("despina_extent({})", spellInC(extent, fn)); }),
         join(strides, "", [&](const auto& stride) { return spellInC(stride, fn) + ", "; }));
   }

@@ -195,7 +195,7 @@ class GpuExecutable final : public Executable {
       if (axis + 1 < rank) strides[axis] = evaluate(recipe.strides[axis], values);
     }
     const uint64_t base = recipe.base < 0 ? anchor : values[recipe.base];
-    return driver_.encodeTensorMap(&map, cuda::unsignedTypeOf(recipe.elementBytes), rank, base, extents, strides, box,
+    return driver_.encodeTensorMap(&map, static_cast<int>(recipe.element), rank, base, extents, strides, box,
                                    kUnitStrides, 0, cuda::swizzleOf(recipe.swizzleBytes), cuda::kPromoteTo128Bytes,
                                    0) == 0;
   }
