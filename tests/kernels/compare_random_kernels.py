@@ -27,7 +27,7 @@ import conftest  # isort: skip (it finds the build)
 import torch
 from random_integers import RandomIntegers
 from random_kernels import RandomKernel
-from random_neighbours import random_neighbours
+from random_neighbours import Attention, random_neighbours
 from random_tensors import find_difference, make_storages
 from snippets import define
 
@@ -141,15 +141,19 @@ class Campaign:
     def try_neighbours(self, seed):
         for name in self.devices_for(seed):
             case = random_neighbours(seed, conftest.Device(name).processors)
+            if name == "cpu" and isinstance(case, Attention):
+                continue  # which a CPU does not fuse
             with redirected("eval") as device:
                 expected, _ = case.run(device)
-            with redirected(name) as device:
-                try:
-                    problem, is_fused = case.compare(device, expected)
-                except Exception as error:
-                    problem, is_fused = f"{type(error).__name__}: {error}", False
-            if is_fused:
-                self.count(self.fused)
+            # A dump tells what was fused, and unlike `asm` takes no second compile.
+            with tempfile.TemporaryDirectory() as dump, mock.patch.dict(os.environ, DESPINA_DUMP=dump):
+                with redirected(name) as device:
+                    try:
+                        problem = find_difference(case.run(device)[0], expected)
+                    except Exception as error:
+                        problem = f"{type(error).__name__}: {error}"
+                if any(Path(dump).glob("*/*fusion*")):
+                    self.count(self.fused)
             if problem:
                 self.fail(f"seed {seed} on {name}: {problem}" + f"\n{case.text}# {case.grid}" * self.options.shrink)
 
