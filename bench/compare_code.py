@@ -1,6 +1,6 @@
 """Compiles every kernel of the yardstick and the field for any chip, with no GPU, and tabulates what came out.
 
-    python bench/compare_code.py record OUT [--compiler triton] [--target 86] [--build build/dev] [--only REGEX]
+    python bench/compare_code.py record OUT [--compiler triton] [--target 86 ...] [--build DIR] [--only REGEX]
     python bench/compare_code.py show OUT [OTHER ...] [--changed]
     python bench/compare_code.py judge OUT OTHER
 
@@ -56,8 +56,9 @@ class OnHost(torch.overrides.TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def use_despina(build: Path, target: int) -> None:
-    os.environ["SIMULATOR_CHIPS"] = str(target)
+def use_despina(build: Path, targets: list[int]) -> Callable[[int], None]:
+    """Like `use_triton`, it gives the function that turns to one of the targets."""
+    os.environ["SIMULATOR_CHIPS"] = " ".join(map(str, targets))
     sys.path.insert(0, str(build / "python"))
     os.environ["DESPINA_CUDA_DRIVER"] = str(build / "libdespina_simulator.so")
     ctypes.CDLL(os.environ["DESPINA_CUDA_DRIVER"]).simulatorClaimMultiprocessors(132)
@@ -65,23 +66,21 @@ def use_despina(build: Path, target: int) -> None:
     from despina import _native
 
     despina.install()
-    _native.redirect(False, 0, 0, lambda address, size: None)
+    return lambda target: _native.redirect(False, 0, targets.index(target), lambda address, size: None)
 
 
-def use_triton(target: int) -> None:
+def use_triton() -> Callable[[int], None]:
     import triton
-    from triton.backends.compiler import GPUTarget
 
-    properties = {"max_shared_mem": machine_code.CHIPS[target].shared, "multiprocessor_count": 132}
+    h100 = {"max_shared_mem": machine_code.CHIPS[90].shared, "multiprocessor_count": 132}
     driver = SimpleNamespace(
-        get_current_target=lambda: GPUTarget("cuda", target, 32),
-        get_current_device=lambda: 0,
         get_current_stream=lambda device: 0,
         get_active_torch_device=lambda: torch.device("cpu"),
         get_benchmarker=lambda: None,
-        utils=SimpleNamespace(get_device_properties=lambda device: properties),
+        utils=SimpleNamespace(get_device_properties=lambda device: h100),
     )
     triton.runtime.driver.set_active(driver)
+    return lambda target: setattr(driver, "get_current_device", lambda: target)  # Triton keeps its kernels by device
 
 
 def chosen(configs: list[Any], options: argparse.Namespace) -> list[Any]:
@@ -97,13 +96,21 @@ def cannot_be_beaten(ptx: Path) -> bool:
     return not has_dot or profile.generation == machine_code.CHIPS[profile.target].generation
 
 
-def compile_instead_of_launching(folder: Path, options: argparse.Namespace) -> None:
+def compile_instead_of_launching(job: str, options: argparse.Namespace, turn_to: Callable[[int], None]) -> None:
     import triton
 
-    launch, target = triton.JITFunction.run, options.target
-    lacked = {dtype for dtype, first in FIRST_CHIPS.items() if target < first}
+    launch = triton.JITFunction.run
 
     def record(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+        for target in options.target:
+            turn_to(target)
+            compiled = record_for(target, kernel, args, kwargs)
+        turn_to(options.target[0])
+        return compiled
+
+    def record_for(target: int, kernel: Any, args: Any, kwargs: Any) -> Any:
+        folder = options.out / (job if len(options.target) == 1 else f"sm_{target}_{job}")
+        lacked = {dtype for dtype, first in FIRST_CHIPS.items() if target < first}
         tiles = [f"{name}={value}" for name, value in kwargs.items() if re.fullmatch(r"B[A-Z]|BLOCK\w*|num_\w+s", name)]
         label = ",".join(tiles).replace("BLOCK_", "").replace("SIZE_", "").replace("num_", "").replace("ctas=1,", "")
         path = folder / f"{kernel.__name__}:{label}.ptx"
@@ -158,12 +165,15 @@ def yardstick_jobs(options: argparse.Namespace) -> dict[str, Callable[[], Any]]:
 
 
 def record_job(name: str, job: Callable[[], Any], options: argparse.Namespace) -> None:
-    target = options.target
-    use_despina(options.build.resolve(), target) if options.compiler == "despina" else use_triton(target)
-    compile_instead_of_launching(options.out / name, options)
+    select = use_despina(options.build.resolve(), options.target) if options.compiler == "despina" else use_triton()
     import triton
 
-    triton.runtime.driver.active.get_current_target = lambda: triton.backends.compiler.GPUTarget("cuda", target, 32)
+    def turn_to(target: int) -> None:
+        select(target)
+        triton.runtime.driver.active.get_current_target = lambda: triton.backends.compiler.GPUTarget("cuda", target, 32)
+
+    turn_to(options.target[0])
+    compile_instead_of_launching(name, options, turn_to)
     with fixtures.on("cpu", full_size=True), OnHost():
         job()()
 
@@ -206,19 +216,24 @@ def show(options: argparse.Namespace) -> int:
 
 
 def judge(options: argparse.Namespace) -> int:
-    counts: collections.Counter[str] = collections.Counter()
+    counts: dict[int, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for name in sorted({path.relative_to(each) for each in options.records for path in each.glob("*/*.json")}):
         ours, theirs = (machine_code.Profile.if_it_fits(each / name.with_suffix(".ptx")) for each in options.records)
-        faults = {"is missing": theirs and not ours}
+        if not (either := ours or theirs):
+            continue
+        faults = {"is missing": not ours}
+        count = counts[either.target]
+        if ours:
+            count.update({"kernels": 1, "that spill": ours.spilled > 0, f"of generation {ours.generation}": 1})
         if ours and theirs:
+            count["compared"] += 1
             faults["spills more"] = ours.spilled > theirs.spilled
             faults["has an older matrix instruction"] = ours.generation < theirs.generation
-        counts.update({"kernels": bool(ours), "compared": bool(ours and theirs), "spill": bool(ours and ours.spilled)})
-        counts.update(ours.products if ours else [])
         for fault in filter(faults.get, faults):
-            counts[fault] += 1
+            count[fault] += 1
             print(f"{ours} | {theirs} {name.with_suffix('')} {fault}", flush=True)
-    print(json.dumps(counts, indent=1, sort_keys=True))
+    for target in sorted(counts):
+        print(f"sm_{target}:", json.dumps(counts[target], sort_keys=True))
     return 0
 
 
@@ -233,7 +248,7 @@ def main() -> int:
     recording.add_argument("--kernels", default="", help="a pattern for the kernels and their configurations")
     recording.add_argument("--one-config", action="store_true", help="of each autotuned kernel, the middle one")
     recording.add_argument("--rival", type=Path, help="only the kernels in which that record could be beaten")
-    recording.add_argument("--target", type=int, choices=machine_code.CHIPS, default=90)
+    recording.add_argument("--target", type=int, nargs="+", choices=machine_code.CHIPS, default=[90])
     recording.add_argument("--jobs", type=int, default=1)
     recording.add_argument("--assemble", action="store_true", help="now, in parallel, and not when it is shown")
     judging = commands.add_parser("judge")
