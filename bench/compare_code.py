@@ -124,6 +124,8 @@ def compile_instead_of_launching(job: str, options: argparse.Namespace, turn_to:
         except (triton.runtime.errors.OutOfResources, triton.CompilationError, RuntimeError) as error:
             print(f"{folder.name}/{kernel.__name__}:{label} is refused: {str(error).strip()[-150:]!r}", flush=True)
             return None
+        if path.exists() and path.read_text() == compiled.asm["ptx"]:
+            return compiled  # and what the assembler made of it stands
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(compiled.asm["ptx"])
         path.with_suffix(".ir").write_text(compiled.asm.get("optimized") or compiled.asm["ttgir"])

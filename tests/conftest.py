@@ -62,6 +62,13 @@ class Device(str):
         return _native.device_properties(SIMULATED.get(self.name, 0))["multiprocessor_count"] if self.is_gpu else 1
 
     @property
+    def chip(self):
+        """The architecture whose code it runs, such as 90; None unless it is a GPU."""
+        if self.name == "cuda":
+            return _native.device_properties(0)["architecture"]
+        return int(re.search(r"\d+", self.name)[0]) if self.is_gpu else None
+
+    @property
     def driver(self):
         """The simulator, for its functions that only tests call."""
         return simulator()
@@ -132,6 +139,7 @@ def chosen_devices(config, named=()):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "devices(*names): the only back ends on which the test runs")
+    config.addinivalue_line("markers", "not_on_turing: the test is about instructions that came with sm_80")
     config.addinivalue_line("markers", "tuned: the kernels must not spill on sm_90")
     cache = tempfile.TemporaryDirectory(prefix="despina-tests-")
     config.add_cleanup(cache.cleanup)
@@ -169,6 +177,8 @@ def _seed():
 @pytest.fixture
 def device(request, monkeypatch):
     device = Device(request.param)
+    if device.chip == 75 and request.node.get_closest_marker("not_on_turing"):
+        pytest.skip("sm_75 lacks its instructions")
     gpu = SIMULATED.get(device.name)
     if gpu is not None:  # dumping also verifies the IR after each pass
         dump = request.getfixturevalue("tmp_path") / "dump"

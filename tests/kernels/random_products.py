@@ -138,6 +138,8 @@ def check_random_product(seed, device):
     story = f"seed {seed}: {dtype} {m, n, k} {tiles} {options} {a.stride(), b.stride(), c.stride()}\n{text}"
     try:
         kernel[grid](a, b, c, bias, rows, m, n, k, *a.stride(), *b.stride(), *c.stride(), **options)
+    except despina.OutOfResources:
+        raise
     except Exception as error:
         raise AssertionError(story) from error
     assert torch.equal(whole, expected), story

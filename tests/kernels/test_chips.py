@@ -16,10 +16,6 @@ def on_chips(*chips):
     return pytest.mark.devices(*(f"{kind}{chip}" for chip in chips for kind in ("sim", "cuda")))
 
 
-def chip_of(device):
-    return int(re.search(r"\d+", device.name)[0])
-
-
 def whole_numbers(device, *shape, dtype):
     """Small enough that every product and sum is exact in every type."""
     return torch.randint(-3, 4, shape, device=device).to(dtype)
@@ -50,7 +46,7 @@ def multiply(a, b, tile, **options):
 def test_tiles_that_were_tuned_for_a_large_chip_fit(device):
     a, b = whole_numbers(device, 100, 336, dtype=torch.half), whole_numbers(device, 336, 144, dtype=torch.half)
     compiled = multiply(a, b, (128, 128, 64), num_stages=5)
-    chip = chip_of(device)
+    chip = device.chip
     assert compiled.metadata.shared <= {75: 64, 80: 163, 90: 227, 100: 227}.get(chip, 99) * 1024
     assert device == "cuda" or f".target sm_{chip}{'a' * (chip >= 90)}\n" in compiled.asm["ptx"]
 
@@ -67,7 +63,7 @@ def test_tiles_that_were_tuned_for_a_large_chip_fit(device):
 )
 def test_products_take_the_best_instruction(device, dtype, turing, later):
     a, b = whole_numbers(device, 50, 208, dtype=dtype), whole_numbers(device, 48, 208, dtype=dtype).t()
-    assert (turing if chip_of(device) == 75 else later) in multiply(a, b, (32, 32, 64)).asm["ptx"]
+    assert (turing if device.chip == 75 else later) in multiply(a, b, (32, 32, 64)).asm["ptx"]
 
 
 @on_chips(75)

@@ -59,6 +59,7 @@ def test_one_stage_turns_pipelining_off(device, change):
     assert "cp.async" not in matmul(device, **change).asm["ptx"]
 
 
+@pytest.mark.not_on_turing
 def test_a_loop_may_ask_for_its_own_stages(device):
     compiled = matmul(device, loop="tl.range(0, depth, 32, num_stages=2)", num_stages=4)
     assert set(re.findall(r"of (\d) slots", compiled.asm["pipeline"])) == {"2"}
@@ -121,6 +122,7 @@ def scores(X, Y, Out):
     assert torch.equal(out, (y[:, None] * x).sum(2))
 
 
+@pytest.mark.not_on_turing
 def test_one_warp_multiplies_small_results_with_no_buffer(device):
     text = """\
 def cube(X, Out):

@@ -44,6 +44,6 @@ def test_a_matrix_from_memory(device, pitch, hinted):
     device.expose(x)
     compiled = gram[(1,)](torch.tensor([x.data_ptr(), pitch], device=device), out, 3, hinted)
     assert torch.equal(out, x[:, :192].float() @ x[:, :192].float().T)
-    if device.is_gpu:
+    if device.is_gpu and device.chip >= 80:
         assert "cp.async.cg" in compiled.asm["ptx"]
         assert ("shf.r.wrap" in compiled.asm["ptx"]) != hinted  # rows that may be unaligned are shifted into place

@@ -50,7 +50,8 @@ def test_floats(device):
 def test_packs(device):
     x, y, small = torch.randn(512).half(), torch.randn(512), integers(512, dtype=torch.uint8, low=0, high=256)
     check_ptx(device, "mul.f16x2 $0, $1, $1;", "=r,r", x * x, x, pack=2)
-    check_ptx(device, "cvt.rn.bf16x2.f32 $0, $2, $1;", "=r,f,f", y.bfloat16(), y, pack=2)
+    if device.chip != 75:
+        check_ptx(device, "cvt.rn.bf16x2.f32 $0, $2, $1;", "=r,f,f", y.bfloat16(), y, pack=2)
     check_ptx(device, "and.b32 $0, $1, 0x1F1F1F1F; shl.b32 $0, $0, 3;", "=r,r", small << 3, small, pack=4)
 
 
@@ -66,6 +67,7 @@ def extremes(low, high, other_low, other_high):
     return tl.inline_asm_elementwise(text, "=&r,=&r,r,r,r,r", operands, (tl.int32, tl.int32), True, 1)
 
 
+@pytest.mark.not_on_turing
 @pytest.mark.parametrize("width", [256, 100])
 def test_in_a_combining_function(device, width):
     x, n = torch.randn(4, width), integers(4, width)

@@ -3,7 +3,9 @@
 import pytest
 from compare_random_kernels import compare, describe, evaluate
 from random_kernels import RandomKernel
+from random_products import check_random_product
 from random_tensors import make_storages
+from test_chips import on_chips
 
 
 @pytest.mark.devices("cpu", "gpu")
@@ -12,3 +14,10 @@ def test_agrees_with_the_evaluator(device, seed):
     case = RandomKernel(seed)
     storages = make_storages(case.tensors, seed)
     assert compare(case, storages, evaluate(case, storages, device), device) is None, describe(case)
+
+
+@on_chips(75, 86, 89, 100, 120)
+@pytest.mark.parametrize("number", range(2))
+def test_a_sample_on_other_chips(device, number):
+    test_agrees_with_the_evaluator(device, 2 * device.chip + number)
+    check_random_product(2 * device.chip + number, device)
