@@ -67,6 +67,14 @@ def test_products_take_the_best_instruction(device, dtype, turing, later):
 
 
 @on_chips(75)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_many_sums_by_multiply_adds_need_few_operands(device, dtype):
+    a, b = whole_numbers(device, 100, 24, dtype=dtype), whole_numbers(device, 24, 120, dtype=dtype)
+    registers = re.search(r"fma of .* registers\((.*?)\)", multiply(a, b, (128, 128, 16)).asm["pipeline"])[1]
+    assert (2 ** registers.count("i"), 2 ** registers.count("j")) == (16, 8)
+
+
+@on_chips(75)
 def test_turing_loads_the_next_tiles_while_it_multiplies(device):
     a, b = whole_numbers(device, 128, 160, dtype=torch.half), whole_numbers(device, 160, 128, dtype=torch.half)
     steps = re.findall(r"st\.shared|ld\.global|mma\.sync", multiply(a, b, (128, 128, 32)).asm["ptx"])

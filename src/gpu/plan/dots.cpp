@@ -175,8 +175,17 @@ class DotPlanner {
   }
 
   Layout fmaAccumulator() const {
-    const Bits order = IndexMap::ofBroadcast(shape_, shape_).bits;
+    constexpr int kManySums = 128;
+    Bits order = IndexMap::ofBroadcast(shape_, shape_).bits;
     const int64_t perThread = elementCount(shape_) / (int64_t{plan_.strategy.warps} * kWarpSize);
+    if (shape_.size() == 2 && perThread >= kManySums && shape_[0] >= 16 && shape_[1] >= 64) {
+      // A thread holds operands for each of its rows and columns. Four columns would leave it so many rows that it
+      // spilled, so it gets eight, and a warp's lanes stand in four rows.
+      const Bits rows = axisBits(shape_, 0);
+      const Bits columns = axisBits(shape_, 1);
+      order = slice(columns, 0, 5) + slice(rows, 0, 2) + slice(columns, 5, columns.size() - 6) +
+              slice(rows, 2, rows.size() - 2) + Bits{columns.back()};
+    }
     return Layout::blocked(order, static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.strategy.warps);
   }
 
