@@ -57,7 +57,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--chips", type=int, nargs="+", default=[80, 86, 89, 120, 75])
     parser.add_argument("--only", default="", help="rows whose name contains this")
-    parser.add_argument("--jobs", type=int, default=1, help="how many processes share the rows")
+    parser.add_argument("--jobs", type=int, default=1, help="processes, each of which takes gigabytes on the GPU")
     options = parser.parse_args()
     with multiprocessing.get_context("fork").Pool(options.jobs) as pool:
         shares = pool.starmap(check_share, [(share, options) for share in range(options.jobs)], chunksize=1)
