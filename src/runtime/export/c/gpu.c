@@ -52,9 +52,13 @@ __attribute__((unused)) static uint64_t despina_quotient(uint64_t dividend, uint
   return (int64_t)divisor > 0 ? (uint64_t)((int64_t)dividend / (int64_t)divisor) : 0;
 }
 
-__attribute__((unused)) static uint64_t despina_minimum(uint64_t a, uint64_t b) { return (int64_t)a < (int64_t)b ? a : b; }
+__attribute__((unused)) static uint64_t despina_minimum(uint64_t a, uint64_t b) {
+  return (int64_t)a < (int64_t)b ? a : b;
+}
 
-__attribute__((unused)) static uint64_t despina_maximum(uint64_t a, uint64_t b) { return (int64_t)a < (int64_t)b ? b : a; }
+__attribute__((unused)) static uint64_t despina_maximum(uint64_t a, uint64_t b) {
+  return (int64_t)a < (int64_t)b ? b : a;
+}
 
 /* A green context has only some of its device's multiprocessors. */
 static int despina_multiprocessors_of(void* context, int otherwise) {
@@ -109,8 +113,7 @@ static int despina_load(despina_gpu_code* code, const despina_context* context) 
   /* The driver refuses a cubin that is for another chip, or from a later toolkit. It can still assemble the PTX. */
   if (!code->cubin || despina_load_image(code->cubin, code->entry, &module, &function.handle) != 0)
     DESPINA_TRY(despina_load_image(code->ptx, code->entry, &module, &function.handle));
-  if (code->anchor)
-    DESPINA_TRY(despina_driver.cuModuleGetGlobal_v2(&function.anchor, NULL, module, code->anchor));
+  if (code->anchor) DESPINA_TRY(despina_driver.cuModuleGetGlobal_v2(&function.anchor, NULL, module, code->anchor));
   DESPINA_TRY(despina_driver.cuFuncSetAttribute(function.handle, MOST_DYNAMIC_SHARED_BYTES, code->shared_bytes));
   DESPINA_TRY(despina_driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
       &function.blocks_per_multiprocessor, function.handle, code->threads, (size_t)code->shared_bytes));
@@ -215,9 +218,9 @@ static int despina_enqueue(const despina_gpu_code* code, const despina_function*
     const despina_tiling* tiling = &tilings[i];
     /* An empty tensor may be at null, which the driver refuses. Nothing is read from it. */
     const uint64_t base = tiling->base < 0 ? function->anchor : despina_maximum(call->values[tiling->base], 16);
-    if (despina_driver.cuTensorMapEncodeTiled(maps[i], tiling->type, tiling->rank, base,
-                                                      tiling->extents, tiling->strides, tiling->box, unit_strides, 0,
-                                                      tiling->swizzle, PROMOTE_TO_128_BYTES, 0) != 0)
+    if (despina_driver.cuTensorMapEncodeTiled(maps[i], tiling->type, tiling->rank, base, tiling->extents,
+                                              tiling->strides, tiling->box, unit_strides, 0, tiling->swizzle,
+                                              PROMOTE_TO_128_BYTES, 0) != 0)
       return DESPINA_NO_CODE;
     *next++ = maps[i];
   }
