@@ -35,7 +35,7 @@ def test_the_examples_on_a_gpu(project, build, checkout, device):
 
 def test_the_library_exports_only_its_own_names(project, build):
     symbols = project.run("nm", "-DC", "--defined-only", build / "lib/libdespina.so").stdout.splitlines()
-    assert [line for line in symbols if not re.search(r" despina::(cache::)?([A-Z]|\w+[(\[=])", line)] == []
+    assert [line for line in symbols if not re.search(r" despina::(cache::|selftest::)?([A-Z]|\w+[(\[=])", line)] == []
 
 
 def test_one_version_everywhere(project, build, checkout):
