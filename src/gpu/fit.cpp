@@ -173,20 +173,19 @@ class Fitter {
   /// Points at the largest tile that is kept there or, failing that, of all.
   Diagnostic describeShortage() const {
     const ir::Function& fn = kernel_.fn;
-    const auto bytesOf = [&](ir::ValueId tile) { return fn.type(tile).elementCount() * byteSize(fn.dtype(tile)); };
     ir::Values tiles;
     for (const Buffer& buffer : candidates_.begin()->second.plan.buffers) tiles.push_back(buffer.value);
     const bool hasBuffers = !tiles.empty();
     fn.walk(ir::Function::body(), [&](ir::OpId id) {
       if (!hasBuffers && !fn.op(id).results.empty()) tiles.push_back(fn.op(id).result());
     });
-    const ir::ValueId largest = std::ranges::max(tiles, {}, bytesOf);
+    const ir::ValueId largest = std::ranges::max(tiles, {}, [&](ir::ValueId tile) { return bytesOf(fn, tile); });
     Diagnostic diagnostic = fn.diagnose(
         fn.definer(largest) ? fn.definer(largest)->location : ir::kNowhere, "out-of-resources",
         format("`{}` needs {} bytes of shared memory even with no pipelining, but the GPU has {} for one program",
                fn.name, neededBytes_, target_.sharedBytes));
     diagnostic.notes.push_back(
-        {format("use smaller tiles: this one, {}, takes {} bytes", toString(fn.type(largest)), bytesOf(largest))});
+        {format("use smaller tiles: this one, {}, takes {} bytes", toString(fn.type(largest)), bytesOf(fn, largest))});
     return diagnostic;
   }
 

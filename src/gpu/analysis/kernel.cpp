@@ -129,6 +129,8 @@ OpId AnalyzedKernel::loopOf(OpId op) const {
   return parent != kNoOp && fn.op(parent).kind == OpKind::For ? parent : kNoOp;
 }
 
+int64_t bytesOf(const Function& fn, ValueId tile) { return fn.type(tile).elementCount() * byteSize(fn.dtype(tile)); }
+
 bool isAlias(const Function& fn, const Op& op) {
   return (op.kind == OpKind::View || op.kind == OpKind::Reshape) &&
          fn.type(op.result()).elementCount() == fn.type(op.source()).elementCount();

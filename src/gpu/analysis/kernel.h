@@ -69,6 +69,8 @@ class AnalyzedKernel {
   bool observesSchedule_ = false;
 };
 
+int64_t bytesOf(const ir::Function& fn, ir::ValueId tile);
+
 /// Whether the operation only gives its operand's elements another order or shape.
 bool isAlias(const ir::Function& fn, const ir::Op& op);
 

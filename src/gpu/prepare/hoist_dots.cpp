@@ -27,17 +27,17 @@ class DotHoister {
     const auto first = std::ranges::find_if(ops, [&](OpId id) { return isWgmma(id); });
     if (first == ops.end()) return ops;
     const int64_t registers = strategy_.target.registersPerThread(strategy_.warps, 1) - kOtherRegisters;
-    int64_t spareBytes = registers * 4 * kWarpSize * strategy_.warps - bytesOf(fn_.op(*first).result());
+    int64_t spareBytes = registers * 4 * kWarpSize * strategy_.warps - bytesOf(fn_, fn_.op(*first).result());
     for (const ValueId carried : fn_.op(loop_).results)
-      spareBytes -= fn_.type(carried).rank() > 1 ? bytesOf(carried) : 0;
+      spareBytes -= fn_.type(carried).rank() > 1 ? bytesOf(fn_, carried) : 0;
     std::set<OpId> moved;
     std::set<OpId> staying;
     for (auto id = first + 1; id != ops.end() && !isObstacle(*id); ++id) {
       staying.insert(*id);
       if (!isWgmma(*id) || !fn_.constantBits(fn_.op(*id).accumulator())) continue;
       const std::optional<std::set<OpId>> slice = sliceAmong(staying, *id);
-      if (!slice || bytesOf(fn_.op(*id).result()) > spareBytes) continue;
-      spareBytes -= bytesOf(fn_.op(*id).result());
+      if (!slice || bytesOf(fn_, fn_.op(*id).result()) > spareBytes) continue;
+      spareBytes -= bytesOf(fn_, fn_.op(*id).result());
       for (const OpId each : *slice) moved.insert(staying.extract(each));
     }
     std::vector<OpId> ordered(ops.begin(), first + 1);
@@ -49,7 +49,6 @@ class DotHoister {
 
  private:
   bool isWgmma(OpId id) const { return fn_.op(id).kind == OpKind::Dot && strategy_.usesWgmma(fn_, fn_.op(id)); }
-  int64_t bytesOf(ValueId value) const { return fn_.type(value).elementCount() * byteSize(fn_.dtype(value)); }
 
   /// No dot stays in flight across these, and no load may pass them.
   bool isObstacle(OpId id) const {

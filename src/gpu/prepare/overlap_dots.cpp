@@ -40,7 +40,7 @@ class LoopAnalysis {
     if (kernel_.integers.range(fn_.op(loop_).tripCount()).high <= 4) return {};
     const Op& first = fn_.op(dots[0]);
     const Op& last = fn_.op(dots[1]);
-    const int64_t bytes = bytesOf(first.result()) + bytesOf(last.result()) + bytesOf(last.lhs());
+    const int64_t bytes = bytesOf(fn_, first.result()) + bytesOf(fn_, last.result()) + bytesOf(fn_, last.lhs());
     if (bytes > int64_t{kMostProductRegisters} * 4 * kWarpSize * strategy.warps) return {};
 
     const std::vector<analysis::Use>& uses = kernel_.structure.uses(last.result());
@@ -72,8 +72,6 @@ class LoopAnalysis {
   }
 
  private:
-  int64_t bytesOf(ValueId value) const { return fn_.type(value).elementCount() * byteSize(fn_.dtype(value)); }
-
   std::set<ValueId> dependentsOf(const Values& roots) const {
     std::set<ValueId> found(roots.begin(), roots.end());
     for (const OpId id : body_.ops) {
