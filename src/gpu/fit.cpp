@@ -92,7 +92,7 @@ class Fitter {
     constexpr size_t kLongestTrial = 1 << 20;  // bytes of PTX, which take the assembler some seconds
     verify(tile);
     Program program = lower(tile, registers, target_);
-    if (options_.assemble && program.ptx.size() <= kLongestTrial) program.assembly = options_.assemble(program);
+    if (options_.assemble && program.text.size() <= kLongestTrial) program.assembly = options_.assemble(program);
     return program;
   }
 

@@ -19,9 +19,10 @@ namespace despina::gpu {
 struct Decisions;
 struct Program;
 
-/// What NVIDIA's assembler makes of a kernel.
+/// What the vendor's assembler makes of a kernel.
 struct Assembly {
-  std::string cubin;
+  /// A cubin, or a code object.
+  std::string binary;
   /// For each thread.
   int registers = 0;
   int spilledBytes = 0;
@@ -105,6 +106,33 @@ struct ExternalFunction {
   std::vector<DType> operands;
 };
 
+/// On a GPU whose driver has no `printf` of its own, a kernel records what it prints, and the host words it.
+/// This is one operand of a `print`, or a `print` that has none.
+struct PrintSite {
+  std::string text;
+  bool hasOperand = false;
+  DType dtype{};
+  ir::Shape shape;
+  bool hex = false;
+  int operand = -1;  ///< its position, if there are several
+};
+
+/// One printed line.
+struct PrintRecord {
+  uint32_t site;
+  std::array<int32_t, 3> program;
+  /// Of the element in its tile, in row-major order.
+  uint64_t position;
+  /// The element is in the low bits; the rest may be anything.
+  uint64_t bits;
+};
+
+/// Room for `capacity` records follows this. A thread takes the next by adding to `count`, and drops one past the end.
+struct alignas(sizeof(PrintRecord)) PrintBuffer {
+  uint32_t count = 0;
+  uint32_t capacity = 0;
+};
+
 /// How the programs of a grid are shared among blocks.
 struct TileScheduler {
   /// If set, each block loops over programs. Launch it on a one-dimensional grid of `rounds` times as many blocks as
@@ -122,10 +150,11 @@ struct TileScheduler {
 
 /// A compiled kernel, and how to launch it. The kernel takes, in order: the function's parameters, each in its size in
 /// memory; the grid's three sizes as i32, if `programsPerBlock` is not all 1; those sizes divided by it, if it is
-/// persistent; and the tensor maps, 128 bytes each, by value.
+/// persistent; the tensor maps, 128 bytes each, by value; and the address of a PrintBuffer, if it has print sites.
 struct Program {
   std::string entry;
-  std::string ptx;
+  /// PTX for NVIDIA, and LLVM IR for AMD.
+  std::string text;
   int threads = 0;
   int sharedBytes = 0;  ///< all dynamic
   /// For fused programs. The grid is divided by this, rounding up, before anything else is done with it.
@@ -135,6 +164,7 @@ struct Program {
   bool usesMulticast = false;
   std::vector<TensorMap> tensorMaps;
   std::vector<ExternalFunction> externals;
+  std::vector<PrintSite> printSites;
   /// The tensor-core instruction of each `dot` that has one.
   std::map<ir::OpId, std::string> dotInstructions;
   /// If it was assembled while it was being fitted.

@@ -87,6 +87,19 @@ TargetInfo TargetInfo::of(int architecture) {
   return target;
 }
 
+TargetInfo TargetInfo::gfx942() {
+  return {.vendor = Vendor::Amd,
+          .architecture = 942,
+          .hasUnprovenInstructions = true,
+          .warpSize = 64,
+          .mostWarps = 32,
+          .mostBlocks = 32,
+          .registers = 131072,
+          .mostRegistersPerThread = 512,
+          .sharedBytes = 64 * 1024,
+          .reservedSharedBytes = 0};
+}
+
 TargetInfo TargetInfo::withoutUnprovenInstructions() const { return hasUnprovenInstructions ? plainOf(*this) : *this; }
 
 TargetInfo TargetInfo::forcedOn(const TargetInfo& chip) const {

@@ -8,12 +8,15 @@ namespace despina::gpu {
 inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpsPerGroup = 4;
 
+enum class Vendor : uint8_t { Nvidia, Amd };
+
 /// The kinds of tensor map; see analysis/tma_box.h.
 enum class MapStyle : uint8_t { Conventional, Wrapping };
 
 /// What a chip has. Nothing else in the back end knows an architecture's number.
 struct TargetInfo {
-  /// The compute capability, times ten.
+  Vendor vendor = Vendor::Nvidia;
+  /// NVIDIA's compute capability times ten, or the number in AMD's name for the chip.
   int architecture = 0;
   /// The operand of PTX's `.target`, and the first PTX version that has it, times ten. A suffix `a` admits the
   /// instructions that are particular to the chip, and no other chip then runs the code.
@@ -52,6 +55,7 @@ struct TargetInfo {
   bool hasUnprovenInstructions = false;
 
   // ---- One multiprocessor
+  int warpSize = 32;
   int mostWarps = 64;
   int mostBlocks = 32;
   int registers = 65536;
@@ -68,6 +72,8 @@ struct TargetInfo {
 
   /// A chip that the table lacks gets the plain `mma.sync` code, and the limits, of the one before it.
   static TargetInfo of(int architecture);
+  /// The MI300 series.
+  static TargetInfo gfx942();
 
   bool hasBlockScales() const { return hasBlockScaledMma || hasTcgen05; }
 

@@ -127,7 +127,7 @@ std::string Module::signature() const {
 }
 
 Program Module::finish(int threads, int sharedBytes, int registerLimit) {
-  std::string& ptx = program_.ptx;
+  std::string& ptx = program_.text;
   const std::string body = code.finish();
   // What NVRTC writes for libdevice is not known here, but the oldest driver that we support takes it.
   const int version = std::max({target.ptxVersion, ptxVersionFor(body, target), program_.externals.empty() ? 0 : 80});

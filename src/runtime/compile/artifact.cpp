@@ -23,8 +23,8 @@ GpuBinary assemble(gpu::Program program, const Target& target, const Observer& o
   std::optional<Assembly> assembly = target.assembler ? target.assembler->tryAssembling(program) : std::nullopt;
   program.assembly.reset();
   if (!assembly) return {std::move(program)};
-  if (observe) observe("cubin", assembly->cubin);
-  return {std::move(program), std::move(assembly->cubin), assembly->registers, assembly->spilledBytes};
+  if (observe) observe("cubin", assembly->binary);
+  return {std::move(program), std::move(assembly->binary), assembly->registers, assembly->spilledBytes};
 }
 
 }  // namespace despina::runtime

@@ -100,11 +100,11 @@ Assembly Assembler::assemble(const gpu::Program& program) const {
   const Scratch scratch;
   const std::string input = scratch.file("kernel.ptx");
   const std::string output = scratch.file("kernel.cubin");
-  writeFile(input, program.ptx);
+  writeFile(input, program.text);
   const auto [log, status] = runAssembler({path_, "-arch=" + target_, "-lineinfo", "-v", input, "-o", output});
   std::optional<std::string> cubin = readFile(output);
   if (status != 0 || !cubin) throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, log));
-  return {.cubin = std::move(*cubin),
+  return {.binary = std::move(*cubin),
           .registers = numberBefore(" registers", log.substr(std::min(log.find("Used "), log.size()))),
           .spilledBytes = numberBefore(" bytes stack frame", log),
           .serializesWgmma = log.find("instructions are serialized") != std::string::npos};

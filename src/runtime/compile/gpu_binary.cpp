@@ -65,16 +65,21 @@ struct Archive : Stream {
     fields(symbol, name, result, operands);
   }
 
+  void field(gpu::PrintSite& site) {
+    auto& [text, hasOperand, dtype, shape, hex, operand] = site;
+    fields(text, hasOperand, dtype, shape, hex, operand);
+  }
+
   void field(gpu::TileScheduler& scheduler) {
     auto& [isPersistent, rounds, groupAxis, clusterAxis] = scheduler;
     fields(isPersistent, rounds, groupAxis, clusterAxis);
   }
 
   void field(gpu::Program& program) {
-    auto& [entry, ptx, threads, sharedBytes, programsPerBlock, scheduler, usesMulticast, tensorMaps, externals,
-           dotInstructionsThatAreNotKept, assemblyThatIsNotKept] = program;
-    fields(entry, ptx, threads, sharedBytes, programsPerBlock.x, programsPerBlock.y, programsPerBlock.z, scheduler,
-           usesMulticast, tensorMaps, externals);
+    auto& [entry, text, threads, sharedBytes, programsPerBlock, scheduler, usesMulticast, tensorMaps, externals,
+           printSites, dotInstructionsThatAreNotKept, assemblyThatIsNotKept] = program;
+    fields(entry, text, threads, sharedBytes, programsPerBlock.x, programsPerBlock.y, programsPerBlock.z, scheduler,
+           usesMulticast, tensorMaps, externals, printSites);
   }
 
   template <typename Container>

@@ -185,7 +185,7 @@ std::string definitionsOf(const std::vector<gpu::ExternalFunction>& functions) {
 
 // One module, not two linked ones, so that the assembler sees the callees and need not save registers for a full ABI.
 std::string withLibdevice(const gpu::Program& program) {
-  std::string ptx = program.ptx;
+  std::string ptx = program.text;
   if (program.externals.empty()) return ptx;
   for (const gpu::ExternalFunction& function : program.externals) {
     const size_t start = ptx.rfind(".extern .func", ptx.find(function.symbol + "("));

@@ -59,7 +59,7 @@ Diagnostic wideningWarning(const ir::Function& fn, ir::ValueId offset) {
 gpu::Options gpuOptionsFor(const Target& target, const CompileOptions& options) {
   const auto assemble = [assembler = target.assembler](gpu::Program program) -> std::optional<Assembly> {
     if (!assembler) return std::nullopt;
-    program.ptx = withLibdevice(program);
+    program.text = withLibdevice(program);
     return assembler->tryAssembling(program);
   };
   return {.target = target.info(),
@@ -251,8 +251,8 @@ gpu::Program Job::compileForGpu(const Observer& observe) const {
   });
   DESPINA_CHECK(!options.standalone ||
                 (!isFused && program.tensorMaps.empty() && !program.scheduler.isPersistent && !program.usesMulticast));
-  program.ptx = withLibdevice(program);
-  if (observe) observe("ptx", program.ptx);
+  program.text = withLibdevice(program);
+  if (observe) observe("ptx", program.text);
   return program;
 }
 

@@ -47,9 +47,9 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
   const runtime::Observer dump = dumper(job);
   if (form == "ir") return ir::print(job.function, {.locations = true});
   if (form == "optimized") return ir::print(job.optimize(dump).function, {.locations = true});
-  if (form == "ptx") return job.compileForGpu(dump).ptx;
+  if (form == "ptx") return job.compileForGpu(dump).text;
   if (form == "cubin") {
-    if (machine.assembler) return machine.assembler->assemble(job.compileForGpu(dump)).cubin;
+    if (machine.assembler) return machine.assembler->assemble(job.compileForGpu(dump)).binary;
     throw Error("no-ptxas", "a cubin is made by NVIDIA's ptxas: put it on the PATH, or name it in TRITON_PTXAS_PATH");
   }
   if (form == "h") return runtime::CLauncher(job, parsed.types, function).header();

@@ -74,9 +74,9 @@ CodeInC gpuCodeInC(const Job& job) {
   std::string members = recipeOf(program, job);
   const std::string maps = describeMaps(program.tensorMaps, job.function);
   const std::string name = format("despina_{}_{}", CSource::identifier(job.function.name),
-                                  digest(program.ptx + members + maps).substr(0, 16));
+                                  digest(program.text + members + maps).substr(0, 16));
 
-  std::string text = format("static const char {}_ptx[] ={};\n", name, linesInC(program.ptx));
+  std::string text = format("static const char {}_ptx[] ={};\n", name, linesInC(program.text));
   members += format("    .ptx = {}_ptx,\n", name);
   if (!binary.cubin.empty()) {
     text += format("static _Alignas(16) const char {}_cubin[] ={};\n", name, bytesInC(binary.cubin));

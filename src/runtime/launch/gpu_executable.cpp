@@ -46,7 +46,7 @@ std::optional<GpuModule> tryLoading(GpuBinary binary) {
 GpuModule moduleFor(const Job& job, Device device) {
   const cuda::ContextScope scope(cuda::primaryContext(device.index));
   GpuBinary binary = deserialize(codeOf(job));
-  std::string ptx = std::exchange(binary.program.ptx, {});
+  std::string ptx = std::exchange(binary.program.text, {});
   if (!binary.cubin.empty()) {
     if (std::optional<GpuModule> module = tryLoading(binary)) return std::move(*module);
   }
@@ -58,7 +58,7 @@ GpuModule moduleFor(const Job& job, Device device) {
     cache::erase(job.cacheKey());
     throw;
   }
-  binary.program.ptx = std::move(ptx);
+  binary.program.text = std::move(ptx);
   if (!binary.cubin.empty()) cache::store(job.cacheKey(), serialize({std::move(binary.program), {}}));
   return module;
 }

@@ -40,7 +40,7 @@ void simulate(const gpu::Program& program, int device, std::span<const uint64_t>
   check(cuDevicePrimaryCtxRetain(&context, device));
   check(cuCtxSetCurrent(context));
   check(simulatorRegisterMemory(memory.data(), memory.size_bytes()));
-  check(cuModuleLoadData(&module, program.ptx.c_str()));
+  check(cuModuleLoadData(&module, program.text.c_str()));
   check(cuModuleGetFunction(&kernel, module, program.entry.c_str()));
   check(cuFuncSetAttribute(kernel, kMaxDynamicSharedBytes, program.sharedBytes));
   std::vector<const void*> parameters;
