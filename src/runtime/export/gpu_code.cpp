@@ -53,7 +53,7 @@ bool runsOnLaterChips(std::string_view ptx) {
 std::string recipeOf(const gpu::Program& program, const Job& job) {
   // A new part of the recipe fails to compile until it is listed here.
   const auto& [entry, ptx, threads, sharedBytes, perBlock, scheduler, usesMulticast, tensorMaps, externals,
-               dotInstructions, assembly] = program;
+               printSites, dotInstructions, assembly] = program;
   const auto& [isPersistent, rounds, groupAxis, clusterAxis] = scheduler;
   return format(
       "    .entry = {}, .architecture = {}, .runs_on_later = {},\n"
