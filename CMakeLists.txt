@@ -17,6 +17,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+include(cmake/LLVM.cmake)
 include(cmake/Stage.cmake)
 
 add_subdirectory(src/support)
