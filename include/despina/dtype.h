@@ -9,11 +9,19 @@
 namespace despina {
 
 /// The type of one element. Integers carry their signedness.
-enum class DType : uint8_t { I1, I8, I16, I32, I64, U8, U16, U32, U64, F8E4M3, F8E5M2, F16, BF16, F32, F64, Pointer };
+// clang-format off
+enum class DType : uint8_t {
+  I1, I8, I16, I32, I64, U8, U16, U32, U64,
+  F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F16, BF16, F32, F64,
+  Pointer
+};
+// clang-format on
 
 constexpr bool isInteger(DType type) { return type <= DType::U64; }
 constexpr bool isSigned(DType type) { return type >= DType::I8 && type <= DType::I64; }
 constexpr bool isFloat(DType type) { return type >= DType::F8E4M3 && type <= DType::F64; }
+/// AMD's 8-bit floats, which have no infinity and one zero. What would be a negative zero is their only NaN.
+constexpr bool isFnuz(DType type) { return type == DType::F8E4M3Fnuz || type == DType::F8E5M2Fnuz; }
 
 constexpr int bitWidth(DType type) {
   switch (type) {
@@ -21,7 +29,9 @@ constexpr int bitWidth(DType type) {
     case DType::I8:
     case DType::U8:
     case DType::F8E4M3:
-    case DType::F8E5M2: return 8;
+    case DType::F8E5M2:
+    case DType::F8E4M3Fnuz:
+    case DType::F8E5M2Fnuz: return 8;
     case DType::I16:
     case DType::U16:
     case DType::F16:

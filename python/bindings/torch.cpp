@@ -76,6 +76,8 @@ std::optional<DType> dtypeOfScalarType(int32_t scalarType) {
     case 15: return DType::BF16;
     case 23: return DType::F8E5M2;
     case 24: return DType::F8E4M3;
+    case 25: return DType::F8E5M2Fnuz;
+    case 26: return DType::F8E4M3Fnuz;
     case 27: return DType::U16;
     case 28: return DType::U32;
     case 29: return DType::U64;

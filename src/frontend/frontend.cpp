@@ -120,6 +120,23 @@ void readAnnotation(const Function& function, const syntax::Expr& annotation, Pa
       words == "const" || words.ends_with(".const") || (parameter.annotation && parameter.annotation->readOnly);
 }
 
+/// Refuses the first operation that takes or gives one of AMD's 8-bit floats.
+void refuseFnuz(const ir::Function& fn) {
+  fn.walk(ir::Function::body(), [&](ir::OpId id) {
+    const ir::Op& op = fn.op(id);
+    for (const ir::Values* values : {&op.operands, &op.results}) {
+      const auto found = std::ranges::find_if(*values, [&](ir::ValueId value) { return isFnuz(fn.dtype(value)); });
+      if (found == values->end()) continue;
+      Diagnostic refusal =
+          fn.diagnose(op.location, "unsupported",
+                      format("tl.{} is not supported on NVIDIA GPUs", spell(scalarType(fn.dtype(*found)))));
+      refusal.notes.insert(refusal.notes.begin(),
+                           {"it is an 8-bit float of AMD's; NVIDIA's are `tl.float8e4nv` and `tl.float8e5`"});
+      throw Error(std::move(refusal));
+    }
+  });
+}
+
 }  // namespace
 
 std::optional<Constant> evaluateConstant(const Function& scope, const syntax::Expr& expr) {
@@ -158,6 +175,7 @@ Translation translate(const HostPointer& kernel, const std::vector<Constant>& ar
     interpreter.runBody(function, std::move(variables));
   });
   interpreter.emit.builder.yield();
+  if (options.runsOn(Vendor::Nvidia)) refuseFnuz(translation.function);
   if (options.strict) portability::warnOfUnsetLanes(interpreter.emit);
   translation.loadsWithoutOther = std::move(interpreter.emit.loadsWithoutOther);
   translation.warnings = std::move(interpreter.emit.warnings);

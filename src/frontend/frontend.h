@@ -13,9 +13,13 @@
 
 namespace despina::frontend {
 
+enum class Vendor : uint8_t { Nvidia, Amd };
+
 /// All that the IR of a kernel depends on, besides its source and its arguments.
 struct Options {
-  /// The compute capability of the GPU, such as 90, or 0 for a CPU.
+  /// Of the GPU, if there is one.
+  Vendor vendor = Vendor::Nvidia;
+  /// Its compute capability, such as 90, or the number in AMD's name for it, such as 942. 0 for a CPU.
   int capability = 0;
   /// The kernel is told of that GPU, but its IR is for a CPU.
   bool isEmulated = false;
@@ -27,7 +31,7 @@ struct Options {
   bool allowsContraction = true;
   /// Whether the kernel will run on the evaluator, the only place for `breakpoint()`.
   bool isInterpreted = false;
-  /// For a float32 `dot` that names none: TF32 on a GPU and IEEE on a CPU, unless set.
+  /// For a float32 `dot` that names none: TF32 on an NVIDIA GPU and IEEE elsewhere, unless set.
   std::optional<ir::Precision> dotPrecision;
   /// Whether a number that a jit function returns stays a compile-time value, as from Triton 3.7 on.
   bool returnsConstants = false;
@@ -37,6 +41,10 @@ struct Options {
   std::span<const ir::Facts> facts;
 
   bool isGpu() const { return capability != 0 && !isEmulated; }
+  /// Whether the kernel is told of that vendor's GPU, though it may be emulated.
+  bool targets(Vendor wanted) const { return capability != 0 && vendor == wanted; }
+  /// Whether the IR is for that vendor's back end.
+  bool runsOn(Vendor wanted) const { return isGpu() && vendor == wanted; }
 };
 
 /// A value from outside that went into a kernel: a global of a function, an attribute of an object, or with no `owner`

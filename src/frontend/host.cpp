@@ -123,7 +123,9 @@ std::optional<KernelType> parseAnnotation(std::string_view text) {
                                                                           {"float", "fp32"},
                                                                           {"double", "fp64"},
                                                                           {"float8_e4m3fn", "fp8e4nv"},
-                                                                          {"float8_e5m2", "fp8e5"}};
+                                                                          {"float8_e5m2", "fp8e5"},
+                                                                          {"float8_e4m3fnuz", "fp8e4b8"},
+                                                                          {"float8_e5m2fnuz", "fp8e5b16"}};
   constexpr std::pair<std::string_view, std::string_view> kPrefixes[] = {
       {"int", "i"}, {"uint", "u"}, {"float", "fp"}, {"bfloat", "bf"}};
   if (const std::optional<KernelType> type = parseKernelType(text)) return type;

@@ -6,7 +6,7 @@
 
 namespace despina::frontend {
 
-/// Reads inline PTX into IR, so that it runs where there is no GPU. The text must be straight-line code on registers;
+/// Reads inline PTX into IR, so that it runs without an NVIDIA GPU. The text must be straight-line code on registers;
 /// prelude/ptx.py holds the instructions that are known. The arguments and the results have one shape.
 Values translatePtx(Interpreter& interpreter, std::string_view text, const std::vector<Tensor>& arguments,
                     const std::vector<KernelType>& results, int64_t pack);

@@ -18,7 +18,7 @@ std::optional<bool> predicate(const KernelType& type, std::string_view what) {
   if (what == "floating") return isFloat(dtype);
   if (what == "standard_floating") return isFloat(dtype) && bitWidth(dtype) > 8;
   if (what == "fp8") return isFloat(dtype) && bitWidth(dtype) == 8;
-  if (what == "void" || what == "fp8e4b8" || what == "fp8e4b15" || what == "fp8e5b16") return false;
+  if (what == "void" || what == "fp8e4b15") return false;
   for (int code = 0; code < static_cast<int>(DType::Pointer); ++code) {
     if (show(scalarType(static_cast<DType>(code))) == what) return dtype == static_cast<DType>(code);
   }

@@ -266,9 +266,9 @@ KernelType pointeeOf(const KernelType& pointer) {
 ir::Type lower(const KernelType& type) { return {type.indirection > 0 ? DType::Pointer : type.scalar, type.shape}; }
 
 std::string spell(const KernelType& type) {
-  static constexpr std::array<std::string_view, 15> kNames = {
-      "int1",   "int8",       "int16",    "int32",   "int64",    "uint8",   "uint16", "uint32",
-      "uint64", "float8e4nv", "float8e5", "float16", "bfloat16", "float32", "float64"};
+  static constexpr std::array<std::string_view, 17> kNames = {
+      "int1",       "int8",     "int16",      "int32",       "int64",   "uint8",    "uint16",  "uint32", "uint64",
+      "float8e4nv", "float8e5", "float8e4b8", "float8e5b16", "float16", "bfloat16", "float32", "float64"};
   if (!type.shape.empty()) return spell(elementOf(type)) + ir::toString(type.shape);
   if (type.indirection > 0) return format("{}pointer<{}>", type.readOnly ? "const_" : "", spell(pointeeOf(type)));
   return std::string(kNames.at(static_cast<size_t>(type.scalar)));

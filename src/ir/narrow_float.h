@@ -23,6 +23,8 @@ struct FloatFormat {
   static constexpr FloatFormat of(DType type) {
     if (type == DType::F8E4M3) return {3, 7, 0x7E, false};
     if (type == DType::F8E5M2) return {2, 15, 0x7B, true};
+    if (type == DType::F8E4M3Fnuz) return {3, 8, 0x7F, false};
+    if (type == DType::F8E5M2Fnuz) return {2, 16, 0x7F, false};
     if (type == DType::F16) return {10, 15, 0x7BFF, true};
     if (type == DType::BF16) return {7, 127, 0x7F7F, true};
     if (type == DType::F32) return {23, 127, 0x7F7FFFFF, true};
@@ -55,7 +57,9 @@ inline double powerOfTwo(int64_t exponent) {
   const bool overflows = bitWidth(type) > 8 && (nearest || outward || std::isinf(value));
   const auto rounded = static_cast<uint64_t>(std::min(bits, format.largestFinite + (overflows ? 1 : 0)));
   const int signPlace = bitWidth(type) - 1;
-  return std::isnan(value) ? (uint64_t{1} << signPlace) - 1 : isNegative << signPlace | rounded;
+  const uint64_t nan = (uint64_t{1} << signPlace) - (isFnuz(type) ? 0 : 1);
+  const uint64_t sign = isFnuz(type) && rounded == 0 ? 0 : isNegative << signPlace;
+  return std::isnan(value) ? nan : sign | rounded;
 }
 
 [[gnu::always_inline]] inline double decodeNarrowFloat(DType type, uint64_t bits) {
@@ -68,7 +72,9 @@ inline double powerOfTwo(int64_t exponent) {
   const double finite = units * powerOfTwo(field - format.bias - format.mantissaBits);
   const double size = magnitude > format.largestFinite ? Limits::infinity() : finite;
   const auto value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | bits >> signPlace << 63);
-  return magnitude > format.largestFinite + (format.hasInfinity ? 1 : 0) ? Limits::quiet_NaN() : value;
+  const bool isNan =
+      isFnuz(type) ? bits == uint64_t{1} << signPlace : magnitude > format.largestFinite + (format.hasInfinity ? 1 : 0);
+  return isNan ? Limits::quiet_NaN() : value;
 }
 
 }  // namespace despina::ir

@@ -11,13 +11,24 @@ namespace despina {
 namespace {
 
 // From DLDataTypeCode and DLDeviceType, which differ between the versions of dlpack.h only by additions.
-enum DLPackCode : uint8_t { Int = 0, UInt = 1, Float = 2, Bfloat = 4, Bool = 6, E4M3 = 10, E5M2 = 12 };
+enum DLPackCode : uint8_t {
+  Int = 0,
+  UInt = 1,
+  Float = 2,
+  Bfloat = 4,
+  Bool = 6,
+  E4M3 = 10,
+  E4M3Fnuz = 11,
+  E5M2 = 12,
+  E5M2Fnuz = 13
+};
 enum DLPackDevice : uint8_t { Cpu = 1, Cuda = 2, CudaHost = 3, CudaManaged = 13 };
 
 DLPackCode codeOf(DType type) {
   if (type == DType::I1) return Bool;
   if (isInteger(type)) return isSigned(type) ? Int : UInt;
   if (type == DType::BF16) return Bfloat;
+  if (isFnuz(type)) return type == DType::F8E4M3Fnuz ? E4M3Fnuz : E5M2Fnuz;
   if (bitWidth(type) == 8) return type == DType::F8E4M3 ? E4M3 : E5M2;
   return Float;
 }

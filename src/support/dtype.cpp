@@ -5,8 +5,9 @@
 namespace despina {
 namespace {
 
-constexpr std::array<std::string_view, 16> kNames = {"i1",  "i8",      "i16",   "i32",  "i64",  "u8",   "u16",  "u32",
-                                                     "u64", "fp8e4nv", "fp8e5", "fp16", "bf16", "fp32", "fp64", "ptr"};
+constexpr std::array<std::string_view, 18> kNames = {"i1",       "i8",   "i16",  "i32",     "i64",   "u8",
+                                                     "u16",      "u32",  "u64",  "fp8e4nv", "fp8e5", "fp8e4b8",
+                                                     "fp8e5b16", "fp16", "bf16", "fp32",    "fp64",  "ptr"};
 
 }  // namespace
 

@@ -22,7 +22,7 @@ _PYTHON_BUILTINS = {
     for name, declaration in DECLARATIONS.items()
     if declaration.space == "builtins"
 }
-_NAMED_ONLY = ("fp8e4b8", "fp8e4b15", "fp8e5b16")
+_NAMED_ONLY = "fp8e4b15"
 _PLAIN_VALUES: dict[type, Any] = {int: int.__int__, float: float.__float__, str: str.__str__}
 _METHOD, _STATIC, _PROPERTY = range(3)
 
@@ -31,7 +31,7 @@ def classify(value: Any) -> tuple[Any, ...]:
     """What an object is to a kernel: a builtin, a type, another value, a record, or an object to ask about later.
     A "derived" one, such as the member of an IntEnum, is both a plain value and an object."""
     if isinstance(value, dtype):
-        if value.name in _NAMED_ONLY:
+        if value.name == _NAMED_ONLY:
             return "builtin", f"language.{value.codegen_name()}"
         return "type", value._signature, value.shape if isinstance(value, block_type) else ()
     if name := _PYTHON_BUILTINS.get(id(value)) or declared_name(value):

@@ -19,15 +19,8 @@ constexpr int64_t kQuietNan = 0x7FC00000;
 bool isNarrowFloat(DType type) { return isFloat(type) && bitWidth(type) < 32; }
 
 /// fp16 or an fp8 type.
-struct SmallFormat {
-  explicit SmallFormat(DType type)
-      : width(bitWidth(type)),
-        mantissaBits(type == DType::F16      ? 10
-                     : type == DType::F8E4M3 ? 3
-                                             : 2),
-        bias((1 << (width - mantissaBits - 2)) - 1),
-        largestFinite(static_cast<int64_t>(ir::encodeFloat(type, 1e9, Rounding::TowardZero))),
-        hasInfinity(type != DType::F8E4M3) {}
+struct SmallFormat : ir::FloatFormat {
+  explicit SmallFormat(DType type) : FloatFormat(of(type)), width(bitWidth(type)), hasOneZero(isFnuz(type)) {}
 
   int64_t signBit() const { return int64_t{1} << (width - 1); }
   int shift() const { return kMantissaBits - mantissaBits; }
@@ -35,10 +28,7 @@ struct SmallFormat {
   double smallestStep() const { return std::ldexp(1.0, 1 - bias - mantissaBits); }
 
   int width;
-  int mantissaBits;
-  int bias;
-  int64_t largestFinite;
-  bool hasInfinity;
+  bool hasOneZero;  ///< and then a sign bit alone is NaN
 };
 
 Reg widenInSoftware(Code& code, const Reg& value, const SmallFormat& format) {
@@ -47,7 +37,8 @@ Reg widenInSoftware(Code& code, const Reg& value, const SmallFormat& format) {
   const Reg normal = code.add(code.binary("shl", magnitude, format.shift()), format.rebias());
   const Reg subnormal = code.binary("fmul", code.convert("sitofp", magnitude, Kind::F32), f32(format.smallestStep()));
   Reg result = code.select(code.less(magnitude, 1 << format.mantissaBits), code.bitcast(subnormal, Kind::I32), normal);
-  result = code.select(code.less(format.largestFinite, magnitude), kQuietNan, result);
+  const Reg isNan = format.hasOneZero ? code.equal(bits, format.signBit()) : code.less(format.largestFinite, magnitude);
+  result = code.select(isNan, kQuietNan, result);
   if (format.hasInfinity) result = code.select(code.equal(magnitude, format.largestFinite + 1), kInfinity, result);
   const Reg sign = code.binary("shl", code.binary("and", bits, format.signBit()), 32 - format.width);
   return code.bitcast(code.binary("or", result, sign), Kind::F32);
@@ -77,9 +68,10 @@ Reg narrowInSoftware(Code& code, const Reg& value, const SmallFormat& format) {
   const Reg subnormal = code.subtract(code.bitcast(sum, Kind::I32), code.bitcast(carrier, Kind::I32));
   Reg result = code.select(code.less(magnitude, format.rebias() + (1 << kMantissaBits)), subnormal, normal);
   result = code.min(result, format.largestFinite + (format.width == 8 ? 0 : 1));
-  result =
-      code.binary("or", result, code.binary("and", code.binary("lshr", bits, 32 - format.width), format.signBit()));
-  result = code.select(code.less(kInfinity, magnitude), format.signBit() - 1, result);
+  Reg sign = code.binary("and", code.binary("lshr", bits, 32 - format.width), format.signBit());
+  if (format.hasOneZero) sign = code.select(code.equal(result, 0), 0, sign);
+  result = code.binary("or", result, sign);
+  result = code.select(code.less(kInfinity, magnitude), format.signBit() - (format.hasOneZero ? 0 : 1), result);
   return code.resize(result, integerKind(format.width), false);
 }
 
@@ -113,6 +105,18 @@ Reg narrow(Code& code, const Reg& value, DType from, DType to, Rounding rounding
   const Reg goesOut =
       code.compare(rounding == Rounding::Up ? "fcmp ogt" : "fcmp olt", value, Reg::zero(value.kind, value.lanes));
   return code.bitcast(code.select(goesOut, outward, inward), nearest.kind);
+}
+
+/// The same for a type with one zero, across which no step can be taken: the magnitude is rounded, and then signed.
+Reg narrowWithOneZero(Code& code, const Reg& value, DType to, Rounding rounding) {
+  const Reg isNegative = code.compare("fcmp olt", value, Reg::zero(value.kind, value.lanes));
+  const auto rounded = [&](Rounding outward) {
+    const Rounding direction = rounding == outward ? Rounding::Up : Rounding::TowardZero;
+    return narrow(code, code.intrinsic("fabs", {value}), DType::F32, to, direction);
+  };
+  const Reg below = rounded(Rounding::Down);
+  const Reg negated = code.select(code.equal(below, 0), below, code.binary("or", below, -0x80));
+  return code.select(isNegative, negated, rounded(Rounding::Up));
 }
 
 /// From fp64 to fp32, with the last bit set if any were lost, so that rounding further is as good as rounding once.
@@ -187,7 +191,8 @@ Reg cast(Code& code, const Reg& value, DType from, DType to, Rounding rounding) 
   }
   if (isInteger(to)) return floatToInteger(code, value, to);
   if (to == DType::F64) return code.convert("fpext", value, Kind::F64);
-  if (from == DType::F64 && to != DType::F32) return narrow(code, narrowToOdd(code, value), DType::F32, to, rounding);
+  if (from == DType::F64 && to != DType::F32) return cast(code, narrowToOdd(code, value), DType::F32, to, rounding);
+  if (isFnuz(to) && rounding != Rounding::NearestEven) return narrowWithOneZero(code, value, to, rounding);
   return narrow(code, value, from, to, rounding);
 }
 

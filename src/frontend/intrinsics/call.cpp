@@ -105,7 +105,7 @@ KernelType Call::dtype(std::string_view name, const Value& value) const {
   if (const auto* type = value.as<KernelType>()) return elementOf(*type);
   if (const auto* entry = value.as<prelude::Entry>(); entry && entry->name.starts_with("float8")) {
     fail("unsupported", format("{} is not supported on this architecture", entry->displayName()),
-         "the 8-bit floats are `tl.float8e4nv` and `tl.float8e5`");
+         "the 8-bit floats are `tl.float8e4nv` and `tl.float8e5`, and AMD's `tl.float8e4b8` and `tl.float8e5b16`");
   }
   refuse(name, "a dtype such as `tl.float32`", value);
 }

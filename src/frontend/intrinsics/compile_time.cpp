@@ -33,7 +33,9 @@ Value range(Call& call) {
 Value option(Call& call) {
   const Options& options = call.emit.options;
   const std::string name = call.text("name");
-  if (name == "capability") return options.capability;
+  if (name == "capability") return options.targets(Vendor::Nvidia) ? options.capability : 0;
+  if (name == "gfx") return options.targets(Vendor::Amd) ? options.capability : 0;
+  if (name == "is_amd") return options.runsOn(Vendor::Amd);
   if (name == "keeps_block_scales") return options.keepsBlockScales;
   if (name == "returns_constants") return options.returnsConstants;
   if (name == "is_gpu") return options.isGpu();

@@ -97,8 +97,9 @@ Value inlineAssembly(Call& call) {
   constexpr int64_t kMostPacked = 64;
   const int64_t pack = call.integer("pack");
   if (pack < 1 || pack > kMostPacked) call.refuse("pack", format("between 1 and {}", kMostPacked), pack);
-  Values results = call.emit.options.isGpu() ? emitAssembly(call, arguments, types, static_cast<int>(pack))
-                                             : translatePtx(call.interpreter, call.text("asm"), arguments, types, pack);
+  Values results = call.emit.options.runsOn(Vendor::Nvidia)
+                       ? emitAssembly(call, arguments, types, static_cast<int>(pack))
+                       : translatePtx(call.interpreter, call.text("asm"), arguments, types, pack);
   return call["dtype"].items() ? tuple(std::move(results)) : results.front();
 }
 

@@ -134,7 +134,7 @@ ir::Precision precisionOf(Call& call) {
   }
   if (!call["allow_tf32"].isNone() && !call.flag("allow_tf32")) return Precision::Ieee;
   const Options& options = call.emit.options;
-  return options.dotPrecision.value_or(options.capability != 0 ? Precision::Tf32 : Precision::Ieee);
+  return options.dotPrecision.value_or(options.targets(Vendor::Nvidia) ? Precision::Tf32 : Precision::Ieee);
 }
 
 DType productType(Call& call, DType operands) {
@@ -159,8 +159,8 @@ Value dot(Call& call) {
         "convert one of them with `.to()`");
   }
   if (!isFloat(a.dtype()) && bitWidth(a.dtype()) != 8) call.refuse("input", "a tile of floats or of 8-bit integers", a);
-  // Tensor cores sum products of 8-bit floats in fewer bits than float32 has. Those of float16 are summed in full.
-  if (ir::isFloat8(a.dtype()) && !call["max_num_imprecise_acc"].isNone() && emit.options.isGpu()) {
+  // NVIDIA's tensor cores sum products of 8-bit floats in fewer bits than float32 has, and those of float16 in full.
+  if (ir::isFloat8(a.dtype()) && !call["max_num_imprecise_acc"].isNone() && emit.options.runsOn(Vendor::Nvidia)) {
     a = emit.cast(a, DType::F16);
     b = emit.cast(b, DType::F16);
   }

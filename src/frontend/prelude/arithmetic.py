@@ -73,6 +73,9 @@ def umulhi(x, y):
 def abs(x):
     """The absolute value."""
     x = tl.to_tensor(x)
+    if x.dtype in (tl.float8e4b8, tl.float8e5b16):  # whose NaN is a sign bit alone
+        bits = x.to(tl.uint8, bitcast=True)
+        return tl.where(bits == 0x80, bits, bits & 0x7F).to(x.dtype, bitcast=True)
     if x.dtype.is_fp8():
         return (x.to(tl.uint8, bitcast=True) & 0x7F).to(x.dtype, bitcast=True)
     return x if x.dtype.is_int_unsigned() else _operation("abs", x)

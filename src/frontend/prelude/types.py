@@ -48,6 +48,8 @@ uint32 = dtype("uint32")
 uint64 = dtype("uint64")
 float8e4nv = dtype("fp8e4nv")
 float8e5 = dtype("fp8e5")
+float8e4b8 = dtype("fp8e4b8")
+float8e5b16 = dtype("fp8e5b16")
 float16 = dtype("fp16")
 bfloat16 = dtype("bf16")
 float32 = dtype("fp32")
@@ -55,15 +57,7 @@ float64 = dtype("fp64")
 pi32_t = pointer_type(int32)
 
 
-class float8e4b8:
-    """An 8-bit float that can be named and compared with, but not computed in."""
-
-
 class float8e4b15:
-    """An 8-bit float that can be named and compared with, but not computed in."""
-
-
-class float8e5b16:
     """An 8-bit float that can be named and compared with, but not computed in."""
 
 

@@ -55,7 +55,8 @@ bool fits(const Argument& number, DType type) {
   if (isFloat(type)) {
     const double real = realOf(number);
     // The 8-bit floats saturate.
-    const double largest = type == DType::F8E4M3 ? 448 : bitWidth(type) == 8 ? 57344 : INFINITY;
+    const double largest =
+        ir::isFloat8(type) ? ir::decodeFloat(type, ir::FloatFormat::of(type).largestFinite) : INFINITY;
     return !std::isfinite(real) ||
            (std::abs(real) <= largest && std::isfinite(ir::decodeFloat(type, ir::encodeFloat(type, real))));
   }

@@ -30,7 +30,9 @@ typedef enum {
   DESPINA_FP16,
   DESPINA_BF16,
   DESPINA_FP32,
-  DESPINA_FP64
+  DESPINA_FP64,
+  DESPINA_FP8E4B8,
+  DESPINA_FP8E5B16
 } despina_dtype;
 
 /* All zero, it is Python's None. */
