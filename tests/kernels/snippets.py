@@ -10,7 +10,13 @@ import despina
 import despina.language as tl
 from despina.language.extra import libdevice
 
-NAMES = {torch.bool: "int1", torch.float8_e4m3fn: "float8e4nv", torch.float8_e5m2: "float8e5"}
+NAMES = {
+    torch.bool: "int1",
+    torch.float8_e4m3fn: "float8e4nv",
+    torch.float8_e5m2: "float8e5",
+    torch.float8_e4m3fnuz: "float8e4b8",
+    torch.float8_e5m2fnuz: "float8e5b16",
+}
 
 
 def _offsets(shape):
