@@ -10,11 +10,14 @@
     cuda, cuda80  a real GPU, with its own code and with that for sm_80
     sim75, sim86, sim89, sim100, sim120, and cuda75 and so on
                   the same for other chips; by default, only in tests that name them
+    sim942        AMD's code on its simulator; by default, only in tests that name it
+    hip           a real GPU of AMD's, with PyTorch for ROCm
 
 `--device cpu,sim90` chooses among them, and `@pytest.mark.devices("eval", "cpu")` limits one test. There, "gpu" stands
 for any of the simulated and real ones.
 """
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -32,6 +35,7 @@ import torch
 ROOT = Path(__file__).parents[1]
 BUILD = Path(os.environ.setdefault("DESPINA_BUILD_DIR", str(ROOT / "build/dev"))).resolve()
 SIMULATOR = BUILD / "libdespina_simulator.so"
+AMD_SIMULATOR = BUILD / "libdespina_amd_simulator.so"
 
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")]))
@@ -41,9 +45,10 @@ import despina.errors  # noqa: E402
 from despina import _native  # noqa: E402
 
 CHIPS = [80, 90, 75, 86, 89, 100, 120]  # in the order of the simulator's devices
-SIMULATED = {f"sim{chip}": ordinal for ordinal, chip in enumerate(CHIPS)}
+SIMULATED = {f"sim{chip}": ordinal for ordinal, chip in enumerate(CHIPS)} | {"sim942": 0}
 FORCED = {f"cuda{chip}": chip for chip in CHIPS}
-REAL = ["cuda", *FORCED]
+REAL = ["cuda", *FORCED, "hip"]
+AMD = ["sim942", "hip"]
 
 
 class Device(str):
@@ -53,17 +58,24 @@ class Device(str):
         device = super().__new__(cls, "cuda" if name in REAL else "cpu")
         device.name = name
         device.is_gpu = name in REAL or name in SIMULATED
+        device.is_amd = name in AMD
         device.storages = set()
+        if name == "sim942":
+            amd_simulator()
         return device
 
     @property
     def processors(self):
         """How many multiprocessors it has; 1 unless it is a GPU."""
-        return _native.device_properties(SIMULATED.get(self.name, 0))["multiprocessor_count"] if self.is_gpu else 1
+        if not self.is_gpu:
+            return 1
+        return _native.device_properties(SIMULATED.get(self.name, 0), self.is_amd)["multiprocessor_count"]
 
     @property
     def chip(self):
-        """The architecture whose code it runs, such as 90; None unless it is a GPU."""
+        """The architecture whose code it runs, such as 90, or 942 for AMD's; None unless it is a GPU."""
+        if self.is_amd:
+            return 942
         if self.name == "cuda":
             return _native.device_properties(0)["architecture"]
         return int(re.search(r"\d+", self.name)[0]) if self.is_gpu else None
@@ -71,7 +83,7 @@ class Device(str):
     @property
     def driver(self):
         """The simulator, for its functions that only tests call."""
-        return simulator()
+        return amd_simulator() if self.is_amd else simulator()
 
     def expose(self, *tensors):
         """Lets the simulator reach tensors that are no kernel's arguments, as when a table holds their addresses."""
@@ -80,7 +92,18 @@ class Device(str):
 
     def register(self, address, size):
         self.storages.add(address)
-        simulator().simulatorRegisterMemory(ctypes.c_void_p(address), ctypes.c_size_t(size))
+        self.driver.simulatorRegisterMemory(ctypes.c_void_p(address), ctypes.c_size_t(size))
+
+    @contextlib.contextmanager
+    def taking_launches(self):
+        gpu = SIMULATED.get(self.name)
+        _native.redirect(self.name == "eval", FORCED.get(self.name, 0), gpu, self.register, self.is_amd)
+        try:
+            yield self
+        finally:
+            _native.redirect()
+            for address in self.storages:
+                self.driver.simulatorForgetMemory(ctypes.c_void_p(address))
 
 
 @functools.cache
@@ -90,6 +113,15 @@ def simulator():
         patch.setenv("DESPINA_CUDA_DRIVER", str(SIMULATOR))
         assert _native.device_properties(0)["name"].startswith("Simulated")
     return ctypes.CDLL(SIMULATOR)
+
+
+@functools.cache
+def amd_simulator():
+    """The same for HIP."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DESPINA_HIP_RUNTIME", str(AMD_SIMULATOR))
+        assert _native.device_properties(0, is_hip=True)["name"].startswith("Simulated")
+    return ctypes.CDLL(AMD_SIMULATOR)
 
 
 @pytest.fixture(scope="session")
@@ -121,13 +153,15 @@ def assemble(ptxas, path, is_tuned):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", help="back ends, with commas: eval, cpu, and sim80, sim90... or cuda, cuda80...")
+    parser.addoption("--device", help="back ends, with commas: eval, cpu, and sim80, sim90... or cuda, cuda80..., hip")
     parser.addoption("--no-ptxas", action="store_true", help="do not assemble the PTX that is simulated")
 
 
 def chosen_devices(config, named=()):
     if not config.getoption("device"):
-        usual, others = (["cuda", "cuda80"], REAL) if torch.cuda.is_available() else (["sim80", "sim90"], SIMULATED)
+        usual, others = ["sim80", "sim90"], SIMULATED
+        if torch.cuda.is_available():
+            usual, others = (["hip"], ["hip"]) if torch.version.hip else (["cuda", "cuda80"], ["cuda", *FORCED])
         return ["eval", "cpu", *(name for name in others if name in usual or name in named)]
     names = config.getoption("device").split(",")
     if unknown := set(names) - {"eval", "cpu", *SIMULATED, *REAL}:
@@ -144,7 +178,7 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="despina-tests-")
     config.add_cleanup(cache.cleanup)
     os.environ["DESPINA_CACHE_DIR"] = cache.name
-    if set(chosen_devices(config)) & set(SIMULATED):
+    if set(chosen_devices(config)) & (set(SIMULATED) - set(AMD)):
         simulator()
 
 
@@ -164,7 +198,11 @@ def pytest_runtest_call(item):
         return (yield)
     except despina.errors.OutOfResources as error:
         name, limit = getattr(item.funcargs.get("device"), "name", ""), item.get_closest_marker("devices")
-        if re.search("75|86|89|120", name) and "of shared memory" in str(error) and not (limit and name in limit.args):
+        if (
+            re.search("75|86|89|120|942|hip", name)
+            and "of shared memory" in str(error)
+            and not (limit and name in limit.args)
+        ):
             pytest.skip("its tiles are too large for this chip")
         raise
 
@@ -184,14 +222,12 @@ def device(request, monkeypatch):
         dump = request.getfixturevalue("tmp_path") / "dump"
         monkeypatch.setenv("DESPINA_DUMP", str(dump))
         monkeypatch.setenv("TRITON_PTXAS_PATH", "false")  # the simulator has no use for a cubin
-    ptxas = gpu is not None and not request.config.getoption("no_ptxas") and request.getfixturevalue("ptxas")
-    _native.redirect(device.name == "eval", FORCED.get(device.name, 0), gpu, device.register)
-    yield device
-    _native.redirect()
+    has_ptx = gpu is not None and not device.is_amd
+    ptxas = has_ptx and not request.config.getoption("no_ptxas") and request.getfixturevalue("ptxas")
+    with device.taking_launches():
+        yield device
     if device == "cuda":
         torch.cuda.synchronize()
-    for address in device.storages:
-        simulator().simulatorForgetMemory(ctypes.c_void_p(address))
     if ptxas:
         for path in dump.glob("*/*.ptx"):
             assemble(ptxas, path, device.name == "sim90" and bool(request.node.get_closest_marker("tuned")))

@@ -13,7 +13,6 @@ struct GpuModel {
   DeviceProperties properties;
   int64_t memoryBytes = 0;
   int cacheBytes = 0;  ///< of the L2 cache
-  int threadsPerMultiprocessor = 0;
 };
 
 /// From a name such as "sm_90". Throws Error for one that names no GPU.

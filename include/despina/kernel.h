@@ -89,7 +89,7 @@ class Trials;
 struct LaunchOptions {
   /// Where to run, unless an argument says where it lives.
   Device device;
-  void* stream = nullptr;  ///< a CUstream or cudaStream_t
+  void* stream = nullptr;  ///< a CUstream, cudaStream_t or hipStream_t
   CompileOptions compile;
   Caller* caller = nullptr;
   /// Explains the launch there, and times it.
@@ -136,8 +136,8 @@ class DESPINA_API CompiledKernel {
   virtual std::string hash() const = 0;
   /// All zero on a CPU.
   virtual Resources resources() const = 0;
-  /// The program at each step, by name: "ir" and "optimized"; then "ptx" and "cubin", or "llvm" and "asm". This
-  /// compiles again.
+  /// The program at each step, by name: "ir" and "optimized"; then "ptx" and "cubin" for NVIDIA, "llvm", "asm" and
+  /// "hsaco" for AMD, or "llvm" and "asm" for a CPU. This compiles again.
   virtual std::map<std::string, std::string> forms() const = 0;
 };
 
@@ -163,8 +163,8 @@ class DESPINA_API Kernel {
     return launch(grid, std::span(arguments), options);
   }
 
-  /// Compiles for `target` ("cpu", "sm_80", "sm_90", ...), which this machine need not have, and gives one form of the
-  /// result: "ir", "optimized", "ptx", "cubin", "llvm" or "asm"; or "c" and "h", a C launch function and its header.
+  /// Compiles for `target` ("cpu", "sm_90", "gfx942", ...), which this machine need not have, and gives one of the
+  /// forms that CompiledKernel lists; or, but for AMD, "c" and "h", a C launch function and its header.
   /// `signature` lists a type or a value for each parameter, as in "*fp32:16, i32, 1024", where `:16` promises a
   /// multiple of 16 and `:1` the value 1. `function` names the C function, in place of "launch_" and the kernel's name.
   std::string emit(std::string_view form, std::string_view signature, std::string_view target,

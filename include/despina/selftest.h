@@ -36,7 +36,8 @@ DESPINA_API std::string describe(Device device);
 /// passed in a child process. This runs that afresh, and says in a sentence what came of it; nothing for any other GPU.
 DESPINA_API std::string renewVerdict(Device gpu);
 
-/// That child's side, as `despina selftest --probe` runs it. It may crash or hang.
-DESPINA_API void probe(Device gpu);
+/// That child's side, as `despina selftest --probe` runs it. It may crash or hang. For AMD, `hipRuntime` is the file
+/// that the parent has loaded.
+DESPINA_API void probe(Device gpu, const std::string& hipRuntime = {});
 
 }  // namespace despina::selftest

@@ -34,7 +34,10 @@ struct MemoryUse {
 class DESPINA_API Specialization {
  public:
   /// That which a launch with these arguments would get. Their memory is not touched, and need not exist.
-  /// `architecture` is a compute capability times ten, or 0 for this machine's CPU. `codeName` is as in LaunchOptions.
+  /// `target` is a GPU such as "sm_90" or "gfx942", or "cpu" for this machine's. `codeName` is as in LaunchOptions.
+  Specialization(const Kernel& kernel, std::span<const Argument> arguments, std::string_view target,
+                 const CompileOptions& options = {}, std::string_view codeName = {});
+  /// The same for NVIDIA's compute capability times ten, or 0 for the CPU.
   Specialization(const Kernel& kernel, std::span<const Argument> arguments, int architecture,
                  const CompileOptions& options = {}, std::string_view codeName = {});
 
@@ -48,8 +51,9 @@ class DESPINA_API Specialization {
 
   /// Takes the code from the disk cache if it can, and otherwise leaves it there.
   Artifact compile() const;
-  /// The cubin in an artifact, or nothing if there was no `ptxas`. Only standalone code may be launched from it.
-  static std::string cubinOf(const Artifact& artifact);
+  /// The cubin or the code object in an artifact, or nothing if there was no `ptxas`. Only standalone code may be
+  /// launched from it.
+  static std::string binaryOf(const Artifact& artifact);
   /// Leaves code from another process in the disk cache, so that a launch only loads it. An artifact of any other
   /// specialisation is ignored.
   void adopt(const Artifact& artifact) const;

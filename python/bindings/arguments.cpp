@@ -92,6 +92,15 @@ void* readStream(nb::handle stream) {
 Redirection redirection;
 Modes modes;
 
+Device deviceAt(int gpu, bool isHip) {
+  if (gpu < 0) return Device::cpu();
+  return isHip ? Device::hip(gpu) : Device::cuda(gpu);
+}
+
+Device deviceAt(int gpu) {
+  return deviceAt(gpu, redirection.gpu ? redirection.gpu->isHip() : gpu >= 0 && nb::cast<bool>(helpers.usesHip()));
+}
+
 Category categoryOf(nb::handle object) {
   static std::unordered_map<PyObject*, Category> known;
   const nb::handle type = object.type();
@@ -190,9 +199,9 @@ Pointer ArgumentReader::readTensor(nb::handle tensor, Category category, const P
   if (readsAxes) pointer->axes = readTensorAxes(tensor);
   if (redirection.gpu && pointer->device == Device::cpu()) {
     redirection.onStorage(reinterpret_cast<uintptr_t>(pointer->reach.data()), pointer->reach.size());
-    pointer->device = Device::cuda(*redirection.gpu);
+    pointer->device = redirection.gpu;
   }
-  if (pointer->device && !(device_ && device_->isCuda())) device_ = pointer->device;
+  if (pointer->device && !(device_ && device_->isGpu())) device_ = pointer->device;
   return *pointer;
 }
 
@@ -215,7 +224,7 @@ Pointer ArgumentReader::askPython(nb::handle tensor, const Parameter& parameter)
                   .readOnly = nb::cast<bool>(answer.attr("read_only")),
                   .extent = readSpan(answer.attr("extent"))};
   if (const auto gpu = nb::cast<std::optional<int>>(answer.attr("gpu"))) {
-    pointer.device = *gpu < 0 ? Device::cpu() : Device::cuda(*gpu);
+    pointer.device = deviceAt(*gpu, nb::cast<bool>(answer.attr("is_hip")));
     hasTorchTensorOnGpu_ |= *gpu >= 0 && nb::cast<bool>(answer.attr("is_torch"));
   }
   if (const nb::object stream = answer.attr("stream"); !stream.is_none()) {
@@ -230,21 +239,20 @@ Pointer ArgumentReader::askPython(nb::handle tensor, const Parameter& parameter)
 
 void ArgumentReader::place(LaunchOptions& options) {
   if (redirection.gpu) {
-    options.device = Device::cuda(*redirection.gpu);
+    options.device = *redirection.gpu;
     return;
   }
   if (device_) {
     options.device = *device_;
   } else if (const int gpu = nb::cast<int>(helpers.defaultDevice()); gpu >= 0 && modes.emulates == 0) {
-    options.device = Device::cuda(gpu);
+    options.device = deviceAt(gpu);
   }
-  if (!options.device.isCuda()) return;
-  const int gpu = options.device.index;
+  if (!options.device.isGpu()) return;
   if (!hasTorchTensorOnGpu_ && !streams_.empty()) {
     options.stream = streams_.front();
   } else {
-    const std::optional<void*> stream = currentTorchStream(gpu);
-    options.stream = stream ? *stream : readStream(helpers.currentStream(gpu));
+    const std::optional<void*> stream = currentTorchStream(options.device);
+    options.stream = stream ? *stream : readStream(helpers.currentStream(options.device.index, options.device.isHip()));
   }
   std::erase(streams_, options.stream);
   options.otherStreams = streams_;

@@ -14,12 +14,16 @@ enum class Category : uint8_t { TorchTensor, NumpyArray, Tensor, Descriptor, Fla
 
 Category categoryOf(nb::handle object);
 
+/// Python names a GPU by its index, and the CPU by -1. Unless it is said, the vendor is the one that the process uses.
+Device deviceAt(int gpu, bool isHip);
+Device deviceAt(int gpu);
+
 /// Lets the tests run one launch on any back end.
 struct Redirection {
   std::optional<bool> interprets;
   int architecture = 0;
   /// Presents host tensors as this GPU's memory, after showing their storage to `onStorage(address, size)`.
-  std::optional<int> gpu;
+  std::optional<Device> gpu;
   nb::handle onStorage;
 };
 

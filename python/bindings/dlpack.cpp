@@ -57,7 +57,7 @@ nb::tuple viewCapsule(nb::handle capsule) {
       extentOf(pointer.address, bytes, {tensor->shape, static_cast<size_t>(tensor->ndim)}, tensor->strides, bytes);
   const Device device = pointer.device.value_or(Device::cpu());
   return nb::make_tuple(tensor->data == nullptr ? 0 : reinterpret_cast<uintptr_t>(pointer.address),
-                        std::string(toString(pointer.dtype)), device.isCuda() ? device.index : -1,
+                        std::string(toString(pointer.dtype)), device.isGpu() ? device.index : -1, device.isHip(),
                         nb::make_tuple(reinterpret_cast<uintptr_t>(extent.data()), extent.size()), isReadOnly);
 }
 

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "arguments.h"
 #include "despina/c_source.h"
 #include "interpreter.h"
 
@@ -35,10 +36,10 @@ nb::tuple sourceOf(const std::string& name, const std::vector<std::vector<Varian
 }
 
 nb::object memoryContents(uintptr_t address, size_t size, int gpu, uintptr_t stream) {
+  const Device device = deviceAt(gpu);
   std::optional<std::string> contents;
   interpreter().block([&] {
-    contents = contentsOf({reinterpret_cast<const std::byte*>(address), size},
-                          gpu < 0 ? Device::cpu() : Device::cuda(gpu), reinterpret_cast<void*>(stream));
+    contents = contentsOf({reinterpret_cast<const std::byte*>(address), size}, device, reinterpret_cast<void*>(stream));
   });
   return contents ? nb::object(nb::bytes(contents->data(), contents->size())) : nb::none();
 }
@@ -62,7 +63,7 @@ nb::object recordLaunch(nb::handle compiled, const nb::dict& arguments, const In
   const nb::object recorder = nb::borrow(launchRecorder);
   return recorder(compiled, arguments, invocation.positional.size(), invocation.keywordDict(), decorators,
                   invocation.grid, nb::make_tuple(grid.x, grid.y, grid.z),
-                  nb::cast(options.compile, nb::rv_policy::copy), options.device.isCuda() ? options.device.index : -1,
+                  nb::cast(options.compile, nb::rv_policy::copy), options.device.isGpu() ? options.device.index : -1,
                   reinterpret_cast<uintptr_t>(options.stream));
 }
 

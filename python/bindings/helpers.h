@@ -18,6 +18,7 @@ struct Helpers {
   nb::handle describeTensor;
   nb::handle axesOf;
   nb::handle defaultDevice;
+  nb::handle usesHip;
   nb::handle currentStream;
   nb::handle wrapCompiled;
   nb::handle warn;

@@ -67,6 +67,8 @@ constexpr std::pair<const char*, Option> kOptions[] = {
     {"warp_size", Option::Ignored},
     {"enable_reflect_ftz", Option::Ignored},
     {"extern_libs", Option::Ignored},
+    {"allow_flush_denorm", Option::Ignored},
+    {"schedule_hint", Option::Ignored},
     {"kpack", Option::Ignored},
     {"launch_pdl", Option::Ignored},
     {"matrix_instr_nonkdim", Option::Ignored},
@@ -132,8 +134,8 @@ class Launcher {
     options_.fusesLargeGrids = false;  // whoever compiles ahead expects no compiling at the launch
   }
 
-  Specialization specialize(const nb::tuple& objects, int architecture) {
-    return make<Specialization>(objects, architecture, options_, codeName_);
+  Specialization specialize(const nb::tuple& objects, const std::string& target) {
+    return make<Specialization>(objects, target, options_, codeName_);
   }
 
   Variants variants(const nb::tuple& objects, std::array<int32_t, 3> grid, const std::string& target,
@@ -180,7 +182,7 @@ class Launcher {
     arguments.reserve(objects.size());
     for (size_t i = 0; i < objects.size(); ++i) arguments.push_back(reader.read(objects[i], kernel_.parameters()[i]));
     reader.place(options);
-    if (invocation.stream && !invocation.stream.is_none() && options.device.isCuda())
+    if (invocation.stream && !invocation.stream.is_none() && options.device.isGpu())
       options.stream = readStream(invocation.stream);
     options.compile.emulates = modes.emulates;
     if (modes.vetLaunch) modes.vetLaunch(function, byName(objects));
@@ -220,7 +222,7 @@ class Launcher {
     }
     const CompiledKernel& compiled = kernel_.launch(grid, arguments, options);
     if (afterRecording && !afterRecording.is_none()) afterRecording();
-    if (reader.capsules() && options.device.isCuda() && !invocation.onlyCompiles)
+    if (reader.capsules() && options.device.isGpu() && !invocation.onlyCompiles)
       keepUntilDone(reader.capsules(), options);
     if (afterLaunch && !afterLaunch.is_none()) afterLaunch();
     return wrap(compiled, function, objects, options.compile);
@@ -421,7 +423,8 @@ void bindKernel(nb::module_& module) {
       .def("hash", &CompiledKernel::hash)
       .def("forms", [](const CompiledKernel& compiled) { return formsToPython(compiled.forms()); })
       .def("gpu",
-           [](const CompiledKernel& compiled) { return compiled.device().isCuda() ? compiled.device().index : -1; })
+           [](const CompiledKernel& compiled) { return compiled.device().isGpu() ? compiled.device().index : -1; })
+      .def("is_hip", [](const CompiledKernel& compiled) { return compiled.device().isHip(); })
       .def("resources", [](const CompiledKernel& compiled) {
         const auto [threads, sharedBytes, registers, spilledBytes] = compiled.resources();
         return nb::make_tuple(threads, sharedBytes, registers, spilledBytes);

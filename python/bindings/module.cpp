@@ -1,6 +1,7 @@
 // despina._native. Its interface is described in despina/_native.pyi.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include "arguments.h"
@@ -40,10 +41,10 @@ void translateError(const std::exception_ptr& thrown, void*) {
 
 void connect(nb::handle bridge) {
   const auto keep = [&](const char* name) { return nb::object(bridge.attr(name)).release(); };
-  helpers = {keep("make_error"),    keep("diagnostic_of"),  keep("category_of"),    keep("describe_tensor"),
-             keep("axes_of"),       keep("default_device"), keep("current_stream"), keep("wrap_compiled"),
-             keep("warn"),          keep("make_array"),     keep("pause"),          keep("jit_run"),
-             keep("autotuner_run"), keep("heuristics_run")};
+  helpers = {keep("make_error"),    keep("diagnostic_of"),  keep("category_of"),   keep("describe_tensor"),
+             keep("axes_of"),       keep("default_device"), keep("uses_hip"),      keep("current_stream"),
+             keep("wrap_compiled"), keep("warn"),           keep("make_array"),    keep("pause"),
+             keep("jit_run"),       keep("autotuner_run"),  keep("heuristics_run")};
 }
 
 nb::dict propertiesToPython(const DeviceProperties& device) {
@@ -56,20 +57,20 @@ nb::dict propertiesToPython(const DeviceProperties& device) {
   properties["sm_clock_rate"] = device.clockKilohertz;
   properties["mem_clock_rate"] = device.memoryClockKilohertz;
   properties["mem_bus_width"] = device.memoryBusBits;
-  properties["warpSize"] = device.architecture == 0 ? 1 : 32;
+  properties["warpSize"] = device.warpSize;
+  if (device.architectureName.empty()) return properties;
+  properties["arch"] = device.architectureName;
+  properties["max_threads_per_sm"] = device.threadsPerMultiprocessor;
   return properties;
 }
 
-nb::dict deviceProperties(int gpu) {
-  return propertiesToPython(propertiesOf(gpu < 0 ? Device::cpu() : Device::cuda(gpu)));
-}
+nb::dict deviceProperties(int gpu, bool isHip) { return propertiesToPython(propertiesOf(deviceAt(gpu, isHip))); }
 
 nb::dict describeGpuModel(const std::string& name) {
   const GpuModel model = gpuModel(name);
   nb::dict properties = propertiesToPython(model.properties);
   properties["total_memory"] = model.memoryBytes;
   properties["l2_cache_size"] = model.cacheBytes;
-  properties["max_threads_per_sm"] = model.threadsPerMultiprocessor;
   return properties;
 }
 
@@ -78,9 +79,11 @@ void emulate(int architecture, nb::handle vetLaunch) {
   std::exchange(modes.vetLaunch, vetLaunch.inc_ref()).dec_ref();
 }
 
-void redirect(std::optional<bool> interprets, int architecture, std::optional<int> gpu, nb::handle onStorage) {
+void redirect(std::optional<bool> interprets, int architecture, std::optional<int> gpu, nb::handle onStorage,
+              bool isHip) {
   redirection.onStorage.dec_ref();
-  redirection = {interprets, architecture, gpu, onStorage.inc_ref()};
+  redirection = {interprets, architecture, gpu ? std::optional(deviceAt(*gpu, isHip)) : std::nullopt,
+                 onStorage.inc_ref()};
 }
 
 }  // namespace
@@ -124,11 +127,12 @@ NB_MODULE(_native, module) {
   bindExporting(module);
   module.def("connect", connect);
   module.def("cuda_device_count", despina::cudaDeviceCount);
+  module.def("hip_device_count", despina::hipDeviceCount);
   module.def("gpu_of", [](uintptr_t address) {
     const std::optional<despina::Device> gpu = despina::gpuOf(reinterpret_cast<const void*>(address));
-    return gpu ? std::optional(gpu->index) : std::nullopt;
+    return gpu ? std::optional(std::pair(gpu->index, gpu->isHip())) : std::nullopt;
   });
-  module.def("device_properties", deviceProperties);
+  module.def("device_properties", deviceProperties, "gpu"_a, "is_hip"_a = false);
   module.def("gpu_model", describeGpuModel);
   module.def("emulate", emulate);
   module.def("swap_checks", [](bool checks) { return std::exchange(modes.checks, checks); });
@@ -138,5 +142,5 @@ NB_MODULE(_native, module) {
   module.def("cache_store",
              [](const std::string& key, const std::string& value) { despina::cache::store(key, value); });
   module.def("redirect", redirect, "interprets"_a = nb::none(), "architecture"_a = 0, "gpu"_a = nb::none(),
-             "on_storage"_a = nb::none());
+             "on_storage"_a = nb::none(), "is_hip"_a = false);
 }

@@ -27,9 +27,9 @@ void adopt(const Specialization& specialization, const std::string& origin, cons
   specialization.adopt({origin, {contents.c_str(), contents.size()}});
 }
 
-nb::bytes cubinOf(const nb::bytes& contents) {
-  const std::string cubin = Specialization::cubinOf({.contents = {contents.c_str(), contents.size()}});
-  return nb::bytes(cubin.data(), cubin.size());
+nb::bytes binaryOf(const nb::bytes& contents) {
+  const std::string binary = Specialization::binaryOf({.contents = {contents.c_str(), contents.size()}});
+  return nb::bytes(binary.data(), binary.size());
 }
 
 }  // namespace
@@ -37,7 +37,8 @@ nb::bytes cubinOf(const nb::bytes& contents) {
 nb::dict formsToPython(const std::map<std::string, std::string>& forms) {
   nb::dict result;
   for (const auto& [name, contents] : forms) {
-    result[name.c_str()] = name == "cubin" ? nb::bytes(contents.data(), contents.size()) : nb::cast(contents);
+    const bool isBinary = name == "cubin" || name == "hsaco";
+    result[name.c_str()] = isBinary ? nb::bytes(contents.data(), contents.size()) : nb::cast(contents);
   }
   return result;
 }
@@ -48,7 +49,7 @@ void bindSpecialization(nb::module_& module) {
       .def("forms", [](const Specialization& specialization) { return formsToPython(specialization.forms()); })
       .def("memory_uses", memoryUses)
       .def("compile", compile)
-      .def_static("cubin_of", cubinOf)
+      .def_static("binary_of", binaryOf)
       .def("adopt", adopt);
 }
 

@@ -10,6 +10,7 @@ using Handle = const void*;
 
 struct Interface {
   size_t handleOffset = 0;  ///< where the at::Tensor lies in the Python object; 0 if PyTorch cannot be read this way
+  Device::Kind gpus = Device::Kind::Cuda;  ///< built for ROCm, it still calls them "cuda"
   int (*getData)(Handle, const std::byte**) = nullptr;
   int (*getScalarType)(Handle, int32_t*) = nullptr;
   int (*getDeviceType)(Handle, int32_t*) = nullptr;
@@ -39,7 +40,9 @@ Interface discover(nb::handle tensor) {
   exposeOpenMp();
   constexpr const char* kCore = "libtorch_cpu.so";
   Interface found;
-  find(found.getStream, "libtorch_cuda.so", "aoti_torch_get_current_cuda_stream");
+  const bool isHip = !nb::module_::import_("torch").attr("version").attr("hip").is_none();
+  if (isHip) found.gpus = Device::Kind::Hip;
+  find(found.getStream, isHip ? "libtorch_hip.so" : "libtorch_cuda.so", "aoti_torch_get_current_cuda_stream");
   const bool isComplete = find(found.getData, kCore, "aoti_torch_get_data_ptr") &&
                           find(found.getScalarType, kCore, "aoti_torch_get_dtype") &&
                           find(found.getDeviceType, kCore, "aoti_torch_get_device_type") &&
@@ -115,7 +118,7 @@ std::optional<Pointer> readTorchTensor(nb::handle tensor) {
       torch->getSizes(handle, &sizes) != 0 || torch->getStrides(handle, &strides) != 0 || torch->isNegated(handle)) {
     return std::nullopt;
   }
-  Pointer pointer{*dtype, data, deviceType == kCuda ? Device::cuda(deviceIndex) : Device::cpu()};
+  Pointer pointer{*dtype, data, deviceType == kCuda ? Device{torch->gpus, deviceIndex} : Device::cpu()};
   const int size = byteSize(*dtype);
   pointer.extent = extentOf(data, size, {sizes, static_cast<size_t>(rank)}, strides, size);
   const bool hasMemory = data != nullptr && reinterpret_cast<intptr_t>(data) != offset * size;
@@ -126,9 +129,10 @@ std::optional<Pointer> readTorchTensor(nb::handle tensor) {
   return pointer;
 }
 
-std::optional<void*> currentTorchStream(int device) {
+std::optional<void*> currentTorchStream(Device gpu) {
   void* stream = nullptr;
-  if (!torch || torch->getStream == nullptr || torch->getStream(device, &stream) != 0) return std::nullopt;
+  if (!torch || torch->gpus != gpu.kind || torch->getStream == nullptr || torch->getStream(gpu.index, &stream) != 0)
+    return std::nullopt;
   return stream;
 }
 

@@ -13,7 +13,7 @@ namespace despina::python {
 /// work for this version of PyTorch.
 std::optional<Pointer> readTorchTensor(nb::handle tensor);
 
-/// Nothing until a tensor has been read, or if PyTorch has no CUDA.
-std::optional<void*> currentTorchStream(int device);
+/// Nothing until a tensor has been read, or if PyTorch was not built for that vendor's GPUs.
+std::optional<void*> currentTorchStream(Device gpu);
 
 }  // namespace despina::python

@@ -51,7 +51,7 @@ nb::tuple chooseForPython(std::string kernel, size_t count, int gpu, nb::handle 
                           std::string record, bool ignoresRecord) {
   const Search search{.kernel = std::move(kernel),
                       .count = count,
-                      .device = gpu < 0 ? Device::cpu() : Device::cuda(gpu),
+                      .device = deviceAt(gpu),
                       .compile = callbackFor<void>(compile),
                       .measure = callbackFor<double>(measure),
                       .record = std::move(record),

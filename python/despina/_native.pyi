@@ -33,7 +33,7 @@ class Launcher:
     def fix_code(self, name: str, standalone: bool, /) -> None:
         """Gives all variants one name. For `standalone`, see CompileOptions in include/despina/kernel.h."""
 
-    def specialize(self, arguments: tuple[Any, ...], architecture: int, /) -> Specialization: ...
+    def specialize(self, arguments: tuple[Any, ...], target: str, /) -> Specialization: ...
     def parameters(self) -> list[tuple[str, bool, bool]]:
         """Each one's name, whether it is a constexpr, and whether it has a type. A signature may have changed these."""
 
@@ -79,13 +79,14 @@ class Specialization:
         """The artifact's origin, contents, entry, threads and shared bytes."""
 
     @staticmethod
-    def cubin_of(contents: bytes, /) -> bytes: ...
+    def binary_of(contents: bytes, /) -> bytes: ...
     def adopt(self, origin: str, contents: bytes, /) -> None: ...
 
 class CompiledKernel:
     def hash(self) -> str: ...
     def forms(self) -> dict[str, Any]: ...
     def gpu(self) -> int: ...
+    def is_hip(self) -> bool: ...
     def resources(self) -> tuple[int, int, int, int]:
         """Threads, shared bytes, registers and spilled bytes."""
 
@@ -113,8 +114,8 @@ def observe_launches(observer: Callable[..., Callable[[], Any] | None] | None, /
     """Before each launch, the observer gets the CompiledKernel, the grid (None in a warm-up), the stream and the
     arguments. What it gives is called afterwards."""
 
-def view_dlpack(capsule: Any) -> tuple[int, str, int, tuple[int, int], bool]:
-    """The address, the element type, the GPU, the start and size of its memory, and whether it is read-only."""
+def view_dlpack(capsule: Any) -> tuple[int, str, int, bool, tuple[int, int], bool]:
+    """The address, the element type, the GPU, whether that is AMD's, its memory, and whether it is read-only."""
 
 class Trials:
     """Launches of one JITFunction that leave memory as they found it. See include/despina/tuning.h."""
@@ -140,9 +141,12 @@ def choose(
     """The winner's index, how it was chosen, and its seconds."""
 
 def compile_all(count: int, compile: Callable[[int], Any], /) -> None: ...
-def gpu_of(address: int, /) -> int | None: ...
+def gpu_of(address: int, /) -> tuple[int, bool] | None:
+    """The index, and whether it is AMD's."""
+
 def cuda_device_count() -> int: ...
-def device_properties(gpu: int) -> dict[str, Any]: ...
+def hip_device_count() -> int: ...
+def device_properties(gpu: int, is_hip: bool = False) -> dict[str, Any]: ...
 def gpu_model(name: str, /) -> dict[str, Any]:
     """The properties of the card that stands for an architecture, such as "sm_90"."""
 
@@ -161,5 +165,6 @@ def redirect(
     architecture: int = 0,
     gpu: int | None = None,
     on_storage: Callable[[int, int], None] | None = None,
+    is_hip: bool = False,
 ) -> None:
     """For the tests: sends every launch to one back end. With `gpu`, host tensors pass for that device's memory."""

@@ -25,7 +25,7 @@ _TYPES = {
 
 
 _LEGACY_STREAM = 1  # the protocols' name for the default stream, since 0 could mean either of CUDA's two
-_DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+_DLPACK_CUDA, _DLPACK_ROCM, _DLPACK_CUDA_MANAGED = 2, 10, 13
 
 Span = tuple[int, int]
 """An address and a number of bytes. Both are 0 if they are not known."""
@@ -41,6 +41,7 @@ class Description(NamedTuple):
     stream: int | None = None  # where the tensor is in use, unless it is PyTorch's
     is_torch: bool = False
     capsule: Any = None  # what keeps the memory alive, if the tensor itself may not
+    is_hip: bool = False  # whether the GPU is AMD's
 
 
 class Imaginary:
@@ -110,7 +111,8 @@ def describe(tensor: Any) -> Description | str:
         extent = _extent(address, tensor.itemsize, tensor.shape, tensor.strides)
         return Description(address, type_name(tensor.dtype), CPU, extent=extent, read_only=not tensor.flags.writeable)
     if hasattr(tensor, "data_ptr") and hasattr(tensor, "dtype"):
-        return Description(tensor.data_ptr(), type_name(tensor.dtype), _gpu_of(getattr(tensor, "device", None)))
+        gpu = _gpu_of(getattr(tensor, "device", None))
+        return Description(tensor.data_ptr(), type_name(tensor.dtype), gpu, is_hip=_devices.is_hip(gpu))
     if hasattr(tensor, "__dlpack__"):
         return _describe_dlpack(tensor)
     if interface := getattr(tensor, "__cuda_array_interface__", None):
@@ -156,7 +158,7 @@ def _describe_torch(tensor: Any) -> Description | str:
         return f"is a {type(tensor).__name__} with no memory of its own"
     if extent[1] > 0 and sum(extent) > sum(reach):
         return f"is a tensor whose storage has been cut to {reach[1]} bytes, which no longer hold it"
-    return Description(address, type_name(tensor.dtype), gpu, reach, extent, is_torch=True)
+    return Description(address, type_name(tensor.dtype), gpu, reach, extent, is_torch=True, is_hip=_devices.is_hip(gpu))
 
 
 def _describe_cupy(cupy: Any, array: Any) -> Description:
@@ -164,26 +166,29 @@ def _describe_cupy(cupy: Any, array: Any) -> Description:
     extent = _extent(address, array.itemsize, array.shape, array.strides)
     with array.device:
         stream = cupy.cuda.get_current_stream().ptr
-    return Description(
-        address, type_name(array.dtype), array.device.id, (memory.ptr, memory.size), extent, stream=stream
-    )
+    reach, is_hip = (memory.ptr, memory.size), cupy.cuda.runtime.is_hip
+    return Description(address, type_name(array.dtype), array.device.id, reach, extent, stream=stream, is_hip=is_hip)
 
 
 def _describe_dlpack(tensor: Any) -> Description | str:
     kind, index = tensor.__dlpack_device__() if hasattr(tensor, "__dlpack_device__") else (None, 0)
     # The producer makes the data ready on the stream that it is told of. Other memory takes none.
-    stream = current_stream(index) or _LEGACY_STREAM if kind in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED) else None
+    stream = None
+    if kind in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED):
+        stream = current_stream(index, False) or _LEGACY_STREAM
+    elif kind == _DLPACK_ROCM:
+        stream = current_stream(index, True)  # here the default stream is 0, and 1 is forbidden
     options = {} if stream is None else {"stream": stream}
     try:
         capsule = tensor.__dlpack__(**options, max_version=(1, 0))
     except TypeError:  # from before DLPack had versions
         capsule = tensor.__dlpack__(**options)
-    address, element_type, gpu, extent, read_only = _native.view_dlpack(capsule)
+    address, element_type, gpu, is_hip, extent, read_only = _native.view_dlpack(capsule)
     if address == 0 and extent[1] > 0:
         return f"is a {type(tensor).__name__} with no memory of its own"
     if gpu != CPU:
         stream = stream or _LEGACY_STREAM
-    return Description(address, element_type, gpu, extent, extent, read_only, stream, capsule=capsule)
+    return Description(address, element_type, gpu, extent, extent, read_only, stream, capsule=capsule, is_hip=is_hip)
 
 
 def _describe_cuda_array(interface: dict[str, Any]) -> Description | str:
@@ -201,9 +206,10 @@ def _describe_cuda_array(interface: dict[str, Any]) -> Description | str:
     extent = _extent(address, int(size), interface["shape"], interface.get("strides"))
     if extent[1] == 0:
         return Description(0, element_type, None, read_only=read_only)
-    if (gpu := _native.gpu_of(address)) is None:
+    if (owner := _native.gpu_of(address)) is None:
         return f"offers the CUDA Array Interface, but no GPU knows its address {address:#x}"
-    return Description(address, element_type, gpu, extent, extent, bool(read_only), stream)
+    gpu, is_hip = owner
+    return Description(address, element_type, gpu, extent, extent, bool(read_only), stream, is_hip=is_hip)
 
 
 def fill_with_zeros(tensor: Any) -> None:

@@ -26,7 +26,7 @@ struct KernelCommand {
     command.add_option("file", file, "A Python file; it is read, not run")->required();
     command.add_option("-k,--kernel", kernel, "The jit function; needed if the file has several");
     command.add_option("-s,--signature", signature, "A type or a value for each parameter: \"*fp32:16, i32, 1024\"");
-    command.add_option("-t,--target", target, "cpu, cpu:PROCESSOR, sm_80, sm_90, ...")->capture_default_str();
+    command.add_option("-t,--target", target, "cpu, cpu:PROCESSOR, sm_80, sm_90, ..., gfx942")->capture_default_str();
     command.add_option("-o,--output", output, "The file to write, in place of standard output");
     command.add_option("-w,--num-warps", options.numWarps)->capture_default_str();
     command.add_option("--num-stages", options.numStages)->capture_default_str();
@@ -52,18 +52,18 @@ struct CompileCommand : KernelCommand {
 
   explicit CompileCommand(CLI::App& command) {
     declare(command);
-    command.add_option("-e,--emit", form, "ir, optimized, ptx, cubin, llvm, asm or c; by default ptx or asm");
+    command.add_option("-e,--emit", form, "ir, optimized, ptx, cubin, llvm, asm, hsaco or c; by default ptx or asm");
     command.add_option("-n,--name", function, "The C function's name, in place of launch_KERNEL");
     command.callback([this] { run(); });
   }
 
   void run() {
-    if (form.empty()) form = target.starts_with("cpu") ? "asm" : "ptx";
+    if (form.empty()) form = target.starts_with("sm") ? "ptx" : "asm";
     if (!function.empty() && form != "c" && form != "h") {
       throw CLI::ValidationError("--name", "it names a C function, so it needs --emit c");
     }
-    if (form == "cubin" && output.empty() && isatty(STDOUT_FILENO) != 0) {
-      throw despina::Error("cannot-write", "a cubin is not text: name a file with -o");
+    if ((form == "cubin" || form == "hsaco") && output.empty() && isatty(STDOUT_FILENO) != 0) {
+      throw despina::Error("cannot-write", "the " + form + " is not text: name a file with -o");
     }
     const auto loaded = despina::Kernel::fromFile(file, kernel);
     const auto emit = [&](std::string_view wanted) {
@@ -95,21 +95,27 @@ struct SelfTestCommand {
   despina::selftest::Options options;
   bool isQuick = false;
   int probedGpu = -1;
+  std::string probedHipRuntime;
   bool hasFailed = false;
 
   explicit SelfTestCommand(CLI::App& command) {
-    command.add_option("-d,--device", only, "cpu, cuda:0, ...; by default each one");
+    command.add_option("-d,--device", only, "cpu, cuda:0, hip:0, ...; by default each one");
     command.add_option("--seed", options.seed, "For the kernels' data")->capture_default_str();
     command.add_flag("--quick", isQuick, "Only small sizes, and no rates");
     command.add_option("--probe", probedGpu)->group("");
+    command.add_option("--hip-runtime", probedHipRuntime)->group("");
     command.callback([this] { run(); });
   }
 
   void run() {
-    if (probedGpu >= 0) return despina::selftest::probe(despina::Device::cuda(probedGpu));
+    if (probedGpu >= 0) {
+      const auto gpu = probedHipRuntime.empty() ? despina::Device::cuda(probedGpu) : despina::Device::hip(probedGpu);
+      return despina::selftest::probe(gpu, probedHipRuntime);
+    }
     options.measuresRates = !isQuick;
     std::vector devices = {despina::Device::cpu()};
     for (int i = 0; only != "cpu" && i < despina::cudaDeviceCount(); ++i) devices.push_back(despina::Device::cuda(i));
+    for (int i = 0; only != "cpu" && i < despina::hipDeviceCount(); ++i) devices.push_back(despina::Device::hip(i));
     std::erase_if(devices, [&](despina::Device device) { return !only.empty() && toString(device) != only; });
     if (devices.empty()) throw CLI::ValidationError("--device", "this machine has no " + only);
     std::cout << "despina " DESPINA_VERSION ", build " << despina::cache::buildKey().substr(0, 8) << ", seed "
@@ -124,7 +130,7 @@ struct SelfTestCommand {
                 << " | " << std::right << std::setw(14) << row.rate << " | " << result << " |" << std::endl;
     };
     std::cout << '\n' << toString(device) << ": " << despina::selftest::describe(device) << std::endl;
-    if (const std::string verdict = device.isCuda() ? despina::selftest::renewVerdict(device) : ""; !verdict.empty())
+    if (const std::string verdict = device.isGpu() ? despina::selftest::renewVerdict(device) : ""; !verdict.empty())
       std::cout << "Note: " << verdict << ".\n";
     std::cout << '\n';
     show({"Kernel", "", "Matrix instruction", "Rate"}, "Result");
@@ -144,7 +150,7 @@ void showCache(bool clears) {
 }
 
 int runProgram(int count, char** words) {
-  CLI::App program("Despina compiles Triton kernels for NVIDIA GPUs and for CPUs.", "despina");
+  CLI::App program("Despina compiles Triton kernels for NVIDIA and AMD GPUs, and for CPUs.", "despina");
   program.set_version_flag("--version", "despina " DESPINA_VERSION);
   program.require_subcommand(1);
 

@@ -1,4 +1,4 @@
-despina_stage(runtime frontend eval passes cpu gpu explain)
+despina_stage(runtime frontend eval passes cpu gpu amdgpu explain)
 despina_find_header(DESPINA_XXHASH_INCLUDE xxhash.h libxxhash-dev)
 target_include_directories(despina_runtime SYSTEM PRIVATE ${DESPINA_XXHASH_INCLUDE})
 find_package(Threads REQUIRED)

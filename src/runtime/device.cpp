@@ -4,6 +4,7 @@
 #include "despina/argument.h"
 #include "despina/error.h"
 #include "runtime/cuda/cuda_driver.h"
+#include "runtime/hip/hip_runtime.h"
 #include "support/fork.h"
 #include "support/format.h"
 
@@ -22,7 +23,7 @@ enum DLPackCode : uint8_t {
   E5M2 = 12,
   E5M2Fnuz = 13
 };
-enum DLPackDevice : uint8_t { Cpu = 1, Cuda = 2, CudaHost = 3, CudaManaged = 13 };
+enum DLPackDevice : uint8_t { Cpu = 1, Cuda = 2, CudaHost = 3, Rocm = 10, RocmHost = 11, CudaManaged = 13 };
 
 DLPackCode codeOf(DType type) {
   if (type == DType::I1) return Bool;
@@ -35,7 +36,9 @@ DLPackCode codeOf(DType type) {
 
 }  // namespace
 
-std::string toString(Device device) { return device.isCuda() ? format("cuda:{}", device.index) : "cpu"; }
+std::string toString(Device device) {
+  return device.isGpu() ? format("{}:{}", device.isHip() ? "hip" : "cuda", device.index) : "cpu";
+}
 
 int cudaDeviceCount() {
   try {
@@ -46,16 +49,23 @@ int cudaDeviceCount() {
   }
 }
 
+int hipDeviceCount() {
+  try {
+    int count = 0;
+    return runtime::hip::succeeded(runtime::hip::api().getDeviceCount(&count)) ? count : 0;
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
 std::optional<Device> gpuOf(const void* address) {
-  constexpr int kDeviceOrdinal = 9;  // a CUpointer_attribute
-  int index = -1;
-  if (runtime::cuda::driver().getPointerAttribute(&index, kDeviceOrdinal, address) != 0 || index < 0)
-    return std::nullopt;
-  return Device::cuda(index);
+  static const bool kHasOnlyHip = cudaDeviceCount() == 0 && hipDeviceCount() > 0;
+  return kHasOnlyHip ? runtime::hip::ownerOf(address) : runtime::cuda::ownerOf(address);
 }
 
 DeviceProperties propertiesOf(Device device) {
   if (device.isCuda()) return runtime::cuda::propertiesOf(device.index);
+  if (device.isHip()) return runtime::hip::propertiesOf(device.index);
   const ForkDelay delay;
   return {.name = cpu::describeTarget(), .multiprocessors = cpu::threadCount()};
 }
@@ -71,10 +81,11 @@ Pointer Argument::fromDLPack(const void* address, int code, int bits, int device
   const std::optional<DType> dtype = dtypeFromDLPack(code, bits);
   if (!dtype)
     throw Error("bad-argument", format("the language has no type for DLPack's code {} of {} bits", code, bits));
-  if (deviceType == Cpu || deviceType == CudaHost) return {*dtype, address, Device::cpu()};
+  if (deviceType == Cpu || deviceType == CudaHost || deviceType == RocmHost) return {*dtype, address, Device::cpu()};
   if (deviceType == Cuda || deviceType == CudaManaged) return {*dtype, address, Device::cuda(deviceIndex)};
+  if (deviceType == Rocm) return {*dtype, address, Device::hip(deviceIndex)};
   throw Error("bad-argument",
-              format("a tensor is on DLPack's device type {}, which is neither CPU nor CUDA", deviceType));
+              format("a tensor is on DLPack's device type {}, which is not CPU, CUDA or ROCm", deviceType));
 }
 
 }  // namespace despina

@@ -77,6 +77,8 @@ std::string runtime::toolkitFolder() {
 }
 
 int runtime::parseArchitecture(std::string_view text, std::string_view what) {
+  if (text.starts_with("gfx"))
+    throw Error("bad-target", format("{} is '{}', but must be one of NVIDIA's, such as sm_90", what, text));
   std::string_view digits = text.starts_with("sm") ? text.substr(text.starts_with("sm_") ? 3 : 2) : "";
   if (digits.ends_with('a')) digits.remove_suffix(1);
   int architecture = 0;

@@ -8,8 +8,6 @@ With --neighbours, they are those of random_neighbours.py, whose programs can be
 """
 
 import argparse
-import contextlib
-import ctypes
 import multiprocessing
 import os
 import signal
@@ -32,7 +30,6 @@ from random_tensors import find_difference, make_storages
 from snippets import define
 
 import despina
-from despina import _native
 
 
 def launch(kernel, case, storages, device):
@@ -64,16 +61,8 @@ def describe(case):
     return f"{case.text}{tensors}\n# grid {case.grid}, {case.numbers}, {case.options}"
 
 
-@contextlib.contextmanager
 def redirected(name):
-    device = conftest.Device(name)
-    _native.redirect(name == "eval", conftest.FORCED.get(name, 0), conftest.SIMULATED.get(name), device.register)
-    try:
-        yield device
-    finally:
-        _native.redirect()
-        for address in device.storages:
-            conftest.simulator().simulatorForgetMemory(ctypes.c_void_p(address))
+    return conftest.Device(name).taking_launches()
 
 
 def compare_on(name, *arguments):
@@ -218,7 +207,7 @@ def main():
     parser.add_argument("--neighbours", action="store_true", help="products whose neighbouring programs share operands")
     options = parser.parse_args()
 
-    if "sim" in options.device:
+    if "sim" in options.device.replace("sim942", ""):
         os.environ["TRITON_PTXAS_PATH"] = "false"
         conftest.simulator()
     torch.set_num_threads(1)

@@ -13,6 +13,8 @@ foreach(stage IN LISTS folders)
   endif()
 endforeach()
 
+despina_link_llvm(amdgpu_test PRIVATE support)  # for its declarations of ELF
+
 # Both back ends against the evaluator.
 file(GLOB sources CONFIGURE_DEPENDS backends/*.cpp)
 add_executable(backends_test ${sources})

@@ -1,13 +1,13 @@
-"""The two kinds of target. Despina has no plug-in back ends."""
+"""The three kinds of target. Despina has no plug-in back ends."""
 
 from typing import NamedTuple
 
-from ..runtime.driver import CpuDriver, CudaDriver
-from . import compiler, cpu, driver, nvidia
+from ..runtime.driver import CpuDriver, CudaDriver, HIPDriver
+from . import amd, compiler, cpu, driver, nvidia
 from .compiler import BaseBackend
 from .driver import DriverBase
 
-__all__ = ["Backend", "BaseBackend", "DriverBase", "backends", "compiler", "cpu", "driver", "nvidia"]
+__all__ = ["Backend", "BaseBackend", "DriverBase", "amd", "backends", "compiler", "cpu", "driver", "nvidia"]
 
 
 class Backend(NamedTuple):
@@ -15,4 +15,8 @@ class Backend(NamedTuple):
     driver: type[DriverBase]
 
 
-backends = {"nvidia": Backend(nvidia.compiler.CUDABackend, CudaDriver), "cpu": Backend(cpu.CPUBackend, CpuDriver)}
+backends = {
+    "nvidia": Backend(nvidia.compiler.CUDABackend, CudaDriver),
+    "amd": Backend(amd.compiler.HIPBackend, HIPDriver),
+    "cpu": Backend(cpu.CPUBackend, CpuDriver),
+}

@@ -17,7 +17,7 @@ def make_backend(target: GPUTarget) -> BaseBackend:
     for backend in backends.values():
         if backend.compiler.supports_target(target):
             return backend.compiler(target)
-    raise RuntimeError(f"Despina compiles for 'cuda' and 'cpu', not for {target.backend!r}")
+    raise RuntimeError(f"Despina compiles for 'cuda', 'hip' and 'cpu', not for {target.backend!r}")
 
 
 def max_shared_mem(device: int) -> int:
@@ -38,8 +38,8 @@ def compile(
     if is_inductors:
         inductor.use_workers_assembler()
     wants_standalone = options.get("standalone", not is_inductors)
-    standalone = bool(wants_standalone) and target.backend == "cuda" and not src._has_descriptor()
+    standalone = bool(wants_standalone) and target.backend != "cpu" and not src._has_descriptor()
     # On a CPU, compiling ahead would disturb the search's timings.
-    searched = inductor.searched_constants(src.fn) if is_inductors and target.backend == "cuda" else ()
+    searched = inductor.searched_constants(src.fn) if is_inductors and target.backend != "cpu" else ()
     options = {name: value for name, value in options.items() if name in known}
     return CompiledKernel(src, target, options, standalone, searched)

@@ -8,12 +8,12 @@ from typing import Any
 
 from .. import _native, _tensors, errors, language
 from .._debugger import make_array, pause
-from .._devices import current_stream, default_device
+from .._devices import current_stream, default_device, uses_hip
 from ._compiled import LaunchedKernel
 from .autotuner import Autotuner, Heuristics
 from .jit import JITFunction
 
-__all__ = ["current_stream", "default_device", "make_array", "pause"]
+__all__ = ["current_stream", "default_device", "make_array", "pause", "uses_hip"]
 
 describe_tensor = _tensors.describe
 axes_of = _tensors.axes_of
@@ -65,7 +65,10 @@ _LAUNCH_ERRORS: dict[str, Any] = {
     "cuda-error": RuntimeError,
     "cannot-time": RuntimeError,
     "cannot-time-now": RuntimeError,
+    "hip-error": RuntimeError,
     "no-cuda": RuntimeError,
+    "no-hip": RuntimeError,
+    "selftest-failed": RuntimeError,
     "assembler-failed": errors.PTXASError,
 }
 

@@ -16,6 +16,8 @@ from .jit import JITFunction
 
 _THIS_PROCESS = os.urandom(8)
 
+_BINARIES = {"cuda": "cubin", "hip": "hsaco"}
+
 _NOT_STANDALONE = (
     "only Despina can launch this code. Standalone code, as AOTInductor and cpp_wrapper need, is for a GPU and takes "
     "no TensorDescriptor from the host: make descriptors in the kernel"
@@ -41,8 +43,13 @@ class KernelMetadata(NamedTuple):
 def _metadata(name: str, hash: str, target: GPUTarget, threads: int, shared: int, options: Any) -> KernelMetadata:
     given = {key: value for key, value in options.items() if key in KernelMetadata._field_defaults}
     if threads:
-        given["num_warps"] = threads // 32
+        given["num_warps"] = threads // target.warp_size
     return KernelMetadata(name, hash, target, shared, **given)
+
+
+def _named_as_in_triton(forms: dict[str, Any], target: GPUTarget) -> dict[str, Any]:
+    names = {"llvm": "llir", "asm": "amdgcn"} if target.backend == "hip" else {}
+    return {names.get(name, name): form for name, form in forms.items()}
 
 
 class LazyDict:
@@ -63,14 +70,14 @@ class LazyDict:
 
 
 class _Forms(dict[str, Any]):
-    """Those of code that has no cubin to give."""
+    """Those of code that has no binary to give."""
 
     def __init__(self, forms: dict[str, Any], reason: str) -> None:
         super().__init__(forms)
         self.reason = reason
 
     def __missing__(self, name: str) -> NoReturn:
-        raise KeyError(f"there is no cubin, since {self.reason}" if name == "cubin" else name)
+        raise KeyError(f"there is no {name}, since {self.reason}" if name in _BINARIES.values() else name)
 
 
 class CompiledKernel:
@@ -126,14 +133,17 @@ class CompiledKernel:
 
     @cached_property
     def asm(self) -> dict[str, Any]:
-        """The program at each step: "ir" and "optimized", then "ptx" and "cubin", or "llvm" and "asm"."""
-        forms = self.src._specialize(self._launcher(), self.metadata.target).forms()
-        forms.pop("cubin", None)
+        """The program at each step: "ir" and "optimized"; then "ptx" and "cubin" for NVIDIA, "llir", "amdgcn" and
+        "hsaco" for AMD, or "llvm" and "asm" for a CPU."""
+        target = self.metadata.target
+        forms = _named_as_in_triton(self.src._specialize(self._launcher(), target).forms(), target)
+        name = _BINARIES.get(target.backend, "")
+        forms.pop(name, None)
         if not self._standalone:
             return _Forms(forms, _NOT_STANDALONE)
         # That of the artifact, since `metadata` describes it, and another process may have had another `ptxas`.
-        cubin = self._artifact[1] and _native.Specialization.cubin_of(self._artifact[1])
-        return forms | {"cubin": cubin} if cubin else _Forms(forms, "no `ptxas` assembled the code")
+        binary = self._artifact[1] and _native.Specialization.binary_of(self._artifact[1])
+        return forms | {name: binary} if binary else _Forms(forms, "no `ptxas` assembled the code")
 
     def _init_handles(self) -> None:
         """Loads the kernel onto the current device. Raises OutOfResources if it does not fit."""
@@ -141,8 +151,10 @@ class CompiledKernel:
             return
         target = self.metadata.target
         gpu = CPU if target.backend == "cpu" else _devices.current_gpu()
-        if gpu == CPU and target.backend != "cpu":
-            raise RuntimeError(f"{self.name}() was compiled for sm_{target.arch}, but there is no GPU to load it onto")
+        if target.backend != "cpu" and (gpu == CPU or _devices.uses_hip() != (target.backend == "hip")):
+            name = f"sm_{target.arch}" if target.backend == "cuda" else target.arch
+            lacking = "no GPU" if gpu == CPU else "only another vendor's GPU"
+            raise RuntimeError(f"{self.name}() was compiled for {name}, but there is {lacking} to load it onto")
         launcher = self._launcher()
         if self._made_in != _THIS_PROCESS:
             self.src._specialize(launcher, target).adopt(*self._artifact)
@@ -230,8 +242,7 @@ class LaunchedKernel(CompiledKernel):
 
     @cached_property
     def asm(self) -> dict[str, Any]:
-        """The program at each step: "ir" and "optimized", then "ptx" and "cubin", or "llvm" and "asm"."""
-        return self._native.forms()
+        return _named_as_in_triton(self._native.forms(), self.metadata.target)
 
     @cached_property
     def hash(self) -> str:  # type: ignore[override]
@@ -240,7 +251,8 @@ class LaunchedKernel(CompiledKernel):
     @cached_property
     def metadata(self) -> KernelMetadata:  # type: ignore[override]
         threads, shared, _, _ = self._resources()
-        return _metadata(self.name, self.hash, _devices.target_of(self._native.gpu()), threads, shared, self._options)
+        target = _devices.target_of(self._native.gpu(), self._native.is_hip())
+        return _metadata(self.name, self.hash, target, threads, shared, self._options)
 
     @cached_property
     def run(self) -> Callable[..., Any]:

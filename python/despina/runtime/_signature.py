@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .. import _native, _tensors, language
-from .._devices import GPUTarget
+from .._devices import GPUTarget, is_hip
 from .._internals import ttir
 from ..errors import CompilationError
 from ..tools.tensor_descriptor import TensorDescriptor
@@ -115,8 +115,8 @@ class ASTSource:
         return param
 
     def _specialize(self, launcher: _native.Launcher, target: GPUTarget) -> _native.Specialization:
-        architecture = 0 if target.backend == "cpu" else self.fn._settings.architecture or int(target.arch)
-        return launcher.specialize(self._examples(None), architecture)
+        names = {"cpu": "cpu", "cuda": f"sm_{self.fn._settings.architecture or target.arch}", "hip": str(target.arch)}
+        return launcher.specialize(self._examples(None), names[target.backend])
 
     def _examples(self, gpu: int | None) -> tuple[Any, ...]:
         """The likeliest arguments: positive numbers, and small tensors that do not overlap. These are aligned, but in a
@@ -151,4 +151,5 @@ class ASTSource:
 
 
 def _example_tensor(dtype: Any, address: int, gpu: int | None) -> _tensors.Imaginary:
-    return _tensors.Imaginary(_tensors.Description(address, dtype._signature, gpu, (address, _EXAMPLE_BYTES)))
+    reach = address, _EXAMPLE_BYTES
+    return _tensors.Imaginary(_tensors.Description(address, dtype._signature, gpu, reach, is_hip=is_hip(gpu)))

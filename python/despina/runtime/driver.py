@@ -73,17 +73,25 @@ class CpuDriver(Driver):
 class CudaDriver(Driver):
     @staticmethod
     def is_active() -> bool:
-        return _devices.has_gpu()
+        return _devices.has_gpu() and not _devices.uses_hip()
+
+
+class HIPDriver(Driver):
+    @staticmethod
+    def is_active() -> bool:
+        return _devices.has_gpu() and _devices.uses_hip()
 
 
 class DriverChoice:
     def __init__(self) -> None:
-        self._cpu, self._cuda = CpuDriver(), CudaDriver()
+        self._cpu, self._cuda, self._hip = CpuDriver(), CudaDriver(), HIPDriver()
         self._chosen: Driver | None = None
 
     @property
     def default(self) -> Driver:
-        return self._cuda if not _devices.cpu_is_chosen() and _devices.has_gpu() else self._cpu
+        if _devices.cpu_is_chosen() or not _devices.has_gpu():
+            return self._cpu
+        return self._hip if _devices.uses_hip() else self._cuda
 
     @property
     def active(self) -> Driver:
@@ -98,7 +106,8 @@ class DriverChoice:
         _devices.prefer_cpu(False)
 
     def get_active_gpus(self) -> list[str]:
-        return ["nvidia"] if _devices.emulated or _native.cuda_device_count() > 0 else []
+        counts = {"nvidia": _devices.emulated or _native.cuda_device_count(), "amd": _native.hip_device_count()}
+        return [vendor for vendor, count in counts.items() if count]
 
     def set_active_to_cpu(self) -> None:
         self.set_active(self._cpu)

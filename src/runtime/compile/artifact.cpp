@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "amdgpu/amdgpu.h"
 #include "despina/cache.h"
 #include "runtime/cache/digest.h"
 
@@ -20,11 +21,16 @@ std::string codeOf(const Job& job) {
 }
 
 GpuBinary assemble(gpu::Program program, const Target& target, const Observer& observe) {
-  std::optional<Assembly> assembly = target.assembler ? target.assembler->tryAssembling(program) : std::nullopt;
+  std::optional<Assembly> assembly = target.tryAssembling(program);
   program.assembly.reset();
   if (!assembly) return {std::move(program)};
-  if (observe) observe("cubin", assembly->binary);
+  if (observe) observe(target.binaryForm(), assembly->binary);
   return {std::move(program), std::move(assembly->binary), assembly->registers, assembly->spilledBytes};
+}
+
+void showGpuForms(const Job& job, const Observer& observe) {
+  const GpuBinary binary = assemble(job.compileForGpu(observe), job.target, observe);
+  if (job.target.isAmd()) observe("asm", amdgpu::assemblyText(binary.program));
 }
 
 }  // namespace despina::runtime

@@ -94,13 +94,13 @@ struct Archive : Stream {
 
 std::string serialize(GpuBinary binary) {
   Archive<Writer> archive;
-  archive.fields(binary.program, binary.cubin, binary.registers, binary.spilledBytes);
+  archive.fields(binary.program, binary.image, binary.registers, binary.spilledBytes);
   return archive.bytes;
 }
 
 GpuBinary deserialize(std::string_view bytes) {
   GpuBinary binary;
-  Archive<Reader>{{bytes}}.fields(binary.program, binary.cubin, binary.registers, binary.spilledBytes);
+  Archive<Reader>{{bytes}}.fields(binary.program, binary.image, binary.registers, binary.spilledBytes);
   return binary;
 }
 

@@ -10,8 +10,9 @@ namespace despina::runtime {
 /// An assembled kernel, and how to launch it.
 struct GpuBinary {
   gpu::Program program;
-  std::string cubin;  ///< empty if there was no `ptxas`; a GpuModule is then given the PTX here
-  /// For each thread, as `ptxas` counted them; 0 if there was none.
+  /// A cubin or a code object. It is empty if there was no `ptxas`; a GpuModule is then given the PTX here.
+  std::string image;
+  /// For each thread, as the assembler counted them; 0 if there was none.
   int registers = 0;
   int spilledBytes = 0;
 };

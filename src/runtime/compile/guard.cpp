@@ -1,11 +1,13 @@
 #include "runtime/compile/guard.h"
 
+#include <dlfcn.h>
 #include <sys/wait.h>
 
 #include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <mutex>
 #include <sstream>
@@ -16,6 +18,7 @@
 #include "gpu/target.h"
 #include "runtime/cuda/cuda_driver.h"
 #include "runtime/environment.h"
+#include "runtime/hip/hip_runtime.h"
 #include "runtime/process.h"
 #include "support/fork.h"
 #include "support/format.h"
@@ -33,12 +36,31 @@ struct Verdict {
   /// Whether the probe got far enough to judge the code. If not, the next process tries again.
   bool isConclusive = true;
 
-  std::string sentence() const {
+  std::string sentence(Device gpu) const {
     if (problem.empty()) return "instructions that Despina has only simulated passed their self-test, and are used";
-    return format("instructions that Despina has only simulated {}, so kernels use mma.sync, which is slower: {}",
-                  isConclusive ? "failed their self-test" : "could not be tested", problem);
+    return format("instructions that Despina has only simulated {}, so {}: {}",
+                  isConclusive ? "failed their self-test" : "could not be tested",
+                  gpu.isHip() ? "kernels are not launched" : "kernels use mma.sync, which is slower", problem);
   }
 };
+
+/// The file of NVIDIA's driver or of HIP.
+std::filesystem::path driverFile(Device gpu) {
+  Dl_info library{};
+  dladdr(gpu.isHip() ? reinterpret_cast<void*>(hip::api().launch) : reinterpret_cast<void*>(cuda::driver().launch),
+         &library);
+  std::error_code unknown;
+  return std::filesystem::weakly_canonical(library.dli_fname, unknown);
+}
+
+/// The file's name holds its whole version: "libcuda.so.580.95.05".
+std::string driverName(Device gpu) {
+  const std::filesystem::path file = driverFile(gpu);
+  // Where the name tells no version, as under WSL or in PyTorch's wheel for ROCm, the size stands for one.
+  if (file.extension() != ".1" && file.extension() != ".so") return file.filename();
+  std::error_code unknown;
+  return format("{} of {} bytes", file.filename().string(), std::filesystem::file_size(file, unknown));
+}
 
 /// What the user has decided, if anything.
 std::optional<bool> trustByChoice() {
@@ -89,9 +111,11 @@ Verdict judge(const ProcessResult& probe, Device gpu) {
 std::string verdictKey(Device gpu) { return format("selftest {} {}", kVerdictFormat, describeGpu(gpu)); }
 
 Verdict runProbe(Device gpu) {
+  std::vector<std::string> command = {programPath(), "selftest", "--probe", std::to_string(gpu.index)};
+  if (gpu.isHip()) command.insert(command.end(), {"--hip-runtime", driverFile(gpu)});
   Verdict verdict;
   try {
-    verdict = judge(runProcess({programPath(), "selftest", "--probe", std::to_string(gpu.index)}, probeLimit()), gpu);
+    verdict = judge(runProcess(command, probeLimit()), gpu);
   } catch (const std::system_error& error) {
     return {format("cannot run {}: {}", programPath(), error.code().message()), false};
   }
@@ -102,16 +126,22 @@ Verdict runProbe(Device gpu) {
 /// This process's verdicts, by `describeGpu`. They hold even if the disk cache cannot.
 struct Verdicts {
   ForkSafeMutex mutex;
-  std::map<std::string, bool> passed;
+  std::map<std::string, Verdict> known;
 
   static Verdicts& all() {
     static auto& verdicts = *new Verdicts;  // other threads may compile during exit
     return verdicts;
   }
 
-  bool note(Device gpu, const Verdict& verdict) {
+  const Verdict& note(Device gpu, const Verdict& verdict) {
     const ForkDelay delay;
-    return passed[describeGpu(gpu)] = verdict.problem.empty();
+    return known[describeGpu(gpu)] = verdict;
+  }
+
+  std::optional<Verdict> recall(Device gpu) {
+    if (const auto found = known.find(describeGpu(gpu)); found != known.end()) return found->second;
+    if (const std::optional<std::string> stored = cache::load(verdictKey(gpu))) return note(gpu, {*stored});
+    return std::nullopt;
   }
 };
 
@@ -124,7 +154,26 @@ bool hasUnprovenInstructions(int architecture) {
 
 std::string describeGpu(Device gpu) {
   const DeviceProperties properties = propertiesOf(gpu);
-  return format("{}, sm_{}, {}", properties.name, properties.architecture, cuda::driverName());
+  return format("{}, {}, {}", properties.name, properties.architectureName, driverName(gpu));
+}
+
+void requirePassedSelfTest(Device gpu) {
+  const std::optional<bool> chosen = trustByChoice();
+  if (chosen == true) return;
+  if (chosen) {
+    throw Error("selftest-failed",
+                format("{} is never, and all of Despina's code for AMD's GPUs is unproven", kUnprovenSetting));
+  }
+  Verdicts& verdicts = Verdicts::all();
+  const std::lock_guard lock(verdicts.mutex);
+  const std::optional<Verdict> known = verdicts.recall(gpu);
+  const Verdict verdict = known ? *known : verdicts.note(gpu, runProbe(gpu));
+  if (verdict.problem.empty()) return;
+  throw Error(
+      "selftest-failed",
+      format("on {}, {}\n`despina selftest` tries again. With {}=always it shows each kernel's result, which is "
+             "what to report, and programs launch at their own risk.",
+             propertiesOf(gpu).name, verdict.sentence(gpu), kUnprovenSetting));
 }
 
 bool trustsUnprovenInstructions(Device gpu) {
@@ -132,14 +181,13 @@ bool trustsUnprovenInstructions(Device gpu) {
   if (const std::optional<bool> chosen = trustByChoice()) return *chosen;
   Verdicts& verdicts = Verdicts::all();
   const std::lock_guard lock(verdicts.mutex);
-  if (const auto known = verdicts.passed.find(describeGpu(gpu)); known != verdicts.passed.end()) return known->second;
-  if (const std::optional<std::string> stored = cache::load(verdictKey(gpu))) return verdicts.note(gpu, {*stored});
+  if (const std::optional<Verdict> known = verdicts.recall(gpu)) return known->problem.empty();
   const Verdict verdict = runProbe(gpu);
   if (!verdict.problem.empty()) {
     std::fprintf(stderr, "despina: warning: on %s, %s. `despina selftest` tries again, and prints a report.\n",
-                 propertiesOf(gpu).name.c_str(), verdict.sentence().c_str());
+                 propertiesOf(gpu).name.c_str(), verdict.sentence(gpu).c_str());
   }
-  return verdicts.note(gpu, verdict);
+  return verdicts.note(gpu, verdict).problem.empty();
 }
 
 std::optional<bool> trustsUnprovenInstructions(int architecture) {
@@ -153,13 +201,11 @@ std::optional<bool> trustsUnprovenInstructions(int architecture) {
 }
 
 std::string renewVerdict(Device gpu) {
-  if (!hasUnprovenInstructions(propertiesOf(gpu).architecture)) return "";
+  if (gpu.isCuda() && !hasUnprovenInstructions(propertiesOf(gpu).architecture)) return "";
   if (trustByChoice()) return format("{} is {}", kUnprovenSetting, setting(kUnprovenSetting));
   Verdicts& verdicts = Verdicts::all();
   const std::lock_guard lock(verdicts.mutex);
-  const Verdict verdict = runProbe(gpu);
-  verdicts.note(gpu, verdict);
-  return verdict.sentence();
+  return verdicts.note(gpu, runProbe(gpu)).sentence(gpu);
 }
 
 }  // namespace despina::runtime

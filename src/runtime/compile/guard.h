@@ -24,7 +24,11 @@ inline constexpr const char* kUnprovenSetting = "DESPINA_UNPROVEN_INSTRUCTIONS";
 /// The chip and the driver, by which a verdict is remembered.
 std::string describeGpu(Device gpu);
 
-/// Whether code for this GPU may use all that it has. The first call may run the probe, and warns if that fails.
+/// AMD's code has nothing to fall back on. Throws the Error "selftest-failed" unless it is trusted.
+void requirePassedSelfTest(Device gpu);
+
+/// Whether code for one of NVIDIA's GPUs may use all that it has. The first call may run the probe, and warns if that
+/// fails.
 bool trustsUnprovenInstructions(Device gpu);
 /// The same for code that others will launch, as the first GPU of that architecture decides. Nothing if there is none.
 std::optional<bool> trustsUnprovenInstructions(int architecture);

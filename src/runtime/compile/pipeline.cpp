@@ -11,7 +11,6 @@
 #include "ir/verifier.h"
 #include "passes/passes.h"
 #include "runtime/cache/digest.h"
-#include "runtime/compile/guard.h"
 #include "runtime/compile/libdevice.h"
 #include "runtime/compile/limits.h"
 #include "runtime/environment.h"
@@ -57,10 +56,9 @@ Diagnostic wideningWarning(const ir::Function& fn, ir::ValueId offset) {
 }
 
 gpu::Options gpuOptionsFor(const Target& target, const CompileOptions& options) {
-  const auto assemble = [assembler = target.assembler](gpu::Program program) -> std::optional<Assembly> {
-    if (!assembler) return std::nullopt;
-    program.text = withLibdevice(program);
-    return assembler->tryAssembling(program);
+  const auto assemble = [target](gpu::Program program) -> std::optional<Assembly> {
+    if (target.assembler) program.text = withLibdevice(program);
+    return target.tryAssembling(program);
   };
   return {.target = target.info(),
           .warps = options.numWarps,
@@ -99,56 +97,12 @@ Optimized optimizeFor(const Job& job, const std::optional<passes::FusionTarget>&
 }
 
 std::string extensionOf(std::string_view form) {
-  if (form == "ptx" || form == "cubin") return std::string(form);
+  if (form == "ptx" || form == "cubin" || form == "hsaco") return std::string(form);
   if (form == "llvm") return "ll";
   return form == "asm" ? "s" : "ir";
 }
 
 }  // namespace
-
-gpu::TargetInfo Target::info() const {
-  gpu::TargetInfo info = gpu::TargetInfo::of(chip);
-  info.sharedBytes = sharedMemoryLimit;
-  if (architecture != chip) info = gpu::TargetInfo::of(architecture).forcedOn(info);
-  return avoidsUnprovenInstructions ? info.withoutUnprovenInstructions() : info;
-}
-
-Target Target::of(Device device, const CompileOptions& options) {
-  if (!device.isCuda()) {
-    const std::string processor = setting("DESPINA_CPU");
-    if (processor.empty() || cpu::isNative({processor})) return {.processor = processor};
-    throw Error("bad-setting", format("DESPINA_CPU is '{}', whose code this machine cannot run", processor));
-  }
-  const DeviceProperties gpu = propertiesOf(device);
-  if (gpu.architecture < gpu::TargetInfo::kEarliestArchitecture) {
-    throw Error("bad-target", format("{} is an sm_{}, and Despina needs sm_75 or later", gpu.name, gpu.architecture));
-  }
-  return {.architecture = options.architecture != 0 ? options.architecture : gpu.architecture,
-          .chip = gpu.architecture,
-          .sharedMemoryLimit = gpu.sharedBytesPerBlock,
-          .avoidsUnprovenInstructions = options.avoidsUnprovenInstructions || !trustsUnprovenInstructions(device),
-          .multiprocessors = gpu.multiprocessors,
-          .assembler = Assembler::find(gpu.architecture)};
-}
-
-Target Target::named(std::string_view name) {
-  if (name == "cpu") return {.runsElsewhere = true};
-  if (name.starts_with("cpu:")) return {.processor = std::string(name.substr(4))};
-  const int architecture = parseArchitecture(name, "the target");
-  return {.architecture = architecture,
-          .chip = architecture,
-          .sharedMemoryLimit = gpu::TargetInfo::of(architecture).sharedBytes,
-          .assembler = Assembler::find(architecture)};
-}
-
-Target Target::named(std::string_view name, const CompileOptions& options, Audience audience) {
-  Target target = named(name);
-  if (!target.isGpu()) return target;
-  target.avoidsUnprovenInstructions =
-      options.avoidsUnprovenInstructions ||
-      !trustsUnprovenInstructions(target.architecture).value_or(audience == Audience::Reader);
-  return target;
-}
 
 Translation translate(const std::shared_ptr<const Host>& kernel, const std::vector<Constant>& signature,
                       std::span<const ir::Facts> facts, const Target& target, const CompileOptions& options) {
@@ -188,7 +142,7 @@ std::string Job::cacheKey() const {
   const ForkDelay delay;
   const std::string machine =
       target.isGpu()
-          ? format("sm_{} {} {} {} {} {} {} {} {} {}", target.architecture, target.chip, target.sharedMemoryLimit,
+          ? format("{} {} {} {} {} {} {} {} {} {}", target.gpuName(), target.chip, target.sharedMemoryLimit,
                    target.avoidsUnprovenInstructions, options.numWarps, options.numStages, options.maxRegisters,
                    options.cooperative, options.standalone, target.assembler ? target.assembler->identity() : "")
           : cpu::describeTarget(cpuOptions());
@@ -241,20 +195,20 @@ void Job::withGpuInput(const Observer& observe,
 }
 
 gpu::Program Job::compileForGpu(const Observer& observe) const {
-  const auto skipPtx = [&](std::string_view form, const std::string& text) {
-    if (form != "ptx") observe(form, text);
+  const auto skipText = [&](std::string_view form, const std::string& text) {
+    if (form != "ptx" && form != "llvm") observe(form, text);
   };
   gpu::Program program;
   bool isFused = false;
   withGpuInput(observe, [&](Optimized input, const gpu::Options& hints) {
-    program = gpu::compile(std::move(input.function), hints, observe ? Observer(skipPtx) : Observer());
+    program = gpu::compile(std::move(input.function), hints, observe ? Observer(skipText) : Observer());
     isFused = input.fusion.isFused();
     program.programsPerBlock = input.fusion.programsPerBlock;
   });
   DESPINA_CHECK(!options.standalone ||
                 (!isFused && program.tensorMaps.empty() && !program.scheduler.isPersistent && !program.usesMulticast));
   program.text = withLibdevice(program);
-  if (observe) observe("ptx", program.text);
+  if (observe) observe(target.textForm(), program.text);
   return program;
 }
 

@@ -11,39 +11,11 @@
 #include "gpu/gpu.h"
 #include "ir/function.h"
 #include "passes/fusion/fusion.h"
-#include "runtime/compile/assembler.h"
+#include "runtime/compile/target.h"
 
 // The compiler's stages, joined.
 
 namespace despina::runtime {
-
-/// A reader who asks for a chip's code gets its best, even untested. A program that will run it somewhere does not.
-enum class Audience : uint8_t { Reader, Program };
-
-/// What code is made for.
-struct Target {
-  int architecture = 0;  ///< 0 for a CPU
-  /// The architecture of the GPU that will run the code, and the most shared memory that a block may have there.
-  int chip = 0;
-  int sharedMemoryLimit = 0;
-  bool avoidsUnprovenInstructions = false;
-  /// It decides only which grids count as large. With no device to ask, it is an H100's.
-  int multiprocessors = 132;
-  std::string processor;       ///< such as x86-64-v3; empty for this machine's
-  bool runsElsewhere = false;  ///< in a process that Despina has not prepared
-  /// For `chip`.
-  std::optional<Assembler> assembler;
-
-  static Target of(Device device, const CompileOptions& options);
-  /// From "cpu", "cpu:x86-64-v3", or a name such as "sm_90".
-  static Target named(std::string_view name);
-  /// The same for code that leaves Despina's hands. If a GPU here can test its unproven instructions, that decides.
-  static Target named(std::string_view name, const CompileOptions& options, Audience audience);
-
-  bool isGpu() const { return architecture != 0; }
-  /// What a GPU's code may use.
-  gpu::TargetInfo info() const;
-};
 
 /// Told each form of the program, by name.
 using Observer = std::function<void(std::string_view form, const std::string& contents)>;

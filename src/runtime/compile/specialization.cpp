@@ -34,15 +34,18 @@ struct Specialization::State {
 };
 
 Specialization::Specialization(const Kernel& kernel, std::span<const Argument> arguments, int architecture,
+                               const CompileOptions& options, std::string_view codeName)
+    : Specialization(kernel, arguments, architecture == 0 ? "cpu" : format("sm_{}", architecture), options, codeName) {}
+
+Specialization::Specialization(const Kernel& kernel, std::span<const Argument> arguments, std::string_view target,
                                const CompileOptions& options, std::string_view codeName) {
-  const bool isGpu = architecture != 0;
+  const auto machine = target == "cpu" ? runtime::Target::of(Device::cpu(), options)
+                                       : runtime::Target::named(target, options, runtime::Audience::Reader);
   const runtime::Call call(kernel.name(), kernel.parameters(), arguments,
-                           {.device = isGpu ? Device::cuda() : Device::cpu(), .compile = options});
-  const auto target = isGpu ? runtime::Target::named(format("sm_{}", architecture), options, runtime::Audience::Reader)
-                            : runtime::Target::of(Device::cpu(), options);
-  ir::Function function = kernel.state_->translate(call.signature(), call.facts(), target, options, codeName).function;
+                           {.device = machine.typicalDevice(), .compile = options});
+  ir::Function function = kernel.state_->translate(call.signature(), call.facts(), machine, options, codeName).function;
   std::vector<MemoryUse> uses = usesByParameter(function, call, kernel.parameters());
-  state_ = std::make_shared<const State>(State{{std::move(function), target, options}, std::move(uses)});
+  state_ = std::make_shared<const State>(State{{std::move(function), machine, options}, std::move(uses)});
 }
 
 std::string Specialization::hash() const { return runtime::hashOf(state_->job); }
@@ -52,7 +55,7 @@ std::map<std::string, std::string> Specialization::forms() const {
   std::map<std::string, std::string> forms;
   const auto keep = [&](std::string_view form, const std::string& contents) { forms[std::string(form)] = contents; };
   if (job.target.isGpu()) {
-    runtime::assemble(job.compileForGpu(keep), job.target, keep);
+    runtime::showGpuForms(job, keep);
   } else {
     job.compileForCpu(keep);
   }
@@ -73,7 +76,7 @@ Artifact Specialization::compile() const {
   return artifact;
 }
 
-std::string Specialization::cubinOf(const Artifact& artifact) { return runtime::deserialize(artifact.contents).cubin; }
+std::string Specialization::binaryOf(const Artifact& artifact) { return runtime::deserialize(artifact.contents).image; }
 
 void Specialization::adopt(const Artifact& artifact) const {
   const std::string key = state_->job.cacheKey();

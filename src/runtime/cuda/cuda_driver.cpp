@@ -4,7 +4,6 @@
 
 #include <array>
 #include <atomic>
-#include <filesystem>
 
 #include "despina/error.h"
 #include "runtime/environment.h"
@@ -19,11 +18,11 @@ constexpr int kClockRate = 13;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kMemoryClockRate = 36;
 constexpr int kMemoryBusWidth = 37;
-constexpr int kL2CacheBytes = 38;
+constexpr int kThreadsPerMultiprocessor = 39;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 constexpr int kSharedBytesPerBlockOptIn = 97;
-constexpr int kDevicePointer = 3;
+constexpr int kDeviceOrdinal = 9;
 
 constexpr Result kAssertionFailed = 710;
 
@@ -74,16 +73,6 @@ const Driver& driver() {
   return kDriver;
 }
 
-std::string driverName() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(driver().launch), &library);
-  std::error_code unknown;
-  const std::filesystem::path file = std::filesystem::weakly_canonical(library.dli_fname, unknown);
-  // Where the name tells no version, as under WSL, the size stands for one.
-  if (file.extension() != ".1" && file.extension() != ".so") return file.filename();
-  return format("{} of {} bytes", file.filename().string(), std::filesystem::file_size(file, unknown));
-}
-
 std::string describe(Result result) { return textOf(driver(), result); }
 
 void fail(Result result, std::string_view doing) {
@@ -100,20 +89,24 @@ DeviceProperties propertiesOf(int device) {
   };
   char name[256] = {};
   check(driver().getDeviceName(name, sizeof name - 1, device), doing);
+  const int architecture = (10 * attribute(kCapabilityMajor)) + attribute(kCapabilityMinor);
   return {.name = name,
-          .architecture = (10 * attribute(kCapabilityMajor)) + attribute(kCapabilityMinor),
+          .architecture = architecture,
           .multiprocessors = attribute(kMultiprocessorCount),
           .sharedBytesPerBlock = attribute(kSharedBytesPerBlockOptIn),
           .registersPerBlock = attribute(kRegistersPerBlock),
           .clockKilohertz = attribute(kClockRate),
           .memoryClockKilohertz = attribute(kMemoryClockRate),
-          .memoryBusBits = attribute(kMemoryBusWidth)};
+          .memoryBusBits = attribute(kMemoryBusWidth),
+          .warpSize = 32,
+          .threadsPerMultiprocessor = attribute(kThreadsPerMultiprocessor),
+          .architectureName = format("sm_{}", architecture)};
 }
 
-int l2CacheBytes(int device) {
-  int bytes = 0;
-  check(driver().getDeviceAttribute(&bytes, kL2CacheBytes, device), "asking for the size of the L2 cache");
-  return bytes;
+std::optional<Device> ownerOf(const void* address) {
+  int index = -1;
+  if (driver().getPointerAttribute(&index, kDeviceOrdinal, address) != 0 || index < 0) return std::nullopt;
+  return Device::cuda(index);
 }
 
 Handle primaryContext(int device) {
@@ -125,12 +118,6 @@ Handle primaryContext(int device) {
     contexts[device] = context;
   }
   return context;
-}
-
-bool isPinned(const void* address) {
-  const void* onDevice = nullptr;
-  return driver().getPointerAttribute(static_cast<void*>(&onDevice), kDevicePointer, address) == 0 &&
-         onDevice == address;
 }
 
 ContextScope::ContextScope(int device) {

@@ -8,6 +8,7 @@
 
 #include "despina/device.h"
 #include "despina/grid.h"
+#include "runtime/gpu.h"
 
 /// The CUDA driver, opened when it is first needed, so that neither building nor running on a CPU needs it.
 namespace despina::runtime::cuda {
@@ -95,9 +96,6 @@ struct Driver {
 /// libcuda.so.1, or the library that DESPINA_CUDA_DRIVER names. Throws Error if it cannot be used.
 const Driver& driver();
 
-/// The name of the driver's file, which holds its whole version: "libcuda.so.580.95.05".
-std::string driverName();
-
 std::string describe(Result result);
 [[noreturn]] void fail(Result result, std::string_view doing);
 
@@ -108,13 +106,13 @@ inline void check(Result result, std::string_view doing) {
 
 DeviceProperties propertiesOf(int device);
 
-int l2CacheBytes(int device);
+/// The GPU that holds this memory, or for which it is pinned.
+std::optional<Device> ownerOf(const void* address);
+
+std::unique_ptr<const Gpu> enter(int device);
 
 /// The context that PyTorch and the CUDA runtime use unless they are given another.
 Handle primaryContext(int device);
-
-/// Whether the GPUs can reach this host memory at the same address.
-bool isPinned(const void* address);
 
 /// Makes a context current on this thread while it lives, and leaves the thread as it found it.
 class ContextScope {

@@ -53,7 +53,7 @@ LoadedFunction GpuModule::load() const {
   void* values[] = {log.data(), reinterpret_cast<void*>(log.size() - 1), reinterpret_cast<void*>(1)};
   cuda::Handle module = nullptr;
   LoadedFunction function;
-  cuda::Result result = driver.loadModule(&module, binary_.cubin.c_str(), std::size(options), options, values);
+  cuda::Result result = driver.loadModule(&module, binary_.image.c_str(), std::size(options), options, values);
   if (result == 0) result = driver.getFunction(&function.handle, module, program.entry.c_str());
   if (refusesCode(result)) {
     throw Error("assembler-failed",

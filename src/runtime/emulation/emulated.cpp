@@ -18,7 +18,7 @@ GpuModel modelOf(const CompileOptions& options) { return gpuModel(format("sm_{}"
 GpuBinary binaryFor(const Job& job) {
   GpuBinary binary = deserialize(codeOf(job));
   // PTX that `ptxas` refuses is otherwise left to the driver, and there is none to report it.
-  if (binary.cubin.empty() && job.target.assembler) job.target.assembler->assemble(binary.program);
+  if (binary.image.empty() && job.target.assembler) job.target.assembler->assemble(binary.program);
   return binary;
 }
 
@@ -58,7 +58,7 @@ class Emulated final : public Executable {
  private:
   void showForms(const Observer& observe) const override {
     job().compileForGpu(observe);
-    if (!binary_.cubin.empty()) observe("cubin", binary_.cubin);
+    if (!binary_.image.empty()) observe("cubin", binary_.image);
   }
 
   GpuBinary binary_;

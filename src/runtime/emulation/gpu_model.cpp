@@ -45,10 +45,12 @@ GpuModel gpuModel(std::string_view name) {
                          .registersPerBlock = chip.registers,
                          .clockKilohertz = 1000 * card.clockMegahertz,
                          .memoryClockKilohertz = 1000 * card.memoryClockMegahertz,
-                         .memoryBusBits = card.memoryBusBits},
+                         .memoryBusBits = card.memoryBusBits,
+                         .warpSize = chip.warpSize,
+                         .threadsPerMultiprocessor = chip.mostWarps * chip.warpSize,
+                         .architectureName = format("sm_{}", architecture)},
           .memoryBytes = card.memoryGibibytes << 30,
-          .cacheBytes = card.cacheMebibytes << 20,
-          .threadsPerMultiprocessor = chip.mostWarps * gpu::kWarpSize};
+          .cacheBytes = card.cacheMebibytes << 20};
 }
 
 }  // namespace despina

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "amdgpu/amdgpu.h"
 #include "despina/error.h"
 #include "ir/printer.h"
 #include "runtime/export/c_launcher.h"
@@ -13,12 +14,17 @@
 namespace despina {
 namespace {
 
+std::vector<std::string_view> formsOf(const runtime::Target& target) {
+  if (target.isAmd()) return {"ir", "optimized", "llvm", "asm", "hsaco"};
+  if (target.isGpu()) return {"ir", "optimized", "ptx", "cubin", "c", "h"};
+  return {"ir", "optimized", "llvm", "asm", "c", "h"};
+}
+
 void checkForm(std::string_view form, const runtime::Target& target) {
-  const std::vector<std::string_view> forms = {
-      "ir", "optimized", target.isGpu() ? "ptx" : "llvm", target.isGpu() ? "cubin" : "asm", "c", "h"};
+  const std::vector<std::string_view> forms = formsOf(target);
   if (std::find(forms.begin(), forms.end(), form) != forms.end()) return;
-  throw Error("bad-target", format("for a {}, what can be emitted is {}; not '{}'", target.isGpu() ? "GPU" : "CPU",
-                                   join(forms, ", "), form));
+  throw Error("bad-target", format("for {}, what can be emitted is {}; not '{}'",
+                                   target.isGpu() ? target.gpuName() : "a CPU", join(forms, ", "), form));
 }
 
 runtime::CVariant variantOf(runtime::Job job, const runtime::Signature& signature, bool isGeneral) {
@@ -47,9 +53,11 @@ std::string Kernel::emit(std::string_view form, std::string_view signature, std:
   const runtime::Observer dump = dumper(job);
   if (form == "ir") return ir::print(job.function, {.locations = true});
   if (form == "optimized") return ir::print(job.optimize(dump).function, {.locations = true});
-  if (form == "ptx") return job.compileForGpu(dump).text;
-  if (form == "cubin") {
-    if (machine.assembler) return machine.assembler->assemble(job.compileForGpu(dump)).binary;
+  if (machine.isGpu() && form == machine.textForm()) return job.compileForGpu(dump).text;
+  if (machine.isAmd() && form == "asm") return amdgpu::assemblyText(job.compileForGpu(dump));
+  if (form == machine.binaryForm()) {
+    if (const std::optional<runtime::Assembly> assembly = machine.assemble(job.compileForGpu(dump)))
+      return assembly->binary;
     throw Error("no-ptxas", "a cubin is made by NVIDIA's ptxas: put it on the PATH, or name it in TRITON_PTXAS_PATH");
   }
   if (form == "h") return runtime::CLauncher(job, parsed.types, function).header();

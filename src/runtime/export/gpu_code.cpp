@@ -52,8 +52,8 @@ bool runsOnLaterChips(std::string_view ptx) {
 /// The members of a `despina_gpu_code` that say how to launch it.
 std::string recipeOf(const gpu::Program& program, const Job& job) {
   // A new part of the recipe fails to compile until it is listed here.
-  const auto& [entry, ptx, threads, sharedBytes, perBlock, scheduler, usesMulticast, tensorMaps, externals,
-               printSites, dotInstructions, assembly] = program;
+  const auto& [entry, ptx, threads, sharedBytes, perBlock, scheduler, usesMulticast, tensorMaps, externals, printSites,
+               dotInstructions, assembly] = program;
   const auto& [isPersistent, rounds, groupAxis, clusterAxis] = scheduler;
   return format(
       "    .entry = {}, .architecture = {}, .runs_on_later = {},\n"
@@ -78,8 +78,8 @@ CodeInC gpuCodeInC(const Job& job) {
 
   std::string text = format("static const char {}_ptx[] ={};\n", name, linesInC(program.text));
   members += format("    .ptx = {}_ptx,\n", name);
-  if (!binary.cubin.empty()) {
-    text += format("static _Alignas(16) const char {}_cubin[] ={};\n", name, bytesInC(binary.cubin));
+  if (!binary.image.empty()) {
+    text += format("static _Alignas(16) const char {}_cubin[] ={};\n", name, bytesInC(binary.image));
     members += format("    .cubin = {}_cubin,\n", name);
   }
   if (!program.tensorMaps.empty()) {

@@ -9,10 +9,10 @@
 #include "ir/element.h"
 #include "ir/printer.h"
 #include "runtime/cache/digest.h"
-#include "runtime/cuda/streams.h"
 #include "runtime/export/other_sizes.h"
 #include "runtime/export/signature.h"
 #include "runtime/export/tables.h"
+#include "runtime/gpu.h"
 #include "runtime/launch/kernel_state.h"
 #include "support/format.h"
 
@@ -70,7 +70,7 @@ Variants::Variants(const Kernel& kernel, std::span<const Argument> arguments, Gr
   options.emulates = 0;
   const runtime::Target machine = exportTarget(target, options);
   runtime::Call call(kernel.name(), kernel.parameters(), arguments,
-                     {.device = machine.isGpu() ? Device::cuda() : Device::cpu(), .compile = options});
+                     {.device = machine.typicalDevice(), .compile = options});
   const std::vector<Constant> signature = call.signature();
   runtime::Signature flat;
   for (const Constant& argument : signature) flat.flatten(argument, {});
@@ -112,6 +112,7 @@ Variants::Variants(const Kernel& kernel, std::span<const Argument> arguments, Gr
 
 void Variants::checkTarget(std::string_view target) {
   const runtime::Target machine = runtime::Target::named(target);
+  machine.requireExportable();
   if (!machine.isGpu()) cpu::describeTarget({machine.processor});
 }
 
@@ -132,14 +133,12 @@ CSource CSource::of(std::string_view name, const std::vector<std::vector<Variant
 }
 
 std::optional<std::string> contentsOf(std::span<const std::byte> memory, Device device, void* stream) {
-  if (!device.isCuda()) return std::string(reinterpret_cast<const char*>(memory.data()), memory.size());
+  if (!device.isGpu()) return std::string(reinterpret_cast<const char*>(memory.data()), memory.size());
   if (runtime::isBeingCaptured(device, stream)) return std::nullopt;
-  constexpr std::string_view kDoing = "recording a launch";
-  const runtime::cuda::ContextScope scope(device.index);
-  const runtime::cuda::Driver& driver = runtime::cuda::driver();
+  const auto gpu = runtime::Gpu::enter(device);
   std::string contents(memory.size(), '\0');
-  runtime::cuda::check(driver.synchronizeStream(stream), kDoing);
-  runtime::cuda::check(driver.copyToHost(contents.data(), memory.data(), memory.size()), kDoing);
+  gpu->waitFor(stream);
+  gpu->download(reinterpret_cast<std::byte*>(contents.data()), memory);
   return contents;
 }
 

@@ -8,7 +8,7 @@
 #include "despina/error.h"
 #include "ir/element.h"
 #include "runtime/cache/digest.h"
-#include "runtime/cuda/cuda_driver.h"
+#include "runtime/gpu.h"
 #include "support/format.h"
 
 namespace despina::runtime {
@@ -118,7 +118,7 @@ Argument argumentFrom(const Constant& constant) {
 ir::Facts usableFacts(ir::Facts facts, Device device, const CompileOptions& options) {
   // The span decides what is wide, and Triton makes a constant of a 1.
   if (options.interprets || options.checks) return {.isOne = facts.isOne && options.strict, .spanUnit = facts.spanUnit};
-  if (!device.isCuda() && facts.divisor < 16) facts.divisor = 1;  // a CPU's vectors need no alignment
+  if (!device.isGpu() && facts.divisor < 16) facts.divisor = 1;  // a CPU's vectors need no alignment
   return facts;
 }
 
@@ -279,17 +279,14 @@ void Call::chooseDevice() {
   const BoundPointer* first = nullptr;
   for (const BoundPointer& bound : pointers_) {
     const std::optional<Device>& device = bound.pointer->device;
-    if (!device || (first != nullptr && (device_.isCuda() || !device->isCuda()))) continue;
+    if (!device || (first != nullptr && (device_.isGpu() || !device->isGpu()))) continue;
     first = &bound;
     device_ = *device;
   }
   for (const auto& [pointer, parameter, position] : pointers_) {
     const Device home = pointer->device.value_or(device_);
     if (home == device_ || pointer->address == nullptr) continue;
-    if (!home.isCuda()) {
-      const cuda::ContextScope context(device_.index);
-      if (cuda::isPinned(pointer->address)) continue;
-    }
+    if (!home.isGpu() && Gpu::enter(device_)->isPinned(pointer->address)) continue;
     refuse("bad-launch", *parameter,
            format("is on {}, but '{}' is on {}", toString(home), first->parameter->name, toString(device_)));
   }
@@ -321,10 +318,11 @@ void Call::finishKey(const CompileOptions& options) {
   const auto& [warps, stages, registers, architecture, debug, contraction, interprets, checks, precision, cooperative,
                standalone, fuses, emulates, strict, avoidsUnproven, followsTriton37] = options;
   const auto pair = [](uint64_t high, uint32_t low) { return high << 32 | low; };
-  const uint32_t flags = (debug ? 1 : 0) | (contraction ? 2 : 0) | (interprets ? 4 : 0) | (device_.isCuda() ? 8 : 0) |
+  const uint32_t flags = (debug ? 1 : 0) | (contraction ? 2 : 0) | (interprets ? 4 : 0) | (device_.isGpu() ? 8 : 0) |
                          (checks ? 16 : 0) | (cooperative ? 32 : 0) | (standalone ? 64 : 0) | (strict ? 128 : 0) |
                          static_cast<uint32_t>(precision) << 8 | (fuses ? 1024 : 0) | (avoidsUnproven ? 2048 : 0) |
-                         (followsTriton37 ? 4096 : 0) | static_cast<uint32_t>(emulates) << 13;
+                         (followsTriton37 ? 4096 : 0) | (device_.isHip() ? 8192 : 0) |
+                         static_cast<uint32_t>(emulates) << 14;
   words_.insert(words_.end(), {pair(warps, stages), pair(registers, architecture), pair(device_.index, flags)});
 }
 
@@ -354,7 +352,7 @@ void Call::redirect(size_t index, const Pointer& pointer) {
 }
 
 uint64_t Call::tuningKey(std::span<const size_t> positions) const {
-  uint64_t key = device_.isCuda() ? 1 + device_.index : 0;
+  uint64_t key = (static_cast<uint64_t>(device_.kind) << 32) + device_.index;
   for (const BoundPointer& bound : pointers_) key = mixed(key, static_cast<uint64_t>(bound.pointer->dtype));
   for (const size_t position : positions) key = mixed(key, hashValue(arguments_[position]));
   return key;

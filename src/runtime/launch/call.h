@@ -26,7 +26,7 @@ struct BoundPointer {
 };
 
 inline bool isEmulated(Device device, const CompileOptions& options) {
-  return options.emulates != 0 && !device.isCuda();
+  return options.emulates != 0 && !device.isGpu();
 }
 
 /// Without those that the code that will run has no use for, and that would only make more variants.

@@ -30,7 +30,8 @@ class CpuExecutable final : public Executable {
 };
 
 std::unique_ptr<Executable> makeFor(Job job, Device device, int64_t leastProgramsToFuse) {
-  if (device.isCuda()) return makeGpuExecutable(std::move(job), device, leastProgramsToFuse);
+  if (device.isHip()) return makeHipExecutable(std::move(job), device);
+  if (device.isCuda()) return makeCudaExecutable(std::move(job), device, leastProgramsToFuse);
   return std::make_unique<CpuExecutable>(std::move(job), leastProgramsToFuse);
 }
 

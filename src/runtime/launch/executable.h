@@ -47,7 +47,8 @@ class Executable : public CompiledKernel {
 std::unique_ptr<Executable> makeInterpreted(Job job, Device device, DebugInfo debugInfo);
 /// Takes the code from the disk cache if it can, and otherwise leaves it there. `grid` gives that of the first launch.
 std::unique_ptr<Executable> makeCompiled(Job job, Device device, const std::function<Grid()>& grid);
-std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device, int64_t leastProgramsToFuse);
+std::unique_ptr<Executable> makeCudaExecutable(Job job, Device device, int64_t leastProgramsToFuse);
+std::unique_ptr<Executable> makeHipExecutable(Job job, Device device);
 
 /// The question that a long run on the CPU keeps asking.
 inline std::function<bool()> interruptionOf(Caller* caller) {

@@ -19,6 +19,16 @@ void requireGridForGpu(std::string_view kernel, Grid grid) {
                      grid.x, grid.y, grid.z, kMaxOuterSize));
 }
 
+void requireGridForHip(std::string_view kernel, Grid grid, int threads) {
+  requireGridForGpu(kernel, grid);
+  if (int64_t{grid.x} * threads <= UINT32_MAX) return;
+  throw Error(
+      "bad-launch",
+      format(
+          "the grid of {}() is ({}, {}, {}), but with {} threads in a program, HIP lets its first size be at most {}",
+          kernel, grid.x, grid.y, grid.z, threads, UINT32_MAX / threads));
+}
+
 void requireAllResident(std::string_view kernel, int64_t programs, int residentPrograms) {
   if (programs <= residentPrograms) return;
   throw Error("out-of-resources", format("a cooperative launch of {}() has {} programs, but only {} fit at once",

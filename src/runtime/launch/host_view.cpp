@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/cuda/cuda_driver.h"
+#include "runtime/gpu.h"
 #include "support/format.h"
 
 namespace despina::runtime {
@@ -40,13 +40,12 @@ void HostView::planMirrors() {
 }
 
 void HostView::copyFromGpu(void* stream) {
-  const cuda::ContextScope context(call_.device().index);
-  cuda::check(cuda::driver().synchronizeStream(stream), "waiting for the stream");
+  const auto gpu = Gpu::enter(call_.device());
+  gpu->waitFor(stream);
   planMirrors();
   for (Mirror& mirror : mirrors_) {
     mirror.bytes.resize(mirror.end - mirror.begin + 16);
-    cuda::check(cuda::driver().copyToHost(mirror.onHost(), mirror.onDevice(), mirror.end - mirror.begin),
-                "reading a tensor");
+    gpu->download(mirror.onHost(), {mirror.onDevice(), mirror.end - mirror.begin});
     const uint64_t shift = reinterpret_cast<uint64_t>(mirror.onHost()) - mirror.begin;
     for (const BoundPointer& bound : call_.pointers()) {
       const auto start = reinterpret_cast<uint64_t>(bound.pointer->reach.data());
@@ -59,13 +58,10 @@ void HostView::copyFromGpu(void* stream) {
 }
 
 void HostView::copyBack() {
-  const cuda::ContextScope context(call_.device().index);
+  const auto gpu = Gpu::enter(call_.device());
   for (Mirror& mirror : mirrors_) {
-    if (mirror.isReadOnly) continue;
-    cuda::check(cuda::driver().copyToDevice(mirror.onDevice(), mirror.onHost(), mirror.end - mirror.begin),
-                "writing a tensor");
+    if (!mirror.isReadOnly) gpu->upload(mirror.onDevice(), {mirror.onHost(), mirror.end - mirror.begin});
   }
-  cuda::check(cuda::driver().synchronizeStream(nullptr), "writing a tensor");
 }
 
 }  // namespace despina::runtime

@@ -29,7 +29,7 @@ class HostView {
     bool isReadOnly;
     std::vector<std::byte> bytes;
 
-    const void* onDevice() const { return reinterpret_cast<const void*>(begin); }
+    std::byte* onDevice() const { return reinterpret_cast<std::byte*>(begin); }
     /// Keeps the alignment of the original.
     std::byte* onHost() { return bytes.data() + (begin % 16); }
   };

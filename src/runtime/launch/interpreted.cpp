@@ -41,10 +41,10 @@ class Interpreted final : public Executable {
     Caller nobody;
     Caller& caller = options.caller != nullptr ? *options.caller : nobody;
     HostView view(call);
-    if (device().isCuda()) view.copyFromGpu(options.stream);
+    if (device().isGpu()) view.copyFromGpu(options.stream);
     eval::Options how{.isInterrupted = interruptionOf(options.caller),
                       .checks = options.compile.checks,
-                      .isConfined = device().isCuda(),
+                      .isConfined = device().isGpu(),
                       .storages = view.storages,
                       .widened = debugInfo_.widened,
                       .loadsWithoutOther = debugInfo_.loadsWithoutOther,
@@ -54,7 +54,7 @@ class Interpreted final : public Executable {
                            [&](const eval::Tiles& tiles) { caller.pause(snapshot(job().function, site, tiles)); }});
     }
     eval::run(job().function, view.values, grid, how);
-    if (device().isCuda()) view.copyBack();
+    if (device().isGpu()) view.copyBack();
   }
 
  private:

@@ -5,8 +5,8 @@
 #include "analysis/structure.h"
 #include "despina/error.h"
 #include "frontend/file_host.h"
-#include "runtime/cuda/streams.h"
 #include "runtime/emulation/emulated.h"
+#include "runtime/gpu.h"
 #include "runtime/launch/kernel_state.h"
 #include "runtime/report/report_state.h"
 #include "runtime/tuning/trials_state.h"
@@ -60,12 +60,12 @@ void block(Caller* caller, const Work& work) {
 template <typename Work>
 void followingOtherStreams(Device device, const LaunchOptions& options, const Work& work) {
   // What a graph captures does not run now, and cannot be ordered against work that does.
-  if (options.otherStreams.empty() || !device.isCuda() || runtime::isBeingCaptured(device, options.stream))
+  if (options.otherStreams.empty() || !device.isGpu() || runtime::isBeingCaptured(device, options.stream))
     return work();
-  const runtime::cuda::ContextScope context(device.index);
-  runtime::cuda::orderStreams(options.otherStreams, {&options.stream, 1});
+  const auto gpu = runtime::Gpu::enter(device);
+  gpu->orderStreams(options.otherStreams, {&options.stream, 1});
   work();
-  runtime::cuda::orderStreams({&options.stream, 1}, options.otherStreams);
+  gpu->orderStreams({&options.stream, 1}, options.otherStreams);
 }
 
 }  // namespace

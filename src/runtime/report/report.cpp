@@ -57,10 +57,10 @@ explain::Explanation explainLaunch(const Kernel& kernel, const runtime::Executab
                                    const runtime::Call& call, Grid grid, void* stream) {
   Draft draft(executable.job());
   const Device device = call.device();
-  if (device.isCuda()) draft.addRegisters(executable.resources().registers, executable.resources().spilledBytes);
+  if (device.isGpu()) draft.addRegisters(executable.resources().registers, executable.resources().spilledBytes);
 
   runtime::HostView view(call);
-  if (device.isCuda() && eval::tracingReadsMemory(draft.fn)) {
+  if (device.isGpu() && eval::tracingReadsMemory(draft.fn)) {
     const auto isKnown = [&](const runtime::BoundPointer& bound) { return view.storages[bound.position].isKnown; };
     if (std::ranges::all_of(call.pointers(), isKnown)) {
       view.copyFromGpu(stream);
@@ -71,7 +71,7 @@ explain::Explanation explainLaunch(const Kernel& kernel, const runtime::Executab
   explain::Run run = explain::measureWork(draft.fn, view.values, grid, view.storages, draft.remarks);
   run.roof = runtime::roofOf(device, draft.fn);
   explain::Explanation explanation =
-      draft.finish(kernel, call.signature(), device.isCuda() ? propertiesOf(device).name : "the CPU");
+      draft.finish(kernel, call.signature(), device.isGpu() ? propertiesOf(device).name : "the CPU");
   explanation.run = std::move(run);
   return explanation;
 }
@@ -80,18 +80,15 @@ explain::Explanation explainLaunch(const Kernel& kernel, const runtime::Executab
 
 void Report::State::addCompiled(const Kernel& kernel, const std::vector<Constant>& arguments, const runtime::Job& job) {
   Draft draft(job);
-  const int architecture = job.target.architecture;
   if (job.target.isGpu()) {
-    if (job.target.assembler) {
-      const runtime::Assembly assembly = job.target.assembler->assemble(job.compileForGpu({}));
-      draft.addRegisters(assembly.registers, assembly.spilledBytes);
+    if (const std::optional<runtime::Assembly> assembly = job.target.assemble(job.compileForGpu({}))) {
+      draft.addRegisters(assembly->registers, assembly->spilledBytes);
     } else {
       draft.remarks.push_back({.text = "registers and spills are unknown, since there is no `ptxas`"});
     }
   }
   const std::lock_guard lock(mutex);
-  explanations.push_back(
-      draft.finish(kernel, arguments, job.target.isGpu() ? format("sm_{}", architecture) : "the CPU"));
+  explanations.push_back(draft.finish(kernel, arguments, job.target.isGpu() ? job.target.gpuName() : "the CPU"));
 }
 
 void Report::State::launch(const Kernel& kernel, const runtime::Executable& executable, const runtime::Call& call,

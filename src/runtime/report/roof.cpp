@@ -43,13 +43,17 @@ explain::Roof measureCpu() {
           2.0 * kSide * kSide * kSide * kRounds * programs / fastestOf("multiply", programs, {x, y, kRounds, kSide})};
 }
 
-/// For one multiprocessor in one cycle.
-double operationsPerCycle(int architecture, const ir::Function& fn) {
-  const double halves = architecture == 75        ? 1024
-                        : architecture == 80      ? 2048
-                        : architecture == 90      ? 4096
-                        : architecture / 10 == 10 ? 8192
-                                                  : 512;
+/// For one multiprocessor in one cycle, on 16-bit floats.
+double matrixOperationsPerCycle(Device device, int architecture) {
+  if (device.isHip() || architecture == 80) return 2048;
+  if (architecture == 75) return 1024;
+  if (architecture == 90) return 4096;
+  return architecture / 10 == 10 ? 8192 : 512;
+}
+
+/// The same on the fastest unit that `fn` uses.
+double operationsPerCycle(Device device, int architecture, const ir::Function& fn) {
+  const double halves = matrixOperationsPerCycle(device, architecture);
   double most = architecture == 80 ? 128 : 256;
   fn.walk(ir::Function::body(), [&](ir::OpId id) {
     const ir::Op& op = fn.op(id);
@@ -63,13 +67,15 @@ double operationsPerCycle(int architecture, const ir::Function& fn) {
 }  // namespace
 
 explain::Roof roofOf(Device device, const ir::Function& fn) {
-  if (!device.isCuda()) {
+  if (!device.isGpu()) {
     static const explain::Roof kMeasured = measureCpu();
     return kMeasured;
   }
   const DeviceProperties gpu = propertiesOf(device);
-  return {2e3 * gpu.memoryClockKilohertz * gpu.memoryBusBits / 8,
-          1e3 * gpu.clockKilohertz * gpu.multiprocessors * operationsPerCycle(gpu.architecture, fn)};
+  // An MI300X reports 1.3 GHz for memory whose pins carry 5.2 Gbit/s.
+  const double transfersPerCycle = device.isHip() ? 4 : 2;
+  return {1e3 * transfersPerCycle * gpu.memoryClockKilohertz * gpu.memoryBusBits / 8,
+          1e3 * gpu.clockKilohertz * gpu.multiprocessors * operationsPerCycle(device, gpu.architecture, fn)};
 }
 
 }  // namespace despina::runtime

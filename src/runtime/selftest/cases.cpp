@@ -12,10 +12,10 @@ int32_t tilesOver(int64_t size, int64_t tile) { return static_cast<int32_t>((siz
 
 class CaseWriter {
  public:
-  CaseWriter(const DeviceProperties& device, Size size)
-      : isGpu_(device.architecture != 0),
+  CaseWriter(Device device, Size size)
+      : isGpu_(device.isGpu()),
         isTimed_(size == Size::ForTiming),
-        multiprocessors_(isGpu_ ? device.multiprocessors : 1),
+        multiprocessors_(isGpu_ ? propertiesOf(device).multiprocessors : 1),
         side_(isGpu_ ? 4096 : 1024) {}
 
   Case gelu() const {
@@ -103,7 +103,7 @@ class CaseWriter {
 
 }  // namespace
 
-std::vector<Case> casesFor(const DeviceProperties& device, Size size) {
+std::vector<Case> casesFor(Device device, Size size) {
   const CaseWriter write(device, size);
   std::vector<Case> cases = {write.gelu(),
                              write.byRows("softmax", F16, 2e-3),
@@ -117,7 +117,9 @@ std::vector<Case> casesFor(const DeviceProperties& device, Size size) {
                              write.describedMatmul(),
                              write.attention(F16, 64, true),
                              write.attention(BF16, 128, false)};
-  if (device.architecture == 0 || gpu::TargetInfo::of(device.architecture).hasFp8Conversions) {
+  if (device.isHip()) {
+    cases.push_back(write.matmul(DType::F8E4M3Fnuz, true));
+  } else if (!device.isGpu() || gpu::TargetInfo::of(propertiesOf(device).architecture).hasFp8Conversions) {
     cases.insert(cases.end(), {write.matmul(F8E4M3, true), write.scaledMatmul("mxfp8", "e4m3", U8),
                                write.scaledMatmul("mxfp4", "e2m1", U8), write.scaledMatmul("nvfp4", "e2m1", F8E4M3)});
   }

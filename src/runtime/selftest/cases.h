@@ -45,6 +45,6 @@ enum class Size : uint8_t {
 };
 
 /// Those that the device has the types for, in the same order at either size.
-std::vector<Case> casesFor(const DeviceProperties& device, Size size);
+std::vector<Case> casesFor(Device device, Size size);
 
 }  // namespace despina::selftest

@@ -9,7 +9,8 @@
 
 #include "ir/element.h"
 #include "runtime/compile/guard.h"
-#include "runtime/cuda/cuda_driver.h"
+#include "runtime/gpu.h"
+#include "runtime/hip/hip_runtime.h"
 #include "runtime/selftest/cases.h"
 #include "runtime/tuning/spare_memory.h"
 #include "runtime/tuning/timing.h"
@@ -100,9 +101,9 @@ class Experiment {
   }
 
   std::string measureRate() const {
-    const double seconds = runtime::shortestTime(device_, nullptr, device_.isCuda() ? 20 : 3, [&] { launch(); });
+    const double seconds = runtime::shortestTime(device_, nullptr, device_.isGpu() ? 20 : 3, [&] { launch(); });
     if (test_.operations > 0) {
-      const bool isHuge = device_.isCuda();
+      const bool isHuge = device_.isGpu();
       return format("{:.1f} {}FLOP/s", test_.operations / seconds / (isHuge ? 1e12 : 1e9), isHuge ? 'T' : 'G');
     }
     size_t bytes = 0;
@@ -121,6 +122,7 @@ class Experiment {
 };
 
 std::string matrixInstructionOf(const CompiledKernel& code) {
+  if (code.device().isHip()) return code.forms().at("asm").find("v_mfma") == std::string::npos ? "" : "v_mfma";
   const std::string ptx = code.forms().at("ptx");
   for (const std::string name : {"tcgen05.mma", "wgmma", "mma.sync"}) {
     if (ptx.find(name + ".") != std::string::npos)
@@ -137,11 +139,9 @@ std::string firstLineOf(const Error& error) {
 Row runCase(const Case& small, const Case& large, Device device, const Options& options) {
   Row row{small.name};
   try {
-    std::optional<runtime::cuda::ContextScope> context;
-    if (device.isCuda()) context.emplace(device.index);
     Experiment checked(small, device, options.seed);
     row.problem = checked.findDifference(small.grid);
-    if (device.isCuda() && small.operations > 0) row.instruction = matrixInstructionOf(checked.launch());
+    if (device.isGpu() && small.operations > 0) row.instruction = matrixInstructionOf(checked.launch());
     if (!row.problem.empty() || !options.measuresRates) return row;
     Experiment timed(large, device, options.seed);
     row.problem = timed.findDifference({2});
@@ -161,8 +161,8 @@ void tellParent(std::string_view what, const std::string& text) {
 }  // namespace
 
 bool run(Device device, const Options& options, const std::function<void(const Row&)>& report) {
-  const std::vector<Case> small = casesFor(propertiesOf(device), Size::ForChecking);
-  const std::vector<Case> large = casesFor(propertiesOf(device), Size::ForTiming);
+  const std::vector<Case> small = casesFor(device, Size::ForChecking);
+  const std::vector<Case> large = casesFor(device, Size::ForTiming);
   bool allAgree = true;
   for (size_t i = 0; i < small.size(); ++i) {
     const Row row = runCase(small[i], large[i], device, options);
@@ -173,7 +173,7 @@ bool run(Device device, const Options& options, const std::function<void(const R
 }
 
 std::string describe(Device device) {
-  if (device.isCuda()) return runtime::describeGpu(device);
+  if (device.isGpu()) return runtime::describeGpu(device);
   const auto [name, threads] = std::pair(propertiesOf(device).name, propertiesOf(device).multiprocessors);
   // The list of the processor's features follows its name.
   return format("{}, {} thread{}", name.substr(0, std::min(name.find(" +"), name.find(" -"))), threads,
@@ -182,12 +182,13 @@ std::string describe(Device device) {
 
 std::string renewVerdict(Device gpu) { return runtime::renewVerdict(gpu); }
 
-void probe(Device gpu) {
+void probe(Device gpu, const std::string& hipRuntime) {
+  if (!hipRuntime.empty()) setenv(runtime::hip::kRuntimeSetting, hipRuntime.c_str(), 1);
   setenv(runtime::kUnprovenSetting, "always", 1);
   std::string kernel;
   try {
-    const runtime::cuda::ContextScope context(gpu.index);
-    for (const Case& test : casesFor(propertiesOf(gpu), Size::ForChecking)) {
+    const auto entered = runtime::Gpu::enter(gpu);  // a GPU that cannot be opened says nothing of the code
+    for (const Case& test : casesFor(gpu, Size::ForChecking)) {
       tellParent(runtime::kProbeBegins, kernel = test.name);
       if (const std::string problem = Experiment(test, gpu, 0).findDifference(test.grid); !problem.empty())
         return tellParent(runtime::kProbeFails, format("in {}, {}", kernel, problem));

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "despina/error.h"
-#include "runtime/cuda/cuda_driver.h"
+#include "runtime/gpu.h"
 #include "support/format.h"
 
 namespace despina::runtime {
@@ -62,7 +62,7 @@ const SpareMemory& Sandbox::spareFor(size_t index, size_t bytes) {
   if (spare.size() >= bytes) return spare;
   spare = {};
   spare = SpareMemory(device_, bytes);
-  if (spare.size() == 0 && device_.isCuda()) spare = SpareMemory(Device::cpu(), bytes);
+  if (spare.size() == 0 && device_.isGpu()) spare = SpareMemory(Device::cpu(), bytes);
   if (spare.size() == 0)
     throw Error("cannot-time", format("there is no room to save the {} bytes that it may write", bytes));
   return spare;
@@ -86,8 +86,6 @@ bool Sandbox::enclose(Call& call, const MemoryEffects& effects, void* stream, bo
   device_ = call.device();
   stream_ = stream;
   redirected_.clear();
-  std::optional<cuda::ContextScope> context;
-  if (device_.isCuda()) context.emplace(device_.index);
 
   bool hasCopied = false;
   size_t index = 0;
@@ -99,7 +97,7 @@ bool Sandbox::enclose(Call& call, const MemoryEffects& effects, void* stream, bo
     const bool hasRoom = spare.device() == device_;
     const bool runsOnCopy = hasRoom && region.isBounded && (region.isShared || !inPlace);
     // Other streams may still be writing to the rest of the storage.
-    if (!hasRoom && region.isShared) cuda::check(cuda::driver().synchronizeContext(), "saving a tensor");
+    if (!hasRoom && region.isShared) Gpu::enter(device_)->waitForAllStreams();
     if (region.use.reads || !runsOnCopy) {
       copyMemory(spare.device(), copy, device_, original, stream);
       hasCopied = true;
@@ -115,8 +113,6 @@ bool Sandbox::enclose(Call& call, const MemoryEffects& effects, void* stream, bo
 
 void Sandbox::restore() {
   if (saved_.empty()) return;
-  std::optional<cuda::ContextScope> context;
-  if (device_.isCuda()) context.emplace(device_.index);
   for (const Saved& saved : std::exchange(saved_, {}))
     copyMemory(device_, saved.home, saved.device, saved.copy, stream_);
 }

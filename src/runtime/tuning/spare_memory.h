@@ -8,7 +8,7 @@
 
 namespace despina::runtime {
 
-/// Uninitialised memory of our own, on a GPU or on the host. For a GPU, one of its contexts must be current.
+/// Uninitialised memory of our own, on a GPU or on the host.
 class SpareMemory {
  public:
   SpareMemory() = default;

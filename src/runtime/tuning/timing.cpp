@@ -8,24 +8,17 @@ namespace despina::runtime {
 void Stopwatch::mark() {
   Mark& added = marks_.emplace_back();
   added.time = std::chrono::steady_clock::now();
-  if (!device_.isCuda()) return;
-  const cuda::ContextScope context(device_.index);
-  added.event = cuda::recordEvent(stream_, cuda::Timing::On);
+  if (device_.isGpu()) added.event = Gpu::enter(device_)->record(stream_, Timing::On);
 }
 
 double Stopwatch::secondsBetween(const Mark& first, const Mark& second) const {
-  if (!device_.isCuda()) return std::chrono::duration<double>(second.time - first.time).count();
-  float milliseconds = 0;
-  cuda::check(cuda::driver().getElapsedTime(&milliseconds, first.event.get(), second.event.get()), "timing a kernel");
-  return milliseconds / 1e3;
+  if (!device_.isGpu()) return std::chrono::duration<double>(second.time - first.time).count();
+  return second.event->secondsSince(*first.event);
 }
 
 std::vector<double> Stopwatch::takeLaps() {
-  std::optional<cuda::ContextScope> context;
-  if (device_.isCuda()) {
-    context.emplace(device_.index);
-    cuda::check(cuda::driver().synchronizeStream(stream_), "timing a kernel");
-  }
+  const auto gpu = Gpu::enter(device_);
+  if (gpu) gpu->waitFor(stream_);
   const std::vector<Mark> marks = std::exchange(marks_, {});
   std::vector<double> laps;
   size_t next = 0;

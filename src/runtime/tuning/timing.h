@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "despina/device.h"
-#include "runtime/cuda/streams.h"
+#include "runtime/gpu.h"
 
 namespace despina::runtime {
 
@@ -25,7 +25,7 @@ class Stopwatch {
  private:
   struct Mark {
     std::chrono::steady_clock::time_point time;
-    cuda::Event event;
+    std::unique_ptr<Event> event;
   };
 
   void mark();

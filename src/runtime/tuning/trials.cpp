@@ -49,11 +49,10 @@ void Trials::State::launch(const runtime::Executable& executable, runtime::Call&
 }
 
 void Trials::State::flushCache() {
-  if (!device || !device->isCuda()) return;
-  const runtime::cuda::ContextScope context(device->index);
-  if (!flushed) flushed.emplace(*device, kFlushFactor * runtime::cuda::l2CacheBytes(device->index));
-  if (flushed->size() == 0) return;
-  runtime::cuda::check(runtime::cuda::driver().fill(flushed->data(), 0, flushed->size(), stream), "timing a kernel");
+  if (!device || !device->isGpu()) return;
+  const auto gpu = runtime::Gpu::enter(*device);
+  if (!flushed) flushed.emplace(*device, kFlushFactor * gpu->cacheBytes());
+  if (flushed->size() > 0) gpu->zero({flushed->data(), flushed->size()}, stream);
 }
 
 void Trials::State::startTiming() {

@@ -1,4 +1,4 @@
-// Loads a kernel onto one GPU, and launches it.
+// Loads a kernel onto one of NVIDIA's GPUs, and launches it.
 
 #include <algorithm>
 #include <array>
@@ -47,7 +47,7 @@ GpuModule moduleFor(const Job& job, Device device) {
   const cuda::ContextScope scope(cuda::primaryContext(device.index));
   GpuBinary binary = deserialize(codeOf(job));
   std::string ptx = std::exchange(binary.program.text, {});
-  if (!binary.cubin.empty()) {
+  if (!binary.image.empty()) {
     if (std::optional<GpuModule> module = tryLoading(binary)) return std::move(*module);
   }
   // A `ptxas` may be newer than the driver, which can still assemble the PTX itself.
@@ -59,13 +59,13 @@ GpuModule moduleFor(const Job& job, Device device) {
     throw;
   }
   binary.program.text = std::move(ptx);
-  if (!binary.cubin.empty()) cache::store(job.cacheKey(), serialize({std::move(binary.program), {}}));
+  if (!binary.image.empty()) cache::store(job.cacheKey(), serialize({std::move(binary.program), {}}));
   return module;
 }
 
-class GpuExecutable final : public Executable {
+class CudaExecutable final : public Executable {
  public:
-  GpuExecutable(Job source, Device device, int64_t leastProgramsToFuse)
+  CudaExecutable(Job source, Device device, int64_t leastProgramsToFuse)
       : Executable(std::move(source), device, leastProgramsToFuse), module_(moduleFor(job(), device)) {
     const cuda::ContextScope scope(primaryContext_);
     const DeviceProperties gpu = propertiesOf(device);
@@ -175,7 +175,7 @@ class GpuExecutable final : public Executable {
       Job plain = job();
       plain.options.standalone = true;
       plain.isForLargeGrids = false;
-      plain_ = makeGpuExecutable(std::move(plain), device(), 0);
+      plain_ = makeCudaExecutable(std::move(plain), device(), 0);
     }
     return *plain_;
   }
@@ -202,7 +202,7 @@ class GpuExecutable final : public Executable {
 
   void showForms(const Observer& observe) const override {
     job().compileForGpu(observe);
-    observe("cubin", module_.binary().cubin);
+    observe("cubin", module_.binary().image);
   }
 
   const cuda::Driver& driver_ = cuda::driver();
@@ -219,8 +219,8 @@ class GpuExecutable final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> makeGpuExecutable(Job job, Device device, int64_t leastProgramsToFuse) {
-  return std::make_unique<GpuExecutable>(std::move(job), device, leastProgramsToFuse);
+std::unique_ptr<Executable> makeCudaExecutable(Job job, Device device, int64_t leastProgramsToFuse) {
+  return std::make_unique<CudaExecutable>(std::move(job), device, leastProgramsToFuse);
 }
 
 }  // namespace despina::runtime
