@@ -17,7 +17,7 @@ MARK = "<!-- tools/describe_language.py writes the rest from src/frontend/prelud
 
 GROUPS = (
     "types control creation shapes memory atomics arithmetic math matrices reductions scans random debugging "
-    "builtins target_info cuda libdevice"
+    "builtins target_info cuda hip libdevice"
 ).split()
 
 STUBS_HEAD = """\

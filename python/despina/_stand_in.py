@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _PACKAGE_FOLDER = os.path.dirname(__file__)
 _INTERNALS = ("_C", "_utils")
-_LANGUAGE_MODULES = ("", ".extra.libdevice", ".extra.cuda", ".target_info")
+_LANGUAGE_MODULES = ("", ".extra.libdevice", ".extra.cuda", ".extra.hip", ".target_info")
 
 intercepted: dict[str, Callable[[], ModuleSpec | None]] = {}
 """Other packages whose import Despina has a hand in, and what finds each."""

@@ -14,7 +14,11 @@ namespace {
 using syntax::Operator;
 using Words = std::vector<std::string>;
 
-[[noreturn]] void refuse(std::string_view what) {
+[[noreturn]] void refuse(const Options& options, std::string_view what) {
+  if (options.runsOn(Vendor::Amd)) {
+    fail("unsupported", format("{} in this inline assembly is not supported on gfx{}", what, options.capability),
+         "there, only PTX's usual arithmetic on registers is known; `tl.target_info.is_hip()` tells the targets apart");
+  }
   fail("unsupported", format("{} in this inline PTX can only run on an NVIDIA GPU", what),
        "elsewhere, only the usual arithmetic on registers is known; `tl.target_info.is_cuda()` tells the two apart");
 }
@@ -70,7 +74,7 @@ struct Instruction {
   std::vector<Words> operands;  ///< each a register, a number, or the parts of a vector
 };
 
-std::vector<Words> parseOperands(std::string_view text) {
+std::vector<Words> parseOperands(std::string_view text, const Options& options) {
   constexpr std::string_view kGaps = ", \t\r\n";
   std::vector<Words> operands;
   while (!text.empty()) {
@@ -79,14 +83,14 @@ std::vector<Words> parseOperands(std::string_view text) {
     if (open == text.size()) break;
     const size_t close = std::min(text.find('}', open), text.size());
     operands.push_back(splitAt(text.substr(open + 1, close - open - 1), kGaps));
-    if (operands.back().empty()) refuse("an empty vector");
+    if (operands.back().empty()) refuse(options, "an empty vector");
     text.remove_prefix(std::min(close + 1, text.size()));
   }
   return operands;
 }
 
 /// Nothing for a declaration or an empty statement. Scopes are ignored, as a register is written before it is read.
-std::optional<Instruction> parseStatement(std::string_view text) {
+std::optional<Instruction> parseStatement(std::string_view text, const Options& options) {
   const auto takeWord = [&] {
     text.remove_prefix(std::min(text.find_first_not_of("{} \t\r\n"), text.size()));
     const std::string word(text.substr(0, text.find_first_of("{ \t\r\n")));
@@ -105,8 +109,8 @@ std::optional<Instruction> parseStatement(std::string_view text) {
       instruction.modifiers.push_back(std::move(part));
     }
   }
-  instruction.operands = parseOperands(text);
-  if (instruction.types.empty() || instruction.operands.size() < 2) refuse(format("`{}`", instruction.text));
+  instruction.operands = parseOperands(text, options);
+  if (instruction.types.empty() || instruction.operands.size() < 2) refuse(options, format("`{}`", instruction.text));
   return instruction;
 }
 
@@ -176,7 +180,7 @@ class Machine {
       return emit_.constant(*whole, element);
     char* end = nullptr;
     const double real = std::strtod(word.c_str(), &end);
-    if (word.find('.') == std::string::npos || *end != '\0') refuse(format("the operand `{}`", word));
+    if (word.find('.') == std::string::npos || *end != '\0') refuse(emit_.options, format("the operand `{}`", word));
     return emit_.constant(real, element);
   }
 
@@ -188,7 +192,7 @@ class Machine {
     const int width = bitWidth(type.dtype) * type.count / parts;
     if (parts > 1 && (width < 8 || std::min(targets.size(), sources.size()) > 1 ||
                       !std::has_single_bit(static_cast<unsigned>(parts))))
-      refuse("this vector");
+      refuse(emit_.options, "this vector");
     const KernelType part = scalarType(parts == 1 && type.count == 1 ? type.dtype : unsignedOf(width));
     Values values;
     for (int i = 0; i < parts; ++i)
@@ -208,7 +212,7 @@ class Machine {
 
   Value compute(const Instruction& instruction, int lane) {
     const prelude::Entry* meaning = prelude::find("ptx", "_" + instruction.name);
-    if (!meaning || instruction.operands.front().size() > 1) refuse(format("`{}`", instruction.text));
+    if (!meaning || instruction.operands.front().size() > 1) refuse(emit_.options, format("`{}`", instruction.text));
     Arguments arguments;
     const bool sourcesArePairs = instruction.types.back().count > 1;
     for (size_t i = 1; i < instruction.operands.size(); ++i) {
@@ -224,7 +228,8 @@ class Machine {
       const auto names = [&](const syntax::Expr* parameter) {
         return parameter->text == modifier && parameter->items[1];
       };
-      if (std::none_of(parameters.begin(), parameters.end(), names)) refuse(format("`{}`", instruction.text));
+      if (std::none_of(parameters.begin(), parameters.end(), names))
+        refuse(emit_.options, format("`{}`", instruction.text));
       arguments.keywords.emplace_back(modifier, true);
     }
     return interpreter_.call(meaning, std::move(arguments));
@@ -249,7 +254,7 @@ Values translatePtx(Interpreter& interpreter, std::string_view text, const std::
   const Shape shape = results.empty() ? Shape() : results.front().shape;
   const int64_t count = ir::elementCount(shape);
   if (!std::has_single_bit(static_cast<uint64_t>(pack)) || count % pack != 0)
-    refuse(format("a pack of {} out of {} elements", pack, count));
+    refuse(emit.options, format("a pack of {} out of {} elements", pack, count));
   const auto nameOf = [](int64_t number) { return format("${}", number); };
 
   Machine machine(interpreter);
@@ -263,7 +268,8 @@ Values translatePtx(Interpreter& interpreter, std::string_view text, const std::
     }
   }
   for (const std::string& statement : splitAt(withoutComments(std::string(text)), ";")) {
-    if (const std::optional<Instruction> instruction = parseStatement(statement)) machine.execute(*instruction);
+    if (const std::optional<Instruction> instruction = parseStatement(statement, emit.options))
+      machine.execute(*instruction);
   }
 
   Values tiles;

@@ -19,8 +19,9 @@ constexpr std::array kFiles = {
 };
 
 /// A file with one of these names is that module; all others are parts of "language".
-constexpr std::array kNamespaces = {"language"sv,    "builtins"sv, "libdevice"sv, "cuda"sv, "target_info"sv,
-                                    "python_math"sv, "package"sv,  "extra"sv,     "ptx"sv,  "standard"sv};
+constexpr std::array kNamespaces = {"language"sv, "builtins"sv,    "libdevice"sv,   "cuda"sv,
+                                    "hip"sv,      "target_info"sv, "python_math"sv, "package"sv,
+                                    "extra"sv,    "ptx"sv,         "standard"sv};
 
 struct Submodule {
   std::string_view parent;
@@ -28,7 +29,7 @@ struct Submodule {
   std::string_view space;
 };
 
-constexpr std::array<Submodule, 11> kSubmodules = {{
+constexpr std::array<Submodule, 13> kSubmodules = {{
     {"package", "language", "language"},
     {"language", "core", "language"},
     {"language", "math", "language"},
@@ -39,7 +40,9 @@ constexpr std::array<Submodule, 11> kSubmodules = {{
     {"extra", "libdevice", "libdevice"},
     {"extra", "cuda", "cuda"},
     {"extra", "cpu", "cuda"},
+    {"extra", "hip", "hip"},
     {"cuda", "libdevice", "libdevice"},
+    {"hip", "libdevice", "libdevice"},
 }};
 
 bool isNameCharacter(char c) { return std::isalnum(c) != 0 || c == '_'; }

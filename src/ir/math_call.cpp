@@ -211,6 +211,7 @@ class RoundingScope {
 // Not inlined, or the compiler could move the arithmetic out of the RoundingScope.
 [[gnu::noinline]] double toDouble(uint64_t bits, DType type) {
   if (isFloat(type)) return decodeFloat(type, bits);
+  if (bits == 0) return 0;  // converting an unsigned integer ends in a subtraction, which rounding down makes -0
   return isSigned(type) ? static_cast<double>(decodeInteger(type, bits)) : static_cast<double>(bits);
 }
 

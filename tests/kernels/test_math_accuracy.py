@@ -180,6 +180,7 @@ def test_directed_roots_and_zeros(device):
     down, up = run_libdevice("sqrt_rd", x), run_libdevice("sqrt_ru", x)
     assert (down.double() ** 2 <= x).all() and (x <= up.double() ** 2).all() and (torch.nextafter(down, up) == up).all()
     assert run_libdevice("add_rd", x, -x).signbit().all() and not run_libdevice("add_ru", x, -x).signbit().any()
+    assert not run_libdevice("uint2float_rd", torch.zeros(1)).signbit()
 
 
 def test_powers_of_two_are_exact(device):

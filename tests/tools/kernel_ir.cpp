@@ -10,12 +10,14 @@
 int main(int count, char** words) {
   using namespace despina;
   if (count != 5) {
-    std::fputs("usage: kernel_ir FILE KERNEL \"*fp32,*fp32,i32,1024\" cpu|gpu\n", stderr);
+    std::fputs("usage: kernel_ir FILE KERNEL \"*fp32,*fp32,i32,1024\" cpu|gpu|amd\n", stderr);
     return 2;
   }
   try {
     const auto kernel = frontend::KernelFile::open(words[1]).kernel(words[2]);
-    const frontend::Options options{.capability = std::string_view(words[4]) == "gpu" ? 90 : 0};
+    const std::string_view target = words[4];
+    frontend::Options options{.capability = target == "gpu" ? 90 : 0};
+    if (target == "amd") options = {.vendor = frontend::Vendor::Amd, .capability = 942};
     const ir::Function function = frontend::translate(kernel, frontend::parseArguments(words[3]), options).function;
     ir::verify(function);
     std::fputs(ir::print(function).c_str(), stdout);

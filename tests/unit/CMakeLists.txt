@@ -12,6 +12,7 @@ foreach(stage IN LISTS folders)
     add_test(NAME ${stage} COMMAND ${stage}_test)
   endif()
 endforeach()
+target_link_libraries(frontend_test PRIVATE despina_eval)
 
 despina_link_llvm(amdgpu_test PRIVATE support)  # for its declarations of ELF
 

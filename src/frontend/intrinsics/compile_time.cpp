@@ -1,3 +1,5 @@
+#include <sys/utsname.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -30,11 +32,18 @@ Value range(Call& call) {
   return makeRange(call, Composite::Kind::Range, std::clamp<int64_t>(stages, 0, kMostStages));
 }
 
+std::string processorName() {
+  utsname system{};
+  uname(&system);
+  return system.machine;
+}
+
 Value option(Call& call) {
   const Options& options = call.emit.options;
   const std::string name = call.text("name");
   if (name == "capability") return options.targets(Vendor::Nvidia) ? options.capability : 0;
   if (name == "gfx") return options.targets(Vendor::Amd) ? options.capability : 0;
+  if (name == "processor") return processorName();
   if (name == "is_amd") return options.runsOn(Vendor::Amd);
   if (name == "keeps_block_scales") return options.keepsBlockScales;
   if (name == "returns_constants") return options.returnsConstants;

@@ -35,6 +35,30 @@ Value operation(Call& call) {
       {.approximate = call.flag("approximate"), .propagateNan = call.flag("propagate_nan"), .rounding = rounding});
 }
 
+/// Whether AMD's back end has that `math` operation, on a first operand of that type.
+bool isAmdInstruction(std::string_view name, DType dtype, bool approximate) {
+  if (name == "popc" || name == "clz" || name == "brev") return isInteger(dtype) && bitWidth(dtype) >= 32;
+  if (name == "ldexp") return dtype == DType::F32 || dtype == DType::F64;
+  if (dtype != DType::F32) return false;
+  if (approximate) return name == "exp2" || name == "log2" || name == "rcp" || name == "rsqrt";
+  return name == "sin" || name == "cos";
+}
+
+/// Calls the prelude's own form of a `math` operation, which for floats is in float64.
+Value writeOut(Call& call, std::string_view name, const Values& operands, const KernelType& result) {
+  Emitter& emit = call.emit;
+  Values widened;
+  for (const Value& operand : operands)
+    widened.emplace_back(isFloat(typeOf(operand).scalar) ? emit.cast(operand, DType::F64) : emit.tensor(operand));
+  const std::string function = format("_{}_{}", isFloat(typeOf(operands.front()).scalar) ? "double" : "whole", name);
+  const prelude::Entry* entry = prelude::find("language", function);
+  if (!entry) {
+    fail("unsupported", format("libdevice's `{}` of ({}) is not supported on gfx{}", name,
+                               join(operands, ", ", describe), emit.options.capability));
+  }
+  return emit.cast(call.interpreter.call(call.interpreter.resolve(entry), {std::move(widened)}), result);
+}
+
 Value math(Call& call) {
   const Values operands = call.several("operands");
   const Shape shape = commonShape(operands);
@@ -50,8 +74,11 @@ Value math(Call& call) {
   if (std::count(dtypes.begin(), dtypes.end(), DType::Pointer) > 0 || !ir::MathCall::of(name, result.scalar, dtypes)) {
     fail("unsupported", format("libdevice has no function `{}` of ({})", name, join(operands, ", ", describe)));
   }
+  const bool approximate = call.flag("approximate");
+  if (call.emit.options.runsOn(Vendor::Amd) && !isAmdInstruction(name, dtypes.front(), approximate))
+    return writeOut(call, name, operands, result);
   return call.emit.emit(OpKind::Math, std::move(ids), withShape(result, shape),
-                        {.text = name, .approximate = call.flag("approximate")});
+                        {.text = name, .approximate = approximate});
 }
 
 Value hint(Call& call, std::vector<int> ir::Attributes::* promise) {

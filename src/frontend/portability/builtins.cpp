@@ -21,6 +21,12 @@ constexpr auto kMissing = std::to_array<std::pair<std::string_view, std::string_
     {"language.aggregate_replace", "call the class with all its fields"},
 });
 
+/// All that its libdevice has for AMD.
+constexpr std::string_view kAmdsLibdevice =
+    " abs acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh cyl_bessel_i0 cyl_bessel_i1 erf erfc erfcx"
+    " erfinv exp exp2 expm1 fast_dividef fast_expf fast_tanhf floor fma fmod hypot ilogb isinf isnan j0 j1 ldexp lgamma"
+    " llrint log log10 log1p log2 nearbyint nextafter pow round rsqrt signbit sin sinh sqrt tan tanh trunc y0 y1 ";
+
 /// Parameters that take only compile-time values, in any builtin but those that make pointers to blocks.
 constexpr auto kConstantParameters =
     std::to_array<std::string_view>({"start", "end", "axis", "shape", "dims", "dim", "k", "num_bins", "keep_dims",
@@ -99,8 +105,12 @@ constexpr auto kRules = std::to_array<Rule>({
 
 void checkCall(const BoundCall& call) {
   const prelude::Entry& callee = call.callee;
+  const bool isOfAmdsLibdevice = callee.space == "libdevice" && call.emit.options.targets(Vendor::Amd);
+  if (isOfAmdsLibdevice && kAmdsLibdevice.find(format(" {} ", callee.name)) == std::string_view::npos)
+    refuse(format("{} on an AMD GPU", call.name()), "write it with the functions of `tl.extra.hip.libdevice`");
   for (const auto& [name, spelling] : kMissing) {
-    if (name == callee.qualifiedName) refuse(format("{}, which it does not have", call.name()), std::string(spelling));
+    if (name == callee.qualifiedName && !isOfAmdsLibdevice)
+      refuse(format("{}, which it does not have", call.name()), std::string(spelling));
   }
   if (findVariable(call.arguments, "block_shape")) {
     requireConstant(call, "block_shape");

@@ -70,7 +70,11 @@ void promotedPair(const BoundCall& call) {
 }
 
 void cast(const BoundCall& call) {
-  if (!isTrue(call["bitcast"])) checkConversion(call.first(), lower(*call["dtype"].as<KernelType>()).dtype);
+  if (isTrue(call["bitcast"])) return;
+  const DType to = lower(*call["dtype"].as<KernelType>()).dtype;
+  checkConversion(call.first(), to);
+  if (isFnuz(to) && show(call["fp_downcast_rounding"]) == "rtz")
+    refuse(format("rounding to {} towards zero", spell(scalarType(to))), "leave out `fp_downcast_rounding`");
 }
 
 void full(const BoundCall& call) {
@@ -82,6 +86,12 @@ void full(const BoundCall& call) {
   if (value.real() != 0 && (ir::isFloat8(dtype) || isFraction || (isUnsigned && value.real() < 0)))
     refuse(format("a tile of {} that is full of {}", spell(scalarType(dtype)), show(value)),
            "fill another type, and convert it");
+}
+
+/// What has come this far is PTX.
+void inlineAssembly(const BoundCall& call) {
+  if (call.emit.options.targets(Vendor::Amd))
+    refuse("inline PTX on an AMD GPU", "write it in the language where `tl.target_info.is_hip()`");
 }
 
 void randomOffsets(const BoundCall& call) { checkConversion(call.arguments[1].second, DType::U32); }
@@ -112,7 +122,10 @@ void dot(const BoundCall& call) {
     refuse(format("{} for `acc`", describe(call["acc"])), "give it the shape of the product, with `tl.broadcast_to`");
   const DType left = dtypeOf(call["input"]);
   if (isInteger(left) && left != DType::I8) refuse("`tl.dot` of integers but int8", "convert to int8, or to a float");
-  const int64_t leastDepth = bitWidth(left) == 8 ? 32 : 16;
+  const bool isAmd = call.emit.options.targets(Vendor::Amd);
+  if (isAmd && show(call["input_precision"]) == "tf32x3")
+    refuse("`input_precision='tf32x3'` on an AMD GPU", "write 'bf16x6' or 'ieee'");
+  const int64_t leastDepth = isAmd ? 1 : bitWidth(left) == 8 ? 32 : 16;
   if (typeOf(call["input"]).shape.back() < leastDepth) {
     refuse(format("`tl.dot` of these operands with K below {}", leastDepth),
            "pad K with masked loads, or write `tl.sum(a[:, :, None] * b[None, :, :], 1)`");
@@ -140,6 +153,7 @@ constexpr auto kNumberRules = std::to_array<Rule>({
     {" rand rand4x randint randint4x randn randn4x ", randomOffsets},
     {" libdevice ", libdevice},
     {" dot ", dot},
+    {" inline_asm_elementwise ", inlineAssembly},
 });
 
 }  // namespace

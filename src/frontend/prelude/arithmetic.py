@@ -10,7 +10,8 @@ def _operation(name, *operands, approximate=False, propagate_nan=False, rounding
 
 
 def _math(name, *operands, approximate=False, dtype=None):
-    """The IR's `math` operation. The operands keep their types, and the result has the first one's unless given."""
+    """The IR's `math` operation. The operands keep their types, and the result has the first one's unless given.
+    What an AMD GPU has no instruction for is written out; see double_math.py."""
 
 
 def _evaluate(name, *operands):
@@ -209,7 +210,7 @@ def _collect(lanes):
 
 def inline_asm_elementwise(asm, constraints, args, dtype, is_pure, pack):
     """Applies PTX to `pack` neighbouring elements of each argument. `dtype` is the result's, or a tuple for several.
-    On a CPU, straight-line arithmetic, bit operations and conversions on registers work too."""
+    On a CPU or an AMD GPU, only straight-line arithmetic, bit operations and conversions on registers work."""
 
 
 def extern_elementwise(lib_name, lib_path, args, arg_type_symbol_dict, is_pure):
@@ -218,8 +219,15 @@ def extern_elementwise(lib_name, lib_path, args, arg_type_symbol_dict, is_pure):
     if dtypes not in arg_type_symbol_dict:
         raise ValueError(f"the external function has no form for arguments of the types {dtypes}")
     symbol, dtype = arg_type_symbol_dict[dtypes]
-    name = symbol[len("__nv_") :]
-    for candidate in (name, name[:-1]):
-        if symbol.startswith("__nv_") and hasattr(libdevice, candidate):
+    for candidate in _names_for(symbol):
+        if hasattr(libdevice, candidate):
             return getattr(libdevice, candidate)(*args).to(dtype)
     raise ValueError(f"the external function {symbol} is not supported: only those of `tl.extra.libdevice` are")
+
+
+def _names_for(symbol):
+    """What libdevice may call a symbol such as NVIDIA's `__nv_erff` or AMD's `__ocml_erf_f32`."""
+    if symbol.startswith("__nv_"):
+        return symbol[len("__nv_") :], symbol[len("__nv_") : -1]
+    is_of_floats = symbol.startswith("__ocml_") and symbol[-len("_f32") :] in ("_f16", "_f32", "_f64")
+    return (symbol[len("__ocml_") : -len("_f32")],) if is_of_floats else ()

@@ -62,8 +62,8 @@ def atomic_store(pointer, val, mask=None, sem=None, scope=None):
 
 
 def atomic_poll(pointer, expected_value, sem=None, scope=None, timeout_ns=None):
-    """Repeats `atomic_load` until each element has been seen to equal `expected_value`, or on a GPU until `timeout_ns`
-    have passed. Gives which have."""
+    """Repeats `atomic_load` until each element has been seen to equal `expected_value`, or on an NVIDIA GPU until
+    `timeout_ns` have passed. Gives which have."""
     start = None if timeout_ns is None else _now()
     seen = atomic_load(pointer, None, sem, scope) == expected_value
     while tl.min(tl.reshape(seen, [seen.numel]).to(tl.int32)) == 0:
@@ -74,6 +74,8 @@ def atomic_poll(pointer, expected_value, sem=None, scope=None, timeout_ns=None):
 
 
 def _now():
+    if tl.target_info.is_hip():
+        raise ValueError("`timeout_ns` is not supported on an AMD GPU, whose clock a kernel cannot read")
     return tl.inline_asm_elementwise("mov.u64 $0, %globaltimer;", "=l", (), tl.int64, is_pure=False, pack=1)
 
 

@@ -50,12 +50,21 @@ def aggregate_replace(instance, **changes):
 
 
 def _option(name):
-    """The option "capability" (0 on a CPU that emulates no GPU), "is_gpu", "keeps_block_scales",
-    "returns_constants", "num_warps" or "debug"."""
+    """The option "capability" (of the NVIDIA GPU that the kernel is told of, or 0), "gfx" (the same for AMD),
+    "processor", "is_gpu", "is_amd", "keeps_block_scales", "returns_constants", "num_warps" or "debug"."""
 
 
 def _is_gpu():
+    """Whether the IR is for a GPU, and not for a CPU that emulates one. Likewise below."""
     return _option("is_gpu")
+
+
+def _is_amd():
+    return _option("is_amd")
+
+
+def _is_nvidia():
+    return _is_gpu() and not _is_amd()
 
 
 def _describe(value):

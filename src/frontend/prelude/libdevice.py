@@ -1,7 +1,8 @@
 """libdevice: `tl.extra.libdevice`. Float operands meet as float64 if one of them is, and otherwise as float32. The
 functions that `tl` has too are the same code, except that `exp` and `sqrt` never approximate, and the `fast_` ones are
-a GPU's own instructions. The rest are NVIDIA's on a GPU; on a CPU they are computed in float64 and rounded once,
-which for float32 is inline and vectorised for all but a few, such as `tgamma` and `jn`."""
+a GPU's own instructions. The rest are NVIDIA's on its GPUs; elsewhere they are computed in float64 and rounded once,
+which for float32 on a CPU is inline and vectorised for all but a few, such as `tgamma` and `jn`. AMD's GPUs need no
+library; they lack `jn`, `yn`, and float64 arithmetic that rounds in a direction, such as `add_rz`."""
 
 import despina.language as tl
 
@@ -16,11 +17,11 @@ def _real(name, result=None):
 
 
 def _inline(name, in_float64):
-    """A function that a CPU computes inline for float32."""
+    """A function that is computed inline for float32, unless NVIDIA's library has it."""
 
     def apply(*args):
         operands = _floats(args)
-        if tl._is_gpu() or operands[0].dtype == tl.float64:
+        if tl._is_nvidia() or operands[0].dtype == tl.float64:
             return tl._math(name, *operands)
         return in_float64(*[x.to(tl.float64) for x in operands]).to(tl.float32)
 
@@ -61,9 +62,14 @@ def _to_integer(dtype, direction):
 
 def _converting(source, target, name=None):
     """To the nearest, or else by the function of that name."""
-    return lambda arg0: (
-        tl._math(name, tl.cast(arg0, source), dtype=target) if name else tl.cast(arg0, source).to(target)
-    )
+
+    def apply(arg0):
+        x = tl.cast(arg0, source)
+        if not name:
+            return x.to(target)
+        return tl._rounded_conversion(name[-2:], x, target) if tl._is_amd() else tl._math(name, x, dtype=target)
+
+    return apply
 
 
 def _reinterpreting(source, target):
@@ -71,10 +77,10 @@ def _reinterpreting(source, target):
 
 
 def _fast(name, otherwise):
-    """A GPU's own instruction."""
+    """NVIDIA's own instruction."""
     return lambda arg0: (
         tl._math(name, tl.cast(arg0, tl.float32), approximate=True)
-        if tl._is_gpu()
+        if tl._is_nvidia()
         else otherwise(tl.cast(arg0, tl.float32))
     )
 

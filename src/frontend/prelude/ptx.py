@@ -1,4 +1,4 @@
-"""What PTX's instructions mean, for inline PTX with no GPU. A modifier arrives as a keyword, and `.ftz` is ignored."""
+"""What PTX's instructions mean, where there is no NVIDIA GPU. A modifier arrives as a keyword; `.ftz` is ignored."""
 
 import despina.language as tl
 from despina.language.extra import libdevice
@@ -40,7 +40,9 @@ def _mad(a, b, c, rn=False, lo=False, hi=False):
 
 
 def _div(a, b, rn=False, approx=False, full=False):
-    return a // b if a.dtype.is_int() else tl.div_rn(a, b)
+    if a.dtype.is_int():
+        return a // b
+    return a / b if (approx or full) and tl._is_gpu() else tl.div_rn(a, b)
 
 
 def _rem(a, b):
@@ -68,11 +70,11 @@ def _copysign(sign, size):
 
 
 def _rcp(a, rn=False, approx=False):
-    return tl.div_rn(1.0, a)
+    return 1.0 / a if approx and tl._is_gpu() else tl.div_rn(1.0, a)
 
 
 def _sqrt(a, rn=False, approx=False):
-    return tl.sqrt_rn(a)
+    return tl.sqrt(a) if approx and tl._is_gpu() else tl.sqrt_rn(a)
 
 
 def _rsqrt(a, approx=False):

@@ -1,4 +1,4 @@
-"""libdevice's float32 arithmetic in a direction of rounding, on a CPU: "rz" is towards zero, "rd" down and "ru" up.
+"""libdevice's float32 arithmetic in a direction of rounding: "rz" is towards zero, "rd" down and "ru" up.
 
 Each takes float32 values that have been widened. It rounds to the nearest, and steps back if that went the wrong way.
 """
@@ -6,11 +6,11 @@ Each takes float32 values that have been widened. It rounds to the nearest, and 
 import despina.language as tl
 
 
-def _rounded(wide, lost, direction):
+def _rounded(wide, lost, direction, dtype=tl.float32):
     """The exact result is `wide + lost`."""
-    nearest = wide.to(tl.float32)
+    nearest = wide.to(dtype)
     excess = (nearest.to(tl.float64) - wide) - lost
-    bits = nearest.to(tl.int32, bitcast=True)
+    bits = nearest.to(tl.get_int_dtype(dtype.primitive_bitwidth, signed=True), bitcast=True)
     is_negative = bits < 0
     if direction == "rz":
         step = -tl.where(is_negative, excess < 0.0, excess > 0.0).to(tl.int32)
@@ -18,7 +18,14 @@ def _rounded(wide, lost, direction):
         step = tl.where(excess < 0.0, tl.where(is_negative, -1, 1), 0)
     else:
         step = tl.where(excess > 0.0, tl.where(is_negative, 1, -1), 0)
-    return (bits + step).to(tl.float32, bitcast=True)
+    return (bits + step).to(dtype, bitcast=True)
+
+
+def _rounded_conversion(direction, x, dtype):
+    """Of any number."""
+    if x.dtype not in (tl.int64, tl.uint64):
+        return _rounded(x.to(tl.float64), 0.0, direction, dtype)
+    return _rounded(*tl._two_sum((x >> 32 << 32).to(tl.float64), x.to(tl.uint32).to(tl.float64)), direction, dtype)
 
 
 def _rounded_add(direction, x, y):

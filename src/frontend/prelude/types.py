@@ -49,7 +49,10 @@ uint64 = dtype("uint64")
 float8e4nv = dtype("fp8e4nv")
 float8e5 = dtype("fp8e5")
 float8e4b8 = dtype("fp8e4b8")
+"""AMD's `torch.float8_e4m3fnuz`, up to 240. It has no infinity and no negative zero, and 0x80 is its NaN. Converting
+to it saturates, from infinity too. NVIDIA's GPUs do not have it."""
 float8e5b16 = dtype("fp8e5b16")
+"""The same for `torch.float8_e5m2fnuz`, up to 57344."""
 float16 = dtype("fp16")
 bfloat16 = dtype("bf16")
 float32 = dtype("fp32")

@@ -1,4 +1,4 @@
-"""libdevice's functions of float32 on a CPU, written out so that they vectorise and fuse like other arithmetic.
+"""libdevice's functions of float32 without NVIDIA's library, written out so that they vectorise and fuse.
 
 Each takes float32 values that have been widened, and gives a float64 that is right to more than eight digits. So
 nothing overflows on the way, and the result is within an ulp once it is rounded. The polynomials are Chebyshev fits.
@@ -132,7 +132,15 @@ def _wide_exp10(x):
 
 def _wide_pow(x, y):
     size = tl.abs(x)
-    power = _wide_exp(tl.where((size == 1.0) & ((y == y) | (x == 1.0)) | (y == 0.0), 0.0, y * _wide_log(size)))
+    return _with_sign_of_power(_wide_exp(tl.where(_has_power_of_one(x, size, y), 0.0, y * _wide_log(size))), x, y)
+
+
+def _has_power_of_one(x, size, y):
+    return (size == 1.0) & ((y == y) | (x == 1.0)) | (y == 0.0)
+
+
+def _with_sign_of_power(power, x, y):
+    """`x**y`, from `abs(x)**y`."""
     is_whole = tl._nearest(y) == y
     is_odd = is_whole & (tl._nearest(y * 0.5) != y * 0.5)
     has_no_root = (x < 0.0) & (x > -_INFINITY) & ~is_whole

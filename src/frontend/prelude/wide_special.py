@@ -1,4 +1,4 @@
-"""The Bessel functions and `lgamma` of float32 on a CPU, in the manner of wide_math.py.
+"""The Bessel functions and `lgamma` of float32, in the manner of wide_math.py.
 
 They have zeros that no float32 falls on. Beside those a result is within 1e-12, where that is more than an ulp.
 """

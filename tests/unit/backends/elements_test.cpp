@@ -131,11 +131,13 @@ class Trial {
 };
 
 void check(const std::vector<Case>& cases) {
-  // The simulator has no libdevice.
-  std::vector<Case> withoutMath = cases;
-  std::erase_if(withoutMath, [](const Case& test) { return test.kind == OpKind::Math; });
+  // The simulator has no libdevice, and NVIDIA none of AMD's floats.
+  std::vector<Case> forNvidia = cases;
+  std::erase_if(forNvidia, [](const Case& test) {
+    return test.kind == OpKind::Math || isFnuz(test.result) || isFnuz(test.operands.front());
+  });
   Trial native(cases);
-  Trial simulated(withoutMath);
+  Trial simulated(forNvidia);
   for (const Target& target : allTargets()) (target.isGpu ? simulated : native).check(target);
 }
 
@@ -169,7 +171,7 @@ TEST(Elements, FloatArithmetic) {
 }
 
 TEST(Elements, Casts) {
-  const std::array types = {I1, I8, U8, I16, I32, U32, I64, U64, F8E4M3, F8E5M2, F16, BF16, F32, F64};
+  const std::array types = {I1, I8, U8, I16, I32, U32, I64, U64, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F16, BF16, F32, F64};
   for (const DType from : types) {
     std::vector<Case> cases;
     for (const DType to : types) {

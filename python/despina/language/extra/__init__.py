@@ -1,5 +1,5 @@
 """Functions outside the core of the language."""
 
-from . import cpu, cuda, libdevice
+from . import cpu, cuda, hip, libdevice
 
-__all__ = ["cpu", "cuda", "libdevice"]
+__all__ = ["cpu", "cuda", "hip", "libdevice"]

@@ -1,0 +1,3 @@
+"""The same as `extra.libdevice`."""
+
+from ..libdevice import *  # noqa: F403
