@@ -1,6 +1,6 @@
 """The error, gamma and Bessel functions in float64, in the manner of double_math.py.
 
-Each is within some 10 ulp. Near the zeros of J and Y, and of `lgamma` below 0, it is the absolute error that stays small.
+Each is within some 10 ulp. Near the zeros of J and Y, and of `lgamma` below 0, only the absolute error stays small.
 """
 
 import despina.language as tl

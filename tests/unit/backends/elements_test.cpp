@@ -171,7 +171,8 @@ TEST(Elements, FloatArithmetic) {
 }
 
 TEST(Elements, Casts) {
-  const std::array types = {I1, I8, U8, I16, I32, U32, I64, U64, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F16, BF16, F32, F64};
+  const std::array types = {I1,     I8,     U8,         I16,        I32, U32,  I64, U64,
+                            F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F16, BF16, F32, F64};
   for (const DType from : types) {
     std::vector<Case> cases;
     for (const DType to : types) {

@@ -146,7 +146,8 @@ TEST(Amd, ElementaryFunctionsOfFloat64) {
 /// No double is nearer to a multiple of pi / 2. The value is from arithmetic with 2000 bits; libm's is 8 ulp off.
 TEST(Amd, TheHardestAngleIsReducedExactly) {
   const std::vector operands(4 * kSamples, std::bit_cast<uint64_t>(0x1.6ac5b262ca1ffp+849));
-  EXPECT_EQ(std::bit_cast<double>(resultsOf(kernelFor("tl.cos(x)", F64, kGfx942), operands)[0]), -4.687165924254628e-19);
+  EXPECT_EQ(std::bit_cast<double>(resultsOf(kernelFor("tl.cos(x)", F64, kGfx942), operands)[0]),
+            -4.687165924254628e-19);
 }
 
 TEST(Amd, SpecialFunctionsOfFloat64) {
@@ -199,7 +200,8 @@ TEST(Amd, LibdeviceIsWrittenOutOrRefused) {
       }
     }
   }
-  EXPECT_EQ(join(refused, " "), "add:fp64 div:fp64 fma:fp64 jn:fp32 jn:fp64 mul:fp64 rcp:fp64 sqrt:fp64 sub:fp64 yn:fp32 yn:fp64");
+  EXPECT_EQ(join(refused, " "),
+            "add:fp64 div:fp64 fma:fp64 jn:fp32 jn:fp64 mul:fp64 rcp:fp64 sqrt:fp64 sub:fp64 yn:fp32 yn:fp64");
 }
 
 TEST(Amd, KernelsAreToldOfTheTarget) {
