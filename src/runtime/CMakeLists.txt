@@ -28,6 +28,14 @@ add_library(despina::despina ALIAS despina)
 target_link_libraries(despina PRIVATE despina_runtime)
 target_link_options(despina PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# Most of the time that it takes to load goes to relocating LLVM's tables. Packing the relocations needs a linker and a
+# C library that agree on them, and others make a library that links but cannot be loaded.
+if(NOT CMAKE_CROSSCOMPILING)
+  include(CheckSourceRuns)
+  set(CMAKE_REQUIRED_LINK_OPTIONS -pie LINKER:-z,pack-relative-relocs)
+  check_source_runs(C "int main(void) { return 0; }" DESPINA_PACKS_RELOCATIONS)
+  target_link_options(despina PRIVATE $<$<BOOL:${DESPINA_PACKS_RELOCATIONS}>:LINKER:-z,pack-relative-relocs>)
+endif()
 target_include_directories(despina PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(despina PUBLIC cxx_std_20)
 set_target_properties(despina PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
