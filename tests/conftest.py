@@ -198,11 +198,8 @@ def pytest_runtest_call(item):
         return (yield)
     except despina.errors.OutOfResources as error:
         name, limit = getattr(item.funcargs.get("device"), "name", ""), item.get_closest_marker("devices")
-        if (
-            re.search("75|86|89|120|942|hip", name)
-            and "of shared memory" in str(error)
-            and not (limit and name in limit.args)
-        ):
+        is_small = re.search("75|86|89|120", name) or name in AMD
+        if is_small and "of shared memory" in str(error) and not (limit and name in limit.args):
             pytest.skip("its tiles are too large for this chip")
         raise
 

@@ -44,7 +44,7 @@ def uses_hip() -> bool:
     """Whether a bare index names one of AMD's GPUs. PyTorch calls them "cuda" too, and is built for one vendor."""
     if emulated:
         return False
-    if torch := sys.modules.get("torch"):
+    if (torch := sys.modules.get("torch")) and (torch.version.cuda or torch.version.hip):
         return torch.version.hip is not None
     return _native.cuda_device_count() == 0 and _has_hip()
 

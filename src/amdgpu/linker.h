@@ -6,7 +6,7 @@
 
 namespace despina::amdgpu {
 
-/// Makes the shared object that ROCm's loader wants from one relocatable object, in the layout of `ld.lld -shared`:
+/// Makes the shared object that ROCm's loader wants from one relocatable object, laid out as by `ld.lld -shared`:
 ///
 ///     segment      sections
 ///     read-only    the headers, .note, .dynsym, .hash, .dynstr, .rodata

@@ -54,7 +54,7 @@ def test_tuples_and_descriptors_in_a_signature():
         ({"Out": "*i64", "n": "i32"}, CPU, ValueError, "neither a type nor a value for 'SHIFT'"),
         ({"Oot": "*i64"}, CPU, ValueError, "no parameter 'Oot'"),
         ({"Out": "*int"}, CPU, ValueError, "no type 'int'"),
-        ({}, GPUTarget("hip", "gfx942", 64), RuntimeError, "not for 'hip'"),
+        ({}, GPUTarget("xpu", "pvc", 16), RuntimeError, "not for 'xpu'"),
     ],
 )
 def test_a_bad_request(signature, target, error, message):

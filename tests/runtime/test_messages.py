@@ -116,7 +116,7 @@ PLAIN = "add[(1,)](x, x, x, 1, 1)"
         ("add[(2**31,)](x, x, x, 1, 1)", {}, "bad-launch add() needs a grid of one to three integers from 0 to 2^31"),
         ("add[(2**31 - 1,) * 3](x, x, x, 1, 1)", {}, "bad-grid the grid has more than 2^62 programs"),
         (PLAIN, {"TRITON_F32_DEFAULT": "fast"}, "bad-setting TRITON_F32_DEFAULT is 'fast', but must be ieee, tf32"),
-        (PLAIN, {"TRITON_OVERRIDE_ARCH": "gfx942"}, "bad-target TRITON_OVERRIDE_ARCH is 'gfx942', but must be one of NVIDIA's"),
+        (PLAIN, {"TRITON_OVERRIDE_ARCH": "gfx942"}, "bad-target TRITON_OVERRIDE_ARCH is 'gfx942', but must be one"),
         (PLAIN, {"DESPINA_CPU": "z80"}, "unknown-processor cannot compile for the processor 'z80'"),
         (
             "despina._native.device_properties(0)",

@@ -52,7 +52,8 @@ class Launch(NamedTuple):
     @property
     def target(self) -> str:
         if self.gpu != CPU:
-            return f"sm_{self.options.architecture or target_of(self.gpu).arch}"
+            backend, arch, _ = target_of(self.gpu)
+            return str(arch) if backend == "hip" else f"sm_{self.options.architecture or arch}"
         return f"sm_{self.options.emulates}" if self.options.emulates else "cpu"
 
     def variants(self, target: str, changes: dict[str, Any]) -> _native.Variants:
