@@ -40,6 +40,7 @@ include(cmake/Install.cmake)
 
 if(DESPINA_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(tests/amd_simulator)
   add_subdirectory(tests/fuzz)
   add_subdirectory(tests/simulator)
   add_subdirectory(tests/tools)
