@@ -126,26 +126,25 @@ def product(A, B, C, K, sam, sak, sbk, sbn, M: tl.constexpr, BK: tl.constexpr, P
 
 
 @pytest.mark.parametrize(
-    ("left", "right", "layout", "instruction"),
+    ("dtype", "layout", "instruction"),
     [
-        (f16, f16, "nn", "f32_32x32x8_f16"),
-        (f16, f16, "tt", "f32_16x16x16_f16"),
-        (bf16, bf16, "nt", "f32_32x32x8_bf16"),
-        (bf16, bf16, "tn", "f32_16x16x16_bf16"),
-        (f32, f32, "nn", "f32_32x32x2_f32"),
-        (f32, f32, "nt", "f32_16x16x4_f32"),
-        (f32, f32, "nt", "f32_32x32x4_xf32"),
-        (f32, f32, "nn", "f32_16x16x8_xf32"),
-        (f64, f64, "nt", "f64_16x16x4_f64"),
-        (i8, i8, "nn", "i32_32x32x16_i8"),
-        (i8, i8, "nt", "i32_16x16x32_i8"),
-        (e4m3, e4m3, "nt", "f32_32x32x16_fp8_fp8"),
-        (e5m2, e5m2, "nt", "f32_16x16x32_bf8_bf8"),
-        (e4m3, e5m2, "nt", "f32_16x16x32_fp8_bf8"),
+        (f16, "nn", "f32_32x32x8_f16"),
+        (f16, "tt", "f32_16x16x16_f16"),
+        (bf16, "nt", "f32_32x32x8_bf16"),
+        (bf16, "tn", "f32_16x16x16_bf16"),
+        (f32, "nn", "f32_32x32x2_f32"),
+        (f32, "nt", "f32_16x16x4_f32"),
+        (f32, "nt", "f32_32x32x4_xf32"),
+        (f32, "nn", "f32_16x16x8_xf32"),
+        (f64, "nt", "f64_16x16x4_f64"),
+        (i8, "nn", "i32_32x32x16_i8"),
+        (i8, "nt", "i32_16x16x32_i8"),
+        (e4m3, "nt", "f32_32x32x16_fp8_fp8"),
+        (e5m2, "nt", "f32_16x16x32_bf8_bf8"),
     ],
 )
-def test_matrix_cores(left, right, layout, instruction):
-    a, b = whole_numbers(64, 96, dtype=left), whole_numbers(96, 64, dtype=right)
+def test_matrix_cores(dtype, layout, instruction):
+    a, b = whole_numbers(64, 96, dtype=dtype), whole_numbers(96, 64, dtype=dtype)
     a, b = (x.t().contiguous().t() if order == "t" else x for x, order in zip((a, b), layout, strict=True))
     c = torch.empty(64, 64, dtype={"f32": f32, "f64": f64, "i32": i32}[instruction[:3]])
     options = {"PRECISION": "tf32" if "xf32" in instruction else "ieee", "mfma": int(instruction[4:6])}

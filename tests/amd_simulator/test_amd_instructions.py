@@ -32,6 +32,9 @@ CASES = {
     "v_mov_b32 v4, 1; s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 0; v_add_f32 v3, v4, v4": lambda n: 0,
     "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 2, 2), 3; v_cvt_f16_f32 v3, 1e9": lambda n: 0x7BFF,
     "v_mov_b32 v4, 1e9; v_mov_b32 v3, 0; v_cvt_pk_fp8_f32 v3, 1.0, v4": lambda n: 0x8040,
+    # Triton 3.6 confuses the formats of a mixed product. Each sum here has four terms, an E5M2 2 times an E4M3 2.
+    "v_mov_b64 v[4:5], 0x44; v_mov_b64 v[6:7], 0x48; v_mfma_f32_16x16x32_bf8_fp8 a[0:3], v[4:5], v[6:7], 0;"
+    "v_accvgpr_read_b32 v3, a2; v_cvt_i32_f32 v3, v3": lambda n: 16,
     "s_mov_b32 s6, 1; s_set_gpr_idx_on s6, gpr_idx(SRC0); v_mov_b32 v3, v0; s_set_gpr_idx_off": lambda n: 4 * n,
     BUFFER + "buffer_load_dwordx2 v[2:3], v1, s[8:11], 0 offen": lambda n: n + 1 if n < 5 else 0,
     "v_mov_b32 v4, 100; v_mov_b32 v5, 3; global_atomic_cmpswap v6, v1, v[4:5], s[4:5] sc0;"
