@@ -1,7 +1,7 @@
-"""Random LLVM IR, compiled both for gfx942 and for the host, must give the same bits on the simulator and natively.
+"""Code that is compiled both for gfx942 and for the host must give the same bits on the simulator and natively.
 
 Each function runs twice: with a row of operands for each lane, and with one for each wave, which uses the scalar ALU.
-DESPINA_TEST_SEEDS and DESPINA_TEST_FIRST_SEED choose the functions.
+DESPINA_TEST_SEEDS and DESPINA_TEST_FIRST_SEED choose the random functions.
 """
 
 import ctypes
@@ -19,6 +19,7 @@ DTYPES = INTEGERS | FLOATS
 ROWS, SLOTS, SLOT_BYTES = 256, 40, 32
 FIRST_SEED, SEEDS = int(os.environ.get("DESPINA_TEST_FIRST_SEED", 0)), int(os.environ.get("DESPINA_TEST_SEEDS", 20))
 
+LAUNCHES = {"lanes": {"threads": ROWS}, "waves": {"threads": 1, "grid": (ROWS,)}}
 ROW_OF = {"lanes": "workitem", "waves": "workgroup"}
 KERNEL = """
 define amdgpu_kernel void @{name}_{manner}(ptr addrspace(1) noalias %in, ptr addrspace(1) noalias %out) {{
@@ -123,9 +124,9 @@ class RandomFunction:
                 return self.emit(f"fneg {self.type(element)} {operand()}")
             case "unary":
                 return self.intrinsic(choose(["fabs", "floor", "ceil", "trunc", "rint"]), element, operand())
-            case "extreme":  # adding zero removes what targets may treat differently: -0 and signalling NaNs
-                a, b = (self.binary("fadd", element, operand(), "zeroinitializer") for _ in range(2))
-                return self.intrinsic(choose(["minnum", "maxnum"]), element, a, b)
+            case "extreme":  # either zero may win, and adding zero hides which
+                extreme = self.intrinsic(choose(["minnum", "maxnum"]), element, operand(), operand())
+                return self.binary("fadd", element, extreme, "zeroinitializer")
             case "fma":
                 return self.intrinsic("fma", element, operand(), operand(), operand())
             case "divide":
@@ -173,6 +174,7 @@ def random_slots(element):
     anything = torch.randint(256, (ROWS, SLOT_BYTES), dtype=torch.uint8).view(dtype)
     if element in FLOATS:
         limits = torch.finfo(dtype)
+        anything[anything.isnan()] = torch.nan  # LLVM leaves open what a signalling one does
         edges = [0.0, -0.0, 1, -1, 0.5, 2.5, torch.inf, -torch.inf, torch.nan, limits.max, limits.tiny, limits.tiny / 8]
         moderate = (torch.randn(anything.shape, dtype=torch.float64) * 40).to(dtype)
     else:
@@ -183,21 +185,26 @@ def random_slots(element):
     return torch.where(choice < 2, anything, torch.where(choice < 4, moderate, edge)).view(torch.uint8)
 
 
-def clang(source, output, *options):
-    command = ["clang-19", "-x", "ir", "-", "-Wno-override-module", "-o", output, *options]
-    subprocess.run(command, input=source, text=True, check=True)
-    return output
+def compile_both(language, for_host, for_gpu, folder):
+    """Gives the host's library, and the code object."""
+
+    def clang(source, output, *options):
+        command = ["clang-19", "-x", language, "-", "-Wno-override-module", "-o", folder / output, *options]
+        subprocess.run(command, input=source, text=True, check=True)
+        return folder / output
+
+    library = clang(for_host, "host.so", "-O0", "-shared", "-fPIC", "--rtlib=compiler-rt", "-lm")
+    relocatable = clang(for_gpu, "gpu.o", "-O3", "-c", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib")
+    return ctypes.CDLL(library), link(relocatable.read_bytes())
 
 
 @pytest.mark.parametrize("first", range(FIRST_SEED, FIRST_SEED + SEEDS, 20))
-def test_against_the_host(first, tmp_path):
+def test_random_functions(first, tmp_path):
     functions = [RandomFunction(seed) for seed in range(first, first + 20)]
-    for_host = "\n".join(function.text("") for function in functions)
-    host = ctypes.CDLL(clang(for_host, tmp_path / "host.so", "-O0", "-shared", "-fPIC", "--rtlib=compiler-rt", "-lm"))
+    for_host = [function.text("") for function in functions]
     for_gpu = [function.text("internal") for function in functions]
     for_gpu += [KERNEL.format(name=f.name, manner=manner, row=row) for f in functions for manner, row in ROW_OF.items()]
-    target = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib"]
-    image = link(clang("\n".join(for_gpu), tmp_path / "gpu.o", "-O3", "-c", *target).read_bytes())
+    host, image = compile_both("ir", "\n".join(for_host), "\n".join(for_gpu), tmp_path)
 
     for function in functions:
         operands, expected = torch.zeros(2, ROWS, SLOTS, SLOT_BYTES, dtype=torch.uint8)
@@ -205,10 +212,43 @@ def test_against_the_host(first, tmp_path):
             operands[:, slot] = random_slots(element)
         for row in range(ROWS):
             host[function.name](ctypes.c_void_p(operands.data_ptr()), ctypes.c_void_p(expected.data_ptr()), row)
-        for manner, sizes in {"lanes": {"threads": ROWS}, "waves": {"threads": 1, "grid": (ROWS,)}}.items():
+        for manner, sizes in LAUNCHES.items():
             results = torch.zeros_like(expected)
             run_code_object(image, f"{function.name}_{manner}", [operands, results], **sizes)
             for slot, element in enumerate(function.outputs):
                 got, wanted = (x[:, slot].view(DTYPES[element]) for x in (results, expected))
                 agree = (got == wanted) & (got.signbit() == wanted.signbit()) | got.isnan() & wanted.isnan()
                 assert agree.all(), f"{function.name}_{manner}, result {slot}: {got[~agree]}, not {wanted[~agree]}"
+
+
+# Tables, arrays in registers and in scratch, calls, and branches that diverge.
+CONTROL_FLOW = """
+static const unsigned short kTable[8] = {3, 1, 4, 1, 5, 9, 2, 6};
+__attribute__((noinline)) static unsigned steps(unsigned n, const unsigned* weights) {
+  unsigned count = 0;
+  for (n = n % 999 + 1; n != 1; n = n % 2 ? 3 * n + 1 : n / 2) count += weights[n % 100];
+  return count;
+}
+unsigned scramble(unsigned n) {
+  unsigned inScratch[100];
+  typedef unsigned Vector __attribute__((ext_vector_type(16)));
+  Vector inRegisters = n;
+  for (int i = 0; i < 100; ++i) inScratch[i] = n * i + kTable[(n + i) % 8];
+  for (unsigned i = 0; i < n % 23; ++i) inRegisters[(n + 5 * i) % 16] += inRegisters[n * i % 16] ^ i;
+  return inRegisters[n / 3 % 16] + (n % 5 ? steps(n, inScratch) : inScratch[n % 97]);
+}
+#ifdef __AMDGPU__
+#define KERNEL(name, id) \\
+  __attribute__((amdgpu_kernel, visibility("protected"))) void name(unsigned* out) { out[id] = scramble(id); }
+KERNEL(lanes, __builtin_amdgcn_workitem_id_x())
+KERNEL(waves, __builtin_amdgcn_workgroup_id_x())
+#endif
+"""
+
+
+def test_control_flow_and_private_memory(tmp_path):
+    host, image = compile_both("c", CONTROL_FLOW, CONTROL_FLOW, tmp_path)
+    for manner, sizes in LAUNCHES.items():
+        results = torch.empty(ROWS, dtype=torch.int32)
+        run_code_object(image, manner, [results], **sizes)
+        assert results.tolist() == [host.scramble(row) for row in range(ROWS)]

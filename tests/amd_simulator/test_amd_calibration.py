@@ -152,6 +152,18 @@ def test_matrix_cores(dtype, layout, instruction):
     assert torch.equal(c.double(), a.double() @ b.double())
 
 
+@triton.jit
+def thin_product(A, B, C):
+    few, many = tl.arange(0, 4)[:, None] * 64, tl.arange(0, 64)
+    tl.store(C + few + many, tl.dot(tl.load(A + few + many), tl.load(B + many[:, None] * 64 + many)))
+
+
+def test_matrix_cores_in_blocks():
+    a, b, c = whole_numbers(4, 64, dtype=f16), whole_numbers(64, 64, dtype=f16), torch.empty(4, 64)
+    assert "4x4x4_16b_f16" in launch(thin_product, (1,), a, b, c, num_warps=1)
+    assert torch.equal(c, a.float() @ b.float())
+
+
 def test_masked_pipeline():
     a, b, c = whole_numbers(150, 208, dtype=f16), whole_numbers(208, 144, dtype=f16), torch.empty(150, 144, dtype=f16)
     strides = (*a.stride(), *b.stride(), *c.stride())

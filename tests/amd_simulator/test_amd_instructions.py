@@ -36,6 +36,7 @@ CASES = {
     "v_mov_b64 v[4:5], 0x44; v_mov_b64 v[6:7], 0x48; v_mfma_f32_16x16x32_bf8_fp8 a[0:3], v[4:5], v[6:7], 0;"
     "v_accvgpr_read_b32 v3, a2; v_cvt_i32_f32 v3, v3": lambda n: 16,
     "s_mov_b32 s6, 1; s_set_gpr_idx_on s6, gpr_idx(SRC0); v_mov_b32 v3, v0; s_set_gpr_idx_off": lambda n: 4 * n,
+    "s_mov_b32 s8, 5; s_mov_b32 m0, 2; s_movrels_b32 s9, s6; s_movreld_b32 s8, s9; v_mov_b32 v3, s10": lambda n: 5,
     BUFFER + "buffer_load_dwordx2 v[2:3], v1, s[8:11], 0 offen": lambda n: n + 1 if n < 5 else 0,
     "v_mov_b32 v4, 100; v_mov_b32 v5, 3; global_atomic_cmpswap v6, v1, v[4:5], s[4:5] sc0;"
     "global_load_dword v3, v1, s[4:5]": lambda n: 100 if n == 3 else n,

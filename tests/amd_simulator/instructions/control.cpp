@@ -33,13 +33,17 @@ Action decodeWait(Syntax& syntax) {
   return [word](Wave& wave) { waitFor(wave, bitField(word, 0, 4) | bitField(word, 14, 2) << 4, bitField(word, 8, 4)); };
 }
 
-Action decodeModeAccess(Syntax& syntax) {
-  constexpr u32 kModeRegister = 1;
-  if (bitField(syntax.word, 0, 6) != kModeRegister) sim::fail("unknown hardware register");
+Action decodeHardwareRegister(Syntax& syntax) {
+  constexpr u32 kModeRegister = 1, kHardwareId = 4, kDieId = 20;
   syntax.takeAll();
+  const u32 which = bitField(syntax.word, 0, 6);
   const int first = bitField(syntax.word, 6, 5), count = bitField(syntax.word, 11, 5) + 1;
   const Operand operand = syntax.operands.back();
-  if (syntax.mnemonic == "s_getreg_b32") {
+  const bool reads = syntax.mnemonic == "s_getreg_b32";
+  // Every wave seems to run on the first compute unit.
+  if (reads && (which == kHardwareId || which == kDieId)) return [=](Wave& wave) { wave.write(operand, 0); };
+  if (which != kModeRegister) sim::fail("unknown hardware register");
+  if (reads) {
     return [=](Wave& wave) { wave.write(operand, bitField(wave.mode, first, count)); };
   }
   return [=](Wave& wave) {
@@ -82,7 +86,7 @@ void addControlOpcodes(Opcodes& opcodes) {
     addSimple(opcodes, name, [](Wave&, const Operands&) {});
   }
   opcodes["s_waitcnt"] = decodeWait;
-  opcodes["s_getreg_b32"] = opcodes["s_setreg_b32"] = opcodes["s_setreg_imm32_b32"] = decodeModeAccess;
+  opcodes["s_getreg_b32"] = opcodes["s_setreg_b32"] = opcodes["s_setreg_imm32_b32"] = decodeHardwareRegister;
   opcodes["s_set_gpr_idx_on"] = decodeIndexingOn;
   addSimple(opcodes, "s_set_gpr_idx_off",
             [](Wave& wave, const Operands&) { wave.mode &= ~(1 << mode_bits::kIndexing); });

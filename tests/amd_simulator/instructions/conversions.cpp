@@ -58,6 +58,8 @@ void addConversions(Operations& ops) {
   ops.add<u32(u32, u32)>("v_cvt_pk_u16_u32", [](u32 a, u32 b) { return packed(saturated<u16>(a), saturated<u16>(b)); });
   ops.add<u32(i32, i32)>("v_cvt_pk_i16_i32", [](i32 a, i32 b) { return packed(saturated<i16>(a), saturated<i16>(b)); });
   ops.add<u32(HalfBits, HalfBits)>("v_pack_b32_f16", [](auto a, auto b) { return packed(u16(a), u16(b)); });
+  ops.add<u16(u32)>("v_sat_pk_u8_i16",
+                    [](u32 a) { return saturated<uint8_t>(i16(a)) | saturated<uint8_t>(i16(a >> 16)) << 8; });
   addFloat8<Float8::E4M3>(ops, "fp8");
   addFloat8<Float8::E5M2>(ops, "bf8");
 }

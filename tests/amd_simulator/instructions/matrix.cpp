@@ -15,53 +15,45 @@
 namespace amdsim {
 namespace {
 
-struct Element {
-  int bits;
-  double (*decode)(u64 bits);
-};
+/// A factor's values, by their position in a lane's registers, and then by lane.
+using Factor = std::array<std::array<double, kLanes>, 8>;
+using Unpack = void (*)(const Wave& wave, const Operand& operand, Factor& factor);
 
-template <Float8 kKind>
-double widenFloat8(u64 bits) {
-  return decodeFloat8(bits, kKind);
+template <int kBits>
+u64 elementBits(const Wave& wave, const Operand& operand, int lane, int index) {
+  const Lanes* words = &wave.vectors[operand.first + (index * kBits / 32)];
+  return kBits == 64 ? words[0][lane] | u64{words[1][lane]} << 32 : words[0][lane] >> (index * kBits % 32);
 }
 
-Element elementNamed(std::string_view name) {
-  if (name == "f16") return {16, [](u64 bits) { return fromBits<f16>(bits); }};
-  if (name == "bf16") return {16, [](u64 bits) -> double { return fromBits<f32>(bits << 16); }};
-  if (name == "xf32") return {32, [](u64 bits) -> double { return fromBits<f32>(bits >> 13 << 13); }};
-  if (name == "f32") return {32, [](u64 bits) -> double { return fromBits<f32>(bits); }};
-  if (name == "f64") return {64, [](u64 bits) { return fromBits<f64>(bits); }};
-  if (name == "i8") return {8, [](u64 bits) -> double { return static_cast<int8_t>(bits); }};
-  return {8, name == "fp8" ? widenFloat8<Float8::E4M3> : widenFloat8<Float8::E5M2>};
+template <int kBits, typename Decode>
+Unpack unpacking(Decode) {
+  return [](const Wave& wave, const Operand& operand, Factor& factor) {
+    for (int index = 0; index < 32 * operand.count / kBits; ++index) {
+      for (int lane = 0; lane < kLanes; ++lane)
+        factor[index][lane] = Decode()(elementBits<kBits>(wave, operand, lane, index));
+    }
+  };
+}
+
+Unpack unpackingOf(std::string_view type) {
+  if (type == "f16") return unpacking<16>([](u32 bits) { return decodeHalf(bits); });
+  if (type == "bf16") return unpacking<16>([](u32 bits) { return fromBits<f32>(bits << 16); });
+  if (type == "xf32") return unpacking<32>([](u32 bits) { return fromBits<f32>(bits >> 13 << 13); });
+  if (type == "f32") return unpacking<32>([](u32 bits) { return fromBits<f32>(bits); });
+  if (type == "f64") return unpacking<64>([](u64 bits) { return fromBits<f64>(bits); });
+  if (type == "i8") return unpacking<8>([](u32 bits) { return static_cast<int8_t>(bits); });
+  if (type == "fp8") return unpacking<8>([](u32 bits) { return decodeFloat8(bits, Float8::E4M3); });
+  return unpacking<8>([](u32 bits) { return decodeFloat8(bits, Float8::E5M2); });
 }
 
 struct Product {
   int size, depth, blocks;
-  Element a, b;
+  Unpack unpackA, unpackB;
   bool isFusedChain;  ///< f32 and f64 round after each term; the others, here, only after the last
   std::vector<Operand> operands;
+  /// `cbsz` and `abid`: each group of this many blocks shares the A of one of them.
+  int groupSize, sharedBlock;
 };
-
-u64 elementBits(const Wave& wave, const Operand& operand, int bits, int lane, int index) {
-  const Lanes* words = &wave.vectors[operand.first + (index * bits / 32)];
-  return bits == 64 ? words[0][lane] | u64{words[1][lane]} << 32 : words[0][lane] >> (index * bits % 32);
-}
-
-/// By block, then k, then row or column.
-using Factor = std::array<double, 8 * kLanes>;
-
-void unpack(const Wave& wave, const Product& product, const Operand& operand, Element element, Factor& factor) {
-  const int size = product.size, perLane = size * product.depth * product.blocks / kLanes;
-  for (int group = 0; group < kLanes / size; ++group) {
-    for (int index = 0; index < perLane; ++index) {
-      const int k = (group / product.blocks * perLane) + index;
-      double* line = &factor[((group % product.blocks * product.depth) + k) * size];
-      for (int position = 0; position < size; ++position) {
-        line[position] = element.decode(elementBits(wave, operand, element.bits, (group * size) + position, index));
-      }
-    }
-  }
-}
 
 struct Place {
   int lane, index;
@@ -74,13 +66,31 @@ Place placeOfRow(int size, int block, int row, bool isDouble) {
   return {group % sets * size, (group / sets * 4) + (row % 4)};
 }
 
+template <typename Sum, int kSize>
+void accumulateRow(const Product& product, const Factor& a, const Factor& b, int block, int row,
+                   double (&sums)[kSize]) {
+  const int perLane = kSize * product.depth * product.blocks / kLanes;
+  const int rowLane = row + ((product.sharedBlock - (block % product.groupSize)) * kSize);
+  for (int firstLane = block * kSize; firstLane < kLanes; firstLane += product.blocks * kSize) {
+    for (int index = 0; index < perLane; ++index) {
+      const double left = a[index][firstLane + rowLane], *right = &b[index][firstLane];
+      if (product.isFusedChain) {
+        for (int column = 0; column < kSize; ++column)
+          sums[column] = std::fma(Sum(left), Sum(right[column]), Sum(sums[column]));
+      } else {
+        for (int column = 0; column < kSize; ++column) sums[column] += left * right[column];
+      }
+    }
+  }
+}
+
 /// MFMA ignores EXEC.
 template <typename Sum, int kSize>
 void multiply(const Product& product, Wave& wave) {
   constexpr bool kIsDouble = sizeof(Sum) == 8;
   Factor a, b;
-  unpack(wave, product, product.operands[1], product.a, a);
-  unpack(wave, product, product.operands[2], product.b, b);
+  product.unpackA(wave, product.operands[1], a);
+  product.unpackB(wave, product.operands[2], b);
   const Operand &result = product.operands[0], &addend = product.operands[3];
   const u64 uniform = addend.isVector() ? 0 : wave.read(addend, kFormat<Sum>);
   std::array<Lanes, 32> words;
@@ -90,17 +100,9 @@ void multiply(const Product& product, Wave& wave) {
       double sums[kSize];
       for (int column = 0; column < kSize; ++column) {
         sums[column] = fromBits<Sum>(
-            addend.isVector() ? elementBits(wave, addend, 8 * sizeof(Sum), lane + column, index) : uniform);
+            addend.isVector() ? elementBits<8 * sizeof(Sum)>(wave, addend, lane + column, index) : uniform);
       }
-      for (int k = block * product.depth; k < (block + 1) * product.depth; ++k) {
-        const double left = a[(k * kSize) + row], *right = &b[k * kSize];
-        if (product.isFusedChain) {
-          for (int column = 0; column < kSize; ++column)
-            sums[column] = std::fma(Sum(left), Sum(right[column]), Sum(sums[column]));
-        } else {
-          for (int column = 0; column < kSize; ++column) sums[column] += left * right[column];
-        }
-      }
+      accumulateRow<Sum>(product, a, b, block, row, sums);
       for (int column = 0; column < kSize; ++column) {
         const u64 bits = std::is_integral_v<Sum> ? static_cast<i64>(sums[column]) : toBits<Sum>(sums[column]);
         words[kIsDouble ? 2 * index : index][lane + column] = bits;
@@ -123,15 +125,20 @@ Action multiplication(Product product) {
 void addShapes(Opcodes& opcodes, const std::string& sum, const std::string& a, const std::string& b,
                std::initializer_list<const char*> shapes) {
   for (const char* shape : shapes) {
-    Product product{.blocks = 1, .a = elementNamed(a), .b = elementNamed(b), .isFusedChain = a == sum};
+    Product product{.blocks = 1, .unpackA = unpackingOf(a), .unpackB = unpackingOf(b), .isFusedChain = a == sum};
     std::sscanf(shape, "%dx%*dx%d_%db", &product.size, &product.depth, &product.blocks);
     const auto actionFor = sum == "f32"   ? multiplication<f32>
                            : sum == "f64" ? multiplication<f64>
                                           : multiplication<i32>;
     const std::string name = "v_mfma_" + sum + "_" + shape + "_" + a + (a.ends_with("8") && a != "i8" ? "_" + b : "");
     opcodes[name] = [product, actionFor](Syntax& syntax) {
+      if (!syntax.operands[1].isVector() || !syntax.operands[2].isVector()) sim::fail("unknown form of operands");
       Product bound = product;
       bound.operands = syntax.operands;
+      bound.groupSize = 1 << syntax.takeNumber("cbsz");
+      bound.sharedBlock = syntax.takeNumber("abid");
+      if (bound.groupSize > bound.blocks || bound.sharedBlock >= bound.groupSize)
+        sim::fail("cbsz or abid is too large");
       return actionFor(std::move(bound));
     };
   }

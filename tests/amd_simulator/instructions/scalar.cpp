@@ -60,11 +60,22 @@ void addLogic(Opcodes& opcodes, const std::string& name, Function function) {
   addExecForm(opcodes, name, function);
 }
 
+/// M0 is added to the register of one operand. Out of range, hardware takes s0.
+template <int kIndexed>
+void moveRelative(Wave& wave, const std::vector<Operand>& given) {
+  Operand operands[] = {given[0], given[1]};
+  const u64 first = u64{operands[kIndexed].first} + wave.scalars[kM0];
+  operands[kIndexed].first = first + operands[kIndexed].count <= kVcc ? first : 0;
+  wave.write(operands[0], wave.read(operands[1], operands[0].count == 1 ? kFormat<u32> : kFormat<u64>));
+}
+
 template <typename T>
 void addForWidth(Opcodes& opcodes, const std::string& width) {
   using Signed = std::make_signed_t<T>;
   constexpr u32 kBits = 8 * sizeof(T);
   addScalar<T(T)>(opcodes, "s_mov_b" + width, kIdentity);
+  addSimple(opcodes, "s_movreld_b" + width, moveRelative<0>);
+  addSimple(opcodes, "s_movrels_b" + width, moveRelative<1>);
   constexpr auto kSelect = [](T a, T b, bool scc) { return scc ? a : b; };
   addScalar<T(T, T, bool)>(opcodes, "s_cselect_b" + width, kSelect);
   addScalar<T(T, T, bool)>(opcodes, "s_cmov_b" + width, kSelect);
