@@ -1,5 +1,4 @@
-# A stand-in for libamdhip64.so that interprets code objects for gfx942. Of the compiler whose output it judges, it shares
-# no code.
+# A stand-in for libamdhip64.so that interprets code objects for gfx942. It shares no code with the compiler.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(despina_amd_simulator SHARED ${sources} ../simulator/fault.cpp ../simulator/global_memory.cpp)
 target_include_directories(despina_amd_simulator PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ../simulator)
