@@ -109,6 +109,9 @@ Syntax::Syntax(std::string_view text, const Descriptor& descriptor) {
   for (const std::string& word : std::span(words).subspan(1)) {
     if (const std::optional<Operand> operand = parseOperand(word, descriptor)) {
       operands.push_back(*operand);
+    } else if (word.starts_with("src_") || word.starts_with("ttmp") || word.starts_with("flat_") ||
+               word.starts_with("xnack")) {
+      sim::fail("unknown operand %s", word.c_str());
     } else {
       const size_t colon = word.find(':');
       modifiers_[word.substr(0, colon)] = colon == std::string::npos ? "" : word.substr(colon + 1);
@@ -137,7 +140,7 @@ u32 Syntax::takeList(const std::string& name, u32 otherwise, int width) {
 }
 
 void Syntax::requireAllTaken() const {
-  if (!modifiers_.empty()) sim::fail("unknown modifier or operand %s", modifiers_.begin()->first.c_str());
+  if (!modifiers_.empty()) sim::fail("unknown modifier %s", modifiers_.begin()->first.c_str());
 }
 
 }  // namespace amdsim

@@ -53,7 +53,8 @@ MISTAKES = [
     ("does not allocate v12", "v_mov_b32 v{}, 0", "12", "11"),
     ("does not allocate a4", "v_accvgpr_write_b32 a{}, 0", "4", "3"),
     ("unknown opcode s_sethalt", "{} 1", "s_sethalt", "s_nop"),
-    ("unknown modifier or operand blgp", "v_mfma_f32_16x16x4_f32 a[0:3], v0, v1, 0 {}", "blgp:1", ""),
+    ("unknown operand ttmp0", "s_mov_b32 s6, {}", "ttmp0", "s0"),
+    ("unknown modifier blgp", "v_mfma_f32_16x16x4_f32 a[0:3], v0, v1, 0 {}", "blgp:1", ""),
     (r"trap\n  at `s_trap 2` \(kernel\+0x18\), in wave 0 of block \(0, 0, 0\)", "{} 2", "s_trap", "s_nop"),
 ]
 
