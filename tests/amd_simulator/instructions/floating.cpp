@@ -12,10 +12,11 @@ bool isSignalling(T value) {
   return std::isnan(value) && (toBits<T>(value) >> (std::numeric_limits<T>::digits - 2) & 1) == 0;
 }
 
-/// As in IEEE mode, which kernels use: a quiet NaN loses, a signalling one wins, and -0 is below +0.
+/// A NaN loses, though in IEEE mode a signalling one wins; and -0 is below +0.
 template <bool kIsMaximum, typename T>
 T extremum(T a, T b) {
-  if (std::isunordered(a, b)) return isSignalling(a) || isSignalling(b) ? a + b : std::isnan(a) ? b : a;
+  if (std::isunordered(a, b))
+    return isInIeeeMode && (isSignalling(a) || isSignalling(b)) ? a + b : std::isnan(a) ? b : a;
   if (a == b) return std::signbit(a) == kIsMaximum ? b : a;
   return (a > b) == kIsMaximum ? a : b;
 }

@@ -26,6 +26,9 @@ struct Results {
   Lanes low, high, flags;
 };
 
+/// Of the wave whose instruction is being computed.
+inline thread_local bool isInIeeeMode = true;
+
 /// Computes all 64 lanes, active or not, so no operation may trap on garbage.
 using LaneLoop = void (*)(const Words* sources, Results& results);
 

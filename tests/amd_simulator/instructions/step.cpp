@@ -124,6 +124,7 @@ u64 Step::compute(const Wave& wave, Results& results) const {
   const int direction = format.bits == 32 ? mode_bits::kRounding32 : mode_bits::kRounding16And64;
   const RoundingScope rounding(format.isFloat ? bitField(wave.mode, direction, 2) : 0,
                                hasLane(wave.mode, mode_bits::kHalfOverflow));
+  isInIeeeMode = hasLane(wave.mode, mode_bits::kIeee);
   loop(words, results);
   if (narrowsToHalf) {
     for (u32& bits : results.low) bits = encodeHalf(fromBits<f32>(bits));
