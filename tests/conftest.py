@@ -174,6 +174,7 @@ def chosen_devices(config, named=()):
 def pytest_configure(config):
     config.addinivalue_line("markers", "devices(*names): the only back ends on which the test runs")
     config.addinivalue_line("markers", "not_on_turing: the test is about instructions that came with sm_80")
+    config.addinivalue_line("markers", "reads_ptx: the test is about NVIDIA's code")
     config.addinivalue_line("markers", "tuned: the kernels must not spill on sm_90")
     cache = tempfile.TemporaryDirectory(prefix="despina-tests-")
     config.add_cleanup(cache.cleanup)
@@ -214,6 +215,8 @@ def device(request, monkeypatch):
     device = Device(request.param)
     if device.chip == 75 and request.node.get_closest_marker("not_on_turing"):
         pytest.skip("sm_75 lacks its instructions")
+    if device.is_amd and request.node.get_closest_marker("reads_ptx"):
+        pytest.skip("AMD's code is not PTX")
     gpu = SIMULATED.get(device.name)
     if gpu is not None:  # dumping also verifies the IR after each pass
         dump = request.getfixturevalue("tmp_path") / "dump"

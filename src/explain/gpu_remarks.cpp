@@ -61,7 +61,7 @@ class GpuRemarker {
 
     const auto found = decisions_.tile.layouts.accesses.find(id);
     const gpu::Layout layout =
-        found != decisions_.tile.layouts.accesses.end() ? found->second : pattern.coalesced(plan_.strategy.warps);
+        found != decisions_.tile.layouts.accesses.end() ? found->second : pattern.coalesced(plan_.strategy.threads());
     const bool isAtomic = op.kind != OpKind::Load && op.kind != OpKind::Store;
     const std::string width =
         isAtomic ? "" : format("{} bytes a thread, ", pattern.vectorIn(layout) * pattern.elementBytes);
@@ -121,7 +121,7 @@ class GpuRemarker {
   std::string adviseOnWidth(OpId id, const AccessPattern& pattern) const {
     const Access access = Access::of(fn_.op(id));
     const Shape& shape = fn_.shape(access.value);
-    const int64_t perThread = elementCount(shape) / (int64_t{plan_.strategy.warps} * gpu::kWarpSize);
+    const int64_t perThread = elementCount(shape) / plan_.strategy.threads().count();
     const int64_t best =
         std::min({int64_t{gpu::kVectorBytes} / pattern.elementBytes, shape[pattern.innerAxis], perThread});
     if (pattern.vector >= best) return {};

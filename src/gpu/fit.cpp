@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "gpu/amd/lower.h"
 #include "gpu/analysis/tensor_cores.h"
 #include "gpu/decisions.h"
-#include "gpu/lower/lower.h"
+#include "gpu/nvidia/lower.h"
 #include "gpu/plan/layout_search.h"
 #include "gpu/tile/passes.h"
 #include "gpu/tile/verifier.h"
@@ -89,9 +90,9 @@ class Fitter {
   }
 
   Program lowerAndAssemble(const TileKernel& tile, const Registers& registers) const {
-    constexpr size_t kLongestTrial = 1 << 20;  // bytes of PTX, which take the assembler some seconds
+    constexpr size_t kLongestTrial = 1 << 20;  // bytes of text, which take the assembler some seconds
     verify(tile);
-    Program program = lower(tile, registers, target_);
+    Program program = (target_.vendor == Vendor::Amd ? amd::lower : nvidia::lower)(tile, registers, target_);
     if (options_.assemble && program.text.size() <= kLongestTrial) program.assembly = options_.assemble(program);
     return program;
   }
@@ -119,14 +120,26 @@ class Fitter {
     return Lowered{*std::move(version), std::move(program)};
   }
 
+  /// Sums that are not in ordinary registers must be copied out for anything else to use them, so the others are a last
+  /// resort.
+  Program preferOrdinaryRegisters(const Version& version) const {
+    if (kernel_.dots.empty() || version.registers.atLaunch <= target_.ordinaryRegisters)
+      return lowerAndAssemble(version.tile, version.registers);
+    Program program = lowerAndAssemble(version.tile, {.atLaunch = target_.ordinaryRegisters, .areLimited = true});
+    return program.assembly && program.assembly->spilledBytes == 0 ? program
+                                                                   : lowerAndAssemble(version.tile, version.registers);
+  }
+
   /// Occupancy is a staircase in the number of registers. A kernel that is just over a step is assembled again under
   /// it.
   Program climbOccupancyStep(const Version& version) const {
     constexpr int kEnoughWarps = 36;
     constexpr double kLeastShareKept = 0.75;
     constexpr double kLeastGain = 1.2;
-    Program program = lowerAndAssemble(version.tile, version.registers);
-    if (version.tile.producer || !program.assembly || program.assembly->spilledBytes > 0) return program;
+    Program program = preferOrdinaryRegisters(version);
+    if (target_.assemblerMindsOccupancy || version.tile.producer || !program.assembly ||
+        program.assembly->spilledBytes > 0)
+      return program;
     const int used = program.assembly->registers;
     // To keep every warp resident, the assembler sinks prefetching loads to the end of their loop.
     const int fullOccupancy = target_.registersPerThread(target_.mostWarps, 1);

@@ -39,7 +39,7 @@ std::optional<passes::FusionTarget> fusionTargetFor(const Options& options, int 
   return passes::FusionTarget{.leastRows = kWgmmaRows,
                               .mostRows = 2 * kWgmmaRows,
                               .mostColumns = 256,
-                              .mostSums = 2 * kWarpsPerGroup * kWarpSize * 128,
+                              .mostSums = 2 * kWarpsPerGroup * target.warpSize * 128,
                               .mostBytesPerIteration = target.sharedBytes / 4,
                               .processors = multiprocessors,
                               .gainsFromLargerTiles = isOnTensorCores,

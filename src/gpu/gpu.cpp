@@ -33,16 +33,16 @@ void tidy(Function& fn) {
 }
 
 /// Each element of a tile takes its own instructions, so past this a kernel would take minutes to assemble.
-void checkTileSizes(const Function& fn, int warps) {
+void checkTileSizes(const Function& fn, ThreadShape threads) {
   constexpr int64_t kMostPerThread = 4096;
   fn.walk(Function::body(), [&](OpId id) {
     const Op& op = fn.op(id);
     for (const ValueId value : op.results) {
-      if (fn.type(value).elementCount() <= kMostPerThread * kWarpSize * warps) continue;
+      if (fn.type(value).elementCount() <= kMostPerThread * threads.count()) continue;
       throw Error(fn.diagnose(op.location, "out-of-resources",
                               format("a tile of shape {} is too large for {} warps, which hold at most {} elements; "
                                      "use smaller tiles or more warps",
-                                     ir::toString(fn.shape(value)), warps, kMostPerThread * kWarpSize * warps)));
+                                     ir::toString(fn.shape(value)), threads.warps, kMostPerThread * threads.count())));
     }
   });
 }
@@ -74,7 +74,7 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
   });
   const TargetInfo& target = options.target;
 
-  checkTileSizes(fn, std::max(options.warps, 1));
+  checkTileSizes(fn, {target.warpSize, std::max(options.warps, 1)});
   run("pad", padToPowersOfTwo);
   run("legalize", legalize);
   run("speculate", speculateLoads);

@@ -80,12 +80,12 @@ IndexMap IndexMap::inverse() const {
   return result;
 }
 
-Layout Layout::blocked(const Bits& order, int vector, int warpCount) {
-  Layout layout = scalar(warpCount);
+Layout Layout::blocked(const Bits& order, int vector, ThreadShape threads) {
+  Layout layout = scalar(threads);
   auto next = order.begin();
   for (int i = 0; i < log2(vector) && next != order.end(); ++i) layout.registers.push_back(*next++);
-  for (Bits* threads : {&layout.lanes, &layout.warps}) {
-    for (uint32_t& bit : *threads) bit = next == order.end() ? 0 : *next++;
+  for (Bits* bits : {&layout.lanes, &layout.warps}) {
+    for (uint32_t& bit : *bits) bit = next == order.end() ? 0 : *next++;
   }
   layout.registers.insert(layout.registers.end(), next, order.end());
   return layout;
@@ -114,7 +114,7 @@ Layout Layout::without(uint32_t mask) const {
 int Panels::rowBytes() const { return static_cast<int>(std::min<int64_t>(shape[innerAxis] * elementBytes, 128)); }
 
 IndexMap Panels::plainOffsets() const {
-  const Bits inner = axisBits(shape, innerAxis);
+  const Bits inner = Layout{axisBits(shape, innerAxis)}.leading(vector).registers;
   const auto panelStart = inner.begin() + log2(rowBytes() / elementBytes);
   Bits order(inner.begin(), panelStart);
   for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
@@ -130,7 +130,9 @@ IndexMap Panels::offsets() const {
   // The hardware XORs address bits 7 to 9 into bits 4 to 6, as far as a row reaches.
   const uint32_t chunkBits = (rowBytes() - 1) & ~(kVectorBytes - 1);
   IndexMap map = plainOffsets();
-  for (uint32_t& offset : map.bits) offset ^= (offset >> 3) & chunkBits;
+  for (uint32_t& offset : map.bits)
+    offset ^=
+        isWrittenAcross ? (offset >> 3 ^ offset >> 6) & (kBankRowBytes - kVectorBytes) : (offset >> 3) & chunkBits;
   return map;
 }
 

@@ -71,11 +71,12 @@ struct Layout {
   Bits warps;
 
   /// Every thread holds the one element.
-  static Layout scalar(int warpCount) { return {{}, Bits(log2(kWarpSize)), Bits(log2(warpCount))}; }
+  static Layout scalar(ThreadShape threads) { return {{}, Bits(log2(threads.lanes)), Bits(log2(threads.warps))}; }
   /// Hands out `order`, the index bits from fastest to slowest, to a vector of registers, the lanes, the warps, and
   /// then further registers.
-  static Layout blocked(const Bits& order, int vector, int warpCount);
+  static Layout blocked(const Bits& order, int vector, ThreadShape threads);
 
+  ThreadShape threads() const { return {1 << lanes.size(), 1 << warps.size()}; }
   int registerCount() const { return 1 << registers.size(); }
   /// The index of a register's element, without the thread's share.
   uint32_t indexOf(int reg) const { return combine(registers, reg); }
@@ -101,6 +102,13 @@ struct Panels {
   ir::Shape shape;
   int innerAxis = 0;
   int elementBytes = 0;
+  /// The rest is for a tile that only threads read and write. These bits of the inner axis come first.
+  Bits vector;
+  /// Whether the chunks are permuted by the next three bits of the row too, since lanes write rows that are eight
+  /// apart.
+  bool isWrittenAcross = false;
+
+  bool operator==(const Panels&) const = default;
 
   int bytes() const { return static_cast<int>(ir::elementCount(shape)) * elementBytes; }
   int rowBytes() const;

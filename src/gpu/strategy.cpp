@@ -15,7 +15,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int kMostWarps = 32;
 /// With more, a thread has too few registers for `wgmma`.
 constexpr int kMostWgmmaWarps = 16;
 
@@ -40,29 +39,30 @@ bool suitsWarpgroups(const Function& fn, const Op& dot, const TargetInfo& target
 }
 
 /// Whether the dots of one loop hold too many sums between them, and could each give more warps whole rows.
-bool areCrowded(const AnalyzedKernel& kernel, BlockId block, int warps) {
+bool areCrowded(const AnalyzedKernel& kernel, BlockId block, ThreadShape threads) {
   constexpr int kMostSums = 160;  // per thread
   int64_t sums = 0;
   for (const OpId dot : kernel.dots) {
     if (kernel.structure.blockOf(dot) != block) continue;
     const Shape& shape = kernel.fn.shape(kernel.fn.op(dot).result());
-    if (shape[0] < 2 * warps * kMmaRows) return false;
+    if (shape[0] < 2 * threads.warps * kMmaRows) return false;
     sums += elementCount(shape);
   }
-  return sums > int64_t{kMostSums} * kWarpSize * warps;
+  return sums > int64_t{kMostSums} * threads.count();
 }
 
 /// Enough for `wgmma`, and for the sums not to spill.
-int chooseWarps(const AnalyzedKernel& kernel, int warps) {
+int chooseWarps(const AnalyzedKernel& kernel, ThreadShape threads) {
   constexpr int kMostAccumulators = 128;  // per thread
   for (const OpId dot : kernel.dots) {
     const int64_t accumulators = kernel.fn.type(kernel.fn.op(dot).result()).elementCount();
-    while (warps < 8 && (accumulators > int64_t{kMostAccumulators} * kWarpSize * warps ||
-                         (kernel.loopOf(dot) != kNoOp && areCrowded(kernel, kernel.structure.blockOf(dot), warps)))) {
-      warps *= 2;
+    while (threads.warps < 8 &&
+           (accumulators > int64_t{kMostAccumulators} * threads.count() ||
+            (kernel.loopOf(dot) != kNoOp && areCrowded(kernel, kernel.structure.blockOf(dot), threads)))) {
+      threads.warps *= 2;
     }
   }
-  return warps;
+  return threads.warps;
 }
 
 int chooseStages(const AnalyzedKernel& kernel, const Options& options) {
@@ -77,7 +77,6 @@ int chooseStages(const AnalyzedKernel& kernel, const Options& options) {
 /// A producer takes 128 threads' registers, and the room for rings that last as long as the kernel. It earns that where
 /// the consumers would else spend their time on addresses: TMA then does most of the copying, or rows must be shifted.
 void weighProducer(const AnalyzedKernel& kernel, bool isExact, Strategy& strategy) {
-  constexpr int kShortLoop = 4;
   int64_t bytes = 0;
   int64_t relievedBytes = 0;
   int64_t iterations = 0;
@@ -94,7 +93,7 @@ void weighProducer(const AnalyzedKernel& kernel, bool isExact, Strategy& strateg
     strategy.whyNoProducer = "the kernel could tell: it has impure inline PTX or a cooperative launch";
   } else if (2 * relievedBytes < bytes) {
     strategy.whyNoProducer = "TMA could copy less than half of its tiles";
-  } else if (iterations <= kShortLoop) {
+  } else if (iterations <= kShortLoopIterations) {
     strategy.whyNoProducer = "its loops are short, and other blocks hide their latency";
     strategy.needsOtherBlocks = true;
   } else {
@@ -121,6 +120,7 @@ bool Strategy::usesTcgen05(const Function& fn, const Op& dot) const {
 
 bool Strategy::suitsMma(const Function& fn, const Op& dot) const {
   const DType type = fn.dtype(dot.lhs());
+  if (target.hasMfma) return fitsMfma(fn, dot);
   if (!fitsMma(fn, dot)) return false;
   if (dot.isScaledDot()) return target.hasBlockScaledMma;
   return isFloat8(type) ? target.hasFp8Mma : target.hasDeepMma || type == DType::F16 || isInteger(type);
@@ -132,14 +132,15 @@ bool Strategy::appliesScales(const Function& fn, const Op& dot) const {
 
 Strategy chooseStrategy(const AnalyzedKernel& kernel, const TargetInfo& target, const Options& options) {
   const bool isExact = kernel.observesSchedule() || options.cooperative;
+  const int mostWarps = TargetInfo::kMostThreadsPerBlock / target.warpSize;
   Strategy strategy{.target = target,
-                    .warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, kMostWarps))),
+                    .warps = static_cast<int>(std::bit_ceil<unsigned>(std::clamp(options.warps, 1, mostWarps))),
                     .stages = chooseStages(kernel, options)};
   const bool wantsGroups =
       std::ranges::any_of(kernel.dots, [&](OpId dot) { return suitsWarpgroups(kernel.fn, kernel.fn.op(dot), target); });
   if (!isExact) {
     if (wantsGroups) strategy.warps = std::clamp(strategy.warps, kWarpsPerGroup, kMostWgmmaWarps);
-    strategy.warps = chooseWarps(kernel, strategy.warps);
+    strategy.warps = chooseWarps(kernel, strategy.threads());
   }
   const bool hasGroups = wantsGroups && strategy.warps >= kWarpsPerGroup && strategy.warps <= kMostWgmmaWarps;
   strategy.allowsWgmma = hasGroups && target.hasWgmma;

@@ -29,13 +29,14 @@ struct Strategy {
   /// Whether a producer is better after all, unless a multiprocessor has the shared memory for several blocks.
   bool needsOtherBlocks = false;
 
+  ThreadShape threads() const { return {target.warpSize, warps}; }
   bool usesWgmma(const ir::Function& fn, const ir::Op& dot) const;
   bool usesTcgen05(const ir::Function& fn, const ir::Op& dot) const;
   /// Whether the tensor cores read the dot's operands themselves, while the threads go on.
   bool isAsynchronous(const ir::Function& fn, const ir::Op& dot) const {
     return usesWgmma(fn, dot) || usesTcgen05(fn, dot);
   }
-  /// Whether the chip's `mma.sync` takes the dot as it is.
+  /// Whether the chip's `mma.sync`, or its MFMA, takes the dot as it is.
   bool suitsMma(const ir::Function& fn, const ir::Op& dot) const;
   /// Whether the tensor cores will apply this dot's block scales.
   bool appliesScales(const ir::Function& fn, const ir::Op& dot) const;

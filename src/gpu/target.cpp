@@ -52,11 +52,15 @@ TargetInfo describe(const Chip& chip) {
           .hasTcgen05 = has(TensorCores::Tcgen05),
           .hasCpAsync = since(80),
           .hasCachePolicies = since(80),
+          .hasCachePrefetch = true,
+          .hasLdmatrix = true,
           .hasStmatrix = since(90),
           .hasTma = since(90),
           .mapStyle = has(TensorCores::Wgmma) ? MapStyle::Wrapping : MapStyle::Conventional,
           .hasMulticast = has(TensorCores::Wgmma),
           .hasSetmaxnreg = since(90),
+          .hasPredication = true,
+          .hasDirectedRounding = true,
           .hasAmpereArithmetic = since(80),
           .hasFp8Conversions = since(89),
           .hasBf16Arithmetic = since(90),
@@ -90,12 +94,15 @@ TargetInfo TargetInfo::of(int architecture) {
 TargetInfo TargetInfo::gfx942() {
   return {.vendor = Vendor::Amd,
           .architecture = 942,
+          .hasMfma = true,
+          .assemblerMindsOccupancy = true,
           .hasUnprovenInstructions = true,
           .warpSize = 64,
           .mostWarps = 32,
           .mostBlocks = 32,
           .registers = 131072,
           .mostRegistersPerThread = 512,
+          .ordinaryRegisters = 256,
           .sharedBytes = 64 * 1024,
           .reservedSharedBytes = 0};
 }
@@ -124,13 +131,13 @@ TargetInfo TargetInfo::forcedOn(const TargetInfo& chip) const {
 
 int TargetInfo::residentBlocks(int warps, int registersPerThread, int sharedBytesPerBlock) const {
   const int allocated = roundUp(std::max(registersPerThread, 1), kRegisterUnit);
-  const int warpsPerScheduler = registers / kSchedulers / kWarpSize / allocated;
+  const int warpsPerScheduler = registers / kSchedulers / warpSize / allocated;
   return std::min({std::min(warpsPerScheduler * kSchedulers, mostWarps) / warps, mostBlocks,
                    (sharedBytes + reservedSharedBytes) / std::max(sharedBytesPerBlock + reservedSharedBytes, 1)});
 }
 
 int TargetInfo::registersPerThread(int warps, int blocks) const {
-  const int share = registers / kWarpSize / roundUp(warps * blocks, kSchedulers);
+  const int share = registers / warpSize / roundUp(warps * blocks, kSchedulers);
   return std::min(share / kRegisterUnit * kRegisterUnit, mostRegistersPerThread);
 }
 

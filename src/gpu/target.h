@@ -5,10 +5,17 @@
 
 namespace despina::gpu {
 
-inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpsPerGroup = 4;
 
 enum class Vendor : uint8_t { Nvidia, Amd };
+
+/// The threads that hold a tile between them.
+struct ThreadShape {
+  int lanes = 0;
+  int warps = 0;
+
+  int count() const { return lanes * warps; }
+};
 
 /// The kinds of tensor map; see analysis/tma_box.h.
 enum class MapStyle : uint8_t { Conventional, Wrapping };
@@ -31,10 +38,14 @@ struct TargetInfo {
   bool hasBlockScaledMma = false;
   bool hasWgmma = false;
   bool hasTcgen05 = false;
+  /// AMD's matrix instructions, in place of all the above.
+  bool hasMfma = false;
 
   // ---- Moving tiles
   bool hasCpAsync = false;
   bool hasCachePolicies = false;
+  bool hasCachePrefetch = false;
+  bool hasLdmatrix = false;
   bool hasStmatrix = false;
   bool hasTma = false;
   MapStyle mapStyle = MapStyle::Conventional;
@@ -42,7 +53,11 @@ struct TargetInfo {
   bool hasMulticast = false;
   bool hasSetmaxnreg = false;
 
-  // ---- Arithmetic
+  // ---- A thread's instructions
+  /// Without it, each guarded access takes a branch.
+  bool hasPredication = false;
+  /// Whether an instruction can name a rounding other than to nearest.
+  bool hasDirectedRounding = false;
   /// What came with sm_80: conversions to bfloat16 and its fused multiply-add, conversions of two floats at once,
   /// minima of 16-bit floats, and minima that keep NaN.
   bool hasAmpereArithmetic = false;
@@ -51,6 +66,8 @@ struct TargetInfo {
   bool hasBf16Arithmetic = false;
   bool hasVectorAtomics = false;
 
+  /// Whether the assembler itself trades instructions for the next step of occupancy.
+  bool assemblerMindsOccupancy = false;
   /// Whether its code has instructions that have never run on such a chip, but only on the simulator.
   bool hasUnprovenInstructions = false;
 
@@ -60,10 +77,13 @@ struct TargetInfo {
   int mostBlocks = 32;
   int registers = 65536;
   int mostRegistersPerThread = 255;
+  /// Those that any instruction can name. The rest, if any, hold only the matrix instructions' operands.
+  int ordinaryRegisters = 255;
   /// The most that one block may ask for. Each block also takes `reservedSharedBytes`.
   int sharedBytes = 0;
   int reservedSharedBytes = 1024;
 
+  static constexpr int kMostThreadsPerBlock = 1024;
   /// A thread's registers are handed out this many at a time.
   static constexpr int kRegisterUnit = 8;
   /// Each scheduler has its own share of the registers, and a warp stays with one.

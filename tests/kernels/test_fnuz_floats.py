@@ -10,7 +10,7 @@ FNUZ = {torch.float8_e4m3fnuz: tl.float8e4b8, torch.float8_e5m2fnuz: tl.float8e5
 ALL = [*FNUZ, torch.float8_e4m3fn, torch.float8_e5m2]
 CODES = torch.arange(256, dtype=torch.uint8)
 
-pytestmark = pytest.mark.devices("eval", "cpu")
+pytestmark = pytest.mark.devices("eval", "cpu", "sim942", "hip")
 
 
 def narrowed(x, dtype):

@@ -55,11 +55,13 @@ def test_a_producer_that_would_not_pay_or_could_be_seen_is_left_out(device, chan
 
 
 @pytest.mark.parametrize("change", [{"num_stages": 1}, {"loop": "tl.range(0, depth, 32, num_stages=1)"}])
+@pytest.mark.reads_ptx
 def test_one_stage_turns_pipelining_off(device, change):
     assert "cp.async" not in matmul(device, **change).asm["ptx"]
 
 
 @pytest.mark.not_on_turing
+@pytest.mark.reads_ptx
 def test_a_loop_may_ask_for_its_own_stages(device):
     compiled = matmul(device, loop="tl.range(0, depth, 32, num_stages=2)", num_stages=4)
     assert set(re.findall(r"of (\d) slots", compiled.asm["pipeline"])) == {"2"}
@@ -84,6 +86,7 @@ def test_loads_are_pipelined_in_a_loop_with_no_dot(device, steps):
     assert "load_next" in compiled.asm["pipeline"]
 
 
+@pytest.mark.reads_ptx
 def test_what_the_loop_writes_is_only_prefetched_to_the_cache(device):
     x, out = whole_numbers(4, 1024, device=device), torch.empty(1024, device=device)
     first = x[0].float()
@@ -94,6 +97,7 @@ def test_what_the_loop_writes_is_only_prefetched_to_the_cache(device):
 
 
 @pytest.mark.parametrize(("offset", "barriers"), [("512 + i", 0), ("511 - i", 1), ("i", 0)])
+@pytest.mark.reads_ptx
 def test_only_accesses_that_may_meet_in_other_threads_get_a_barrier(device, offset, barriers):
     text = f"""\
 def twice(X):
@@ -108,6 +112,7 @@ def twice(X):
     assert torch.equal(x.cpu(), expected)
 
 
+@pytest.mark.reads_ptx
 def test_a_layout_is_chosen_that_keeps_a_loops_reductions_within_warps(device):
     text = """\
 def scores(X, Y, Out):
@@ -135,6 +140,7 @@ def cube(X, Out):
     torch.testing.assert_close(out, x.double().matrix_power(3).float(), atol=2e-4, rtol=2e-5)
 
 
+@pytest.mark.reads_ptx
 def test_comparisons_of_truths_and_of_separate_ranges_take_no_instruction(device):
     text = """\
 def order(X, Out):
@@ -147,6 +153,7 @@ def order(X, Out):
     assert torch.equal(out, ((x[0] <= 0) & (x[1] > 0)).float())
 
 
+@pytest.mark.reads_ptx
 def test_sines_need_no_float64(device):
     x, out = torch.randn(128, device=device), torch.empty(128, device=device)
     text = "def sine(X, Out):\n    i = tl.arange(0, 128)\n    tl.store(Out + i, tl.sin(tl.load(X + i)))"
@@ -174,6 +181,7 @@ def test_a_kernel_may_be_named_like_a_word_of_ptx(device, name):
     assert x == 1
 
 
+@pytest.mark.reads_ptx
 def test_ptx_asks_for_no_later_version_than_it_needs(device):
     x = torch.zeros(1, device=device)
     plain = define("def one(X):\n    tl.store(X, 1.0)", "one")[(1,)](x)
@@ -182,6 +190,7 @@ def test_ptx_asks_for_no_later_version_than_it_needs(device):
         assert float(re.search(r"\.version (\S+)", compiled.asm["ptx"])[1]) <= first
 
 
+@pytest.mark.reads_ptx
 def test_a_loads_eviction_policy_reaches_the_l2_cache(device):
     x, out = torch.randn(128, device=device), torch.empty(128, device=device)
     text = (

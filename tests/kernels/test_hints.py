@@ -34,7 +34,9 @@ def test_an_offset_from_memory(device, start, hinted):
     x, out = torch.randn(600, device=device), torch.empty(512, device=device)
     compiled = copy_from[(1,)](x, out, torch.tensor([start], dtype=torch.int32, device=device), hinted)
     assert torch.equal(out, x[start : start + 512])
-    if device.is_gpu:
+    if device.is_amd:
+        assert ("x i32>, ptr addrspace(1)" in compiled.asm["llir"]) == hinted
+    elif device.is_gpu:
         assert ("ld.global.nc.v4" in compiled.asm["ptx"]) == hinted
 
 
@@ -44,6 +46,6 @@ def test_a_matrix_from_memory(device, pitch, hinted):
     device.expose(x)
     compiled = gram[(1,)](torch.tensor([x.data_ptr(), pitch], device=device), out, 3, hinted)
     assert torch.equal(out, x[:, :192].float() @ x[:, :192].float().T)
-    if device.is_gpu and device.chip >= 80:
+    if device.is_gpu and not device.is_amd and device.chip >= 80:
         assert "cp.async.cg" in compiled.asm["ptx"]
         assert ("shf.r.wrap" in compiled.asm["ptx"]) != hinted  # rows that may be unaligned are shifted into place

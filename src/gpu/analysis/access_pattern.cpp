@@ -84,16 +84,17 @@ AccessPattern AccessPattern::of(const AnalyzedKernel& kernel, OpId access) {
   return pattern;
 }
 
-Layout AccessPattern::coalesced(int warps) const {
-  const int perThread = std::max((1 << order.size()) / (warps * kWarpSize), 1);
-  return Layout::blocked(order, std::min(vector, perThread), warps);
+Layout AccessPattern::coalesced(ThreadShape threads) const {
+  const int perThread = std::max((1 << order.size()) / threads.count(), 1);
+  return Layout::blocked(order, std::min(vector, perThread), threads);
 }
 
 Layout AccessPattern::coalescedNear(const Layout& other) const {
-  Layout layout = coalesced(1 << other.warps.size());
+  Layout layout = coalesced(other.threads());
   if (layout.hasCopies() || other.hasCopies()) return layout;
   const int vectorBits = log2(vectorIn(layout));
-  const int lineBits = std::clamp(log2(kCacheLineBytes / elementBytes), vectorBits, vectorBits + log2(kWarpSize));
+  const int lineBits =
+      std::clamp(log2(kCacheLineBytes / elementBytes), vectorBits, vectorBits + log2(other.threads().lanes));
   const Bits line(order.begin(), order.begin() + std::max(std::min(lineBits, innerBits), vectorBits));
 
   uint32_t taken = span(line) | span(other.warps);
@@ -104,7 +105,7 @@ Layout AccessPattern::coalescedNear(const Layout& other) const {
     return 0U;
   };
   layout = {Bits(line.begin(), line.begin() + vectorBits), Bits(line.begin() + vectorBits, line.end()), other.warps};
-  while (layout.lanes.size() < log2(kWarpSize)) layout.lanes.push_back(take(other.lanes));
+  while (layout.lanes.size() < other.lanes.size()) layout.lanes.push_back(take(other.lanes));
   for (uint32_t& bit : layout.warps) bit = position(line, bit) >= 0 ? take(other.lanes) : bit;
   while (const uint32_t bit = take({})) layout.registers.push_back(bit);
   return layout;
@@ -134,7 +135,7 @@ bool AccessPattern::suits(const Layout& layout) const {
   const int bytes = vectorIn(layout) * elementBytes;
   const int byInstruction = runBytes(log2(vectorIn(layout)), layout.lanes);
   const int byWarp = runBytes(0, layout.lanes + layout.registers);
-  const int bestBytes = vectorIn(coalesced(1 << layout.warps.size())) * elementBytes;
+  const int bestBytes = vectorIn(coalesced(layout.threads())) * elementBytes;
   if (byInstruction >= kCacheLineBytes) return true;
   if (bytes == kVectorBytes && !isStore && byWarp >= kCacheLineBytes) return true;
   // Each store goes through to the L2 cache, which is slow to take long rows a sector at a time.

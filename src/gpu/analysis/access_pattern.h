@@ -25,7 +25,7 @@ struct AccessPattern {
   static AccessPattern of(const AnalyzedKernel& kernel, ir::OpId access);
 
   /// The best layout for this access alone.
-  Layout coalesced(int warps) const;
+  Layout coalesced(ThreadShape threads) const;
   /// A good layout that keeps elements in the warps where `other` has them, as far as it can.
   Layout coalescedNear(const Layout& other) const;
   /// Whether accessing in this layout is cheaper than converting to a better one.

@@ -10,6 +10,9 @@
 
 namespace despina::gpu {
 
+/// In a loop this short, what a pipeline costs to fill and to drain outweighs what it hides.
+inline constexpr int kShortLoopIterations = 4;
+
 /// A function that no longer changes, with the analyses that planning and lowering share.
 class AnalyzedKernel {
  public:

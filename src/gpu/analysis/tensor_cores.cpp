@@ -28,6 +28,25 @@ bool fitsMma(const Function& fn, const Op& dot) {
   return suitsTensorCores(fn, dot) && shape[shape.size() - 2] >= kMmaRows && shape.back() >= kMmaColumns;
 }
 
+int mfmaElements(const Function& fn, const Op& dot) {
+  const DType type = fn.dtype(dot.lhs());
+  const DType sum = fn.dtype(dot.result());
+  if (type == DType::F64) return sum == DType::F64 ? 1 : 0;
+  if (type == DType::I8) return sum == DType::I32 ? 8 : 0;
+  if (sum != DType::F32 || dot.isScaledDot()) return 0;
+  if (type == DType::F32) return dot.attributes.precision == Precision::Tf32 ? 2 : 1;
+  if (isFnuz(type) && isFnuz(fn.dtype(dot.rhs()))) return 8;
+  return type == DType::F16 || type == DType::BF16 ? 4 : 0;
+}
+
+bool fitsMfma(const Function& fn, const Op& dot) {
+  const Shape& shape = fn.shape(dot.result());
+  const int elements = mfmaElements(fn, dot);
+  const int leastColumns = fn.dtype(dot.lhs()) == DType::F64 ? 16 : 4;  // as far as one lane's sums reach
+  return elements > 0 && fn.shape(dot.lhs()).back() >= 4 * elements && shape.back() >= leastColumns &&
+         std::max(shape[shape.size() - 2], shape.back()) >= 16;
+}
+
 bool fitsWgmma(const Function& fn, const Op& dot, int rowAxis) {
   const Shape& shape = fn.shape(dot.result());
   return suitsTensorCores(fn, dot) && shape.size() == 2 && shape[rowAxis] >= kWgmmaRows && shape[1 - rowAxis] >= 16;

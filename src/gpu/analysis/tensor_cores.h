@@ -15,6 +15,11 @@ inline constexpr int kTensorMemoryColumns = 512;
 /// Whether the dot's types and sizes allow `mma.sync`.
 bool fitsMma(const ir::Function& fn, const ir::Op& dot);
 
+/// How many elements of each operand a lane gives to one MFMA; 0 if there is none for the dot's types.
+int mfmaElements(const ir::Function& fn, const ir::Op& dot);
+/// Whether the dot's types and sizes allow an MFMA of 16 by 16. With fewer rows or columns, lanes hold copies.
+bool fitsMfma(const ir::Function& fn, const ir::Op& dot);
+
 /// Whether they allow `wgmma`, with the result's axis `rowAxis` as the instruction's rows.
 bool fitsWgmma(const ir::Function& fn, const ir::Op& dot, int rowAxis);
 

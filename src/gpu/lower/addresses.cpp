@@ -1,5 +1,5 @@
 #include "gpu/lower/addresses.h"
-#include "gpu/ptx/cast.h"
+#include "gpu/thread/cast.h"
 
 #include <algorithm>
 #include <map>
@@ -15,9 +15,8 @@ Operand productOf(Role& role, const Values& factors, int64_t coefficient) {
   for (const ValueId factor : factors) {
     const DType type = role.fn.dtype(factor);
     const Operands value{role.scalar(factor)};
-    product = role.code.mul(
-        bitWidth(type) == 64 ? value[0] : cast(role.code, role.threads.module.target, type, DType::I64, value)[0],
-        product);
+    product =
+        role.code.mul(bitWidth(type) == 64 ? value[0] : cast(role.threads.module, type, DType::I64, value)[0], product);
   }
   return product;
 }
@@ -51,7 +50,7 @@ Operand clampedBound(Role& role, ValueId bound, int64_t size) {
   Operand value = role.scalar(bound);
   if (range.fits(DType::I32)) value = code.narrow(value);
   if (value.kind == Kind::B64 && !value.isImmediate && range.low < 0 && range.high > size) {
-    const Operand isWithin = code.compute(Kind::Pred, "setp.lt.u64", {value, imm64(size)});
+    const Operand isWithin = code.compare(Relation::Less, DType::U64, value, imm64(size));
     const Operand isNegative = code.less(code.narrow(code.shift(value, -32)), imm(0));
     return code.select(isWithin, code.narrow(value), code.select(isNegative, imm(0), imm(size)));
   }
@@ -135,10 +134,11 @@ void Addresses::addUp(const AddressTerms& sum) {
 Operand Addresses::advance(Operand address, const Axis& axis, Operand steps) {
   if (steps.is(0) || axis.stride.is(0)) return address;
   if (axis.stride.kind == Kind::B64) return code_.add(address, code_.mul(axis.stride, code_.widen(steps)));
-  return code_.compute(Kind::B64, "mad.wide.s32", {axis.stride, code_.mul(steps, imm(byteSize(dtype))), address});
+  return code_.compute(Kind::B64, inst::Arithmetic{Alu::MadWide, DType::I32},
+                       {axis.stride, code_.mul(steps, imm(byteSize(dtype))), address});
 }
 
-Addresses::Address Addresses::of(int reg) {
+Address Addresses::of(int reg) {
   constexpr int64_t kLargestOffset = (1 << 23) - 1;  // that an instruction can hold
   const uint32_t index = layout.indexOf(reg);
   Address address{code_.inRegister(pointers_.at(toPointer_(index))), 0};
@@ -182,6 +182,15 @@ Operand Addresses::room(int reg) {
 
 Operand Addresses::isRowLive(int reg) {
   return code_.bitAnd(passesOtherTests(reg, innerAxis_), code_.less(imm(0), axes_[innerAxis_].end));
+}
+
+Operand Addresses::isWhole() {
+  if (!role_.fn.type(access_.mask).isScalar()) return truth(false);
+  Operand whole = masks_.elements[0];
+  for (int a = 0; a < axes_.size(); ++a)
+    whole = code_.bitAnd(whole,
+                         code_.bitAnd(code_.equal(axes_[a].begin, imm(0)), code_.equal(axes_[a].end, imm(shape_[a]))));
+  return whole;
 }
 
 bool Addresses::hasRaggedBegin() const {

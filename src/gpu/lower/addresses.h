@@ -29,13 +29,6 @@ class Addresses {
   int vector;
   DType dtype;
 
-  struct Address {
-    Operand base;
-    int64_t offset;
-
-    std::string text() const { return format("[{}+{}]", base, offset); }
-  };
-
   Address of(int reg);
   /// Whether all of the `count` elements from `reg` on are live.
   Operand isLive(int reg, int count);
@@ -45,6 +38,8 @@ class Addresses {
   Operand room(int reg);
   /// Whether any of the row that `reg` is in is live, if no lower bound cuts it.
   Operand isRowLive(int reg);
+  /// Whether scalars show that every element of the tile is live.
+  Operand isWhole();
   /// Whether a bound cuts through a vector. It is the same in all threads, and often plainly false.
   Operand isRagged();
   bool hasRaggedBegin() const;

@@ -5,9 +5,9 @@
 #include "gpu/lower/addresses.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/shared.h"
-#include "gpu/ptx/arithmetic.h"
-#include "gpu/ptx/cast.h"
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/arithmetic.h"
+#include "gpu/thread/cast.h"
+#include "gpu/thread/pack.h"
 #include "gpu/tile/shared_use.h"
 
 namespace despina::gpu {
@@ -15,6 +15,8 @@ namespace despina::gpu {
 using namespace ir;
 
 namespace {
+
+inst::Load volatileLoad(int bytes, int64_t offset = 0) { return {Space::Global, bytes, offset, {.isVolatile = true}}; }
 
 class AtomicLowering {
  public:
@@ -43,7 +45,7 @@ class AtomicLowering {
     // Two fences round many atomics cost less than an ordering on each.
     const bool isFenced = values.elements.size() > addresses.vector || !hasInstruction();
     if (isFenced) ordering_ = Ordering::Relaxed;
-    if (isFenced && releases) code_.emit("fence.acq_rel.{}", scope());
+    if (isFenced && releases) code_.append({inst::Fence{op_.attributes.scope}});
 
     Tile old{addresses.layout};
     for (int reg = 0; reg < values.elements.size(); reg += addresses.vector) {
@@ -55,18 +57,8 @@ class AtomicLowering {
       old.elements.insert(old.elements.end(), found.begin(), found.end());
     }
 
-    if (isFenced && acquires) code_.emit("fence.acq_rel.{}", scope());
+    if (isFenced && acquires) code_.append({inst::Fence{op_.attributes.scope}});
     if (isUsed_) role_.bind(op_.result(), sharesResult(role_.tileKernel, id_) ? share(old) : old);
-  }
-
-  std::string_view scope() const {
-    constexpr std::array<std::string_view, 3> kScopes = {"gpu", "cta", "sys"};
-    return kScopes[static_cast<size_t>(op_.attributes.scope)];
-  }
-
-  std::string_view ordering() const {
-    constexpr std::array<std::string_view, 4> kOrderings = {"acq_rel", "acquire", "release", "relaxed"};
-    return kOrderings[static_cast<size_t>(ordering_)];
   }
 
   bool isFloatAdd() const {
@@ -89,27 +81,7 @@ class AtomicLowering {
     return bitWidth(dtype_) >= 32 && (movesBits || !isFloat(dtype_));
   }
 
-  std::string operation(size_t count) const {
-    const std::string bits = format("b{}", bitWidth(dtype_));
-    if (op_.kind == OpKind::CompareSwap) return "cas." + bits;
-    switch (op_.attributes.atomic) {
-      case AtomicKind::Min: return format("min.{}", suffixOf(dtype_));
-      case AtomicKind::Max: return format("max.{}", suffixOf(dtype_));
-      case AtomicKind::And: return "and." + bits;
-      case AtomicKind::Or: return "or." + bits;
-      case AtomicKind::Xor: return "xor." + bits;
-      case AtomicKind::Exchange: return "exch." + bits;
-      case AtomicKind::Add: break;
-    }
-    if (!isFloat(dtype_)) return format("add.u{}", bitWidth(dtype_));
-    const size_t words = count * byteSize(dtype_) / 4;
-    const bool isHalf = kindOf(dtype_) == Kind::B16;
-    return format("add{}{}.{}{}", isHalf ? ".noftz" : "", count > 1 && words > 1 ? format(".v{}", words) : "",
-                  suffixOf(dtype_), isHalf && count > 1 ? "x2" : "");
-  }
-
-  Operands useInstruction(const Addresses::Address& address, Operand live, std::span<const Operand> values,
-                          Operand expected) {
+  Operands useInstruction(const Address& address, Operand live, std::span<const Operand> values, Operand expected) {
     const bool isPacked = values.size() > 1 || (op_.kind == OpKind::Load && byteSize(dtype_) < 4);
     const Operands inputs = isPacked ? pack(code_, dtype_, values) : Operands{values[0]};
     Operands old;
@@ -117,34 +89,40 @@ class AtomicLowering {
       old.push_back(code_.fresh(input.kind));
       code_.assign(old.back(), op_.kind == OpKind::Load ? input : immediate(input.kind, 0));
     }
-    const std::string guard = code_.guard(live);
+    const Scope scope = op_.attributes.scope;
     if (op_.kind == OpKind::Load) {
-      code_.emit("{}ld.volatile.global.b{} {}, {}", guard, bitWidth(dtype_), old[0], address.text());
+      code_.append({volatileLoad(byteSize(dtype_), address.offset), old, {address.base}, live});
+    } else if (op_.kind == OpKind::CompareSwap) {
+      code_.append({inst::CompareSwap{ordering_, scope, address.offset},
+                    old,
+                    {address.base, expected, code_.inRegister(inputs[0])},
+                    live});
     } else {
-      // In the orders that Triton writes, for those who search the text. The assembler drops an unused answer.
-      const bool compares = op_.kind == OpKind::CompareSwap;
-      code_.emit("{}atom.global.{}.{}.{} {}, {}, {}{}", guard, compares ? ordering() : scope(),
-                 compares ? scope() : ordering(), operation(values.size()), wordList(code_, old), address.text(),
-                 compares ? toString(expected) + ", " : "", wordList(code_, inputs));
+      const inst::Atomic atomic{op_.attributes.atomic, dtype_, static_cast<int>(values.size()), ordering_, scope,
+                                address.offset};
+      code_.append({atomic, old, withAddress(code_, address, inputs), live});
     }
     return isPacked ? unpack(code_, dtype_, old, static_cast<int>(values.size())) : old;
   }
 
   /// Floats are ordered as signed integers if they are positive, and as unsigned ones in reverse if negative.
-  Operands useIntegers(const Addresses::Address& address, Operand live, Operand value) {
+  Operands useIntegers(const Address& address, Operand live, Operand value) {
     const bool isMax = op_.attributes.atomic == AtomicKind::Max;
-    const auto isNan = [&](Operand x) {
-      return code_.compute(Kind::Pred, format("setp.nan.{}", suffixOf(dtype_)), {x, x});
-    };
+    const auto isNan = [&](Operand x) { return code_.compare(Relation::Unordered, dtype_, x, x); };
     // A NaN is passed over, so it becomes the bits that change nothing.
     const Operand neutral = immediate(value.kind, isMax ? -1 : INT64_MAX >> (64 - bitWidth(dtype_)));
     const Operand bits = code_.select(isNan(value), neutral, value);
     const Operand isNegative = code_.less(bits, immediate(bits.kind, 0));
     const Operand old = code_.variable(immediate(bits.kind, 0));
     for (const bool negative : {false, true}) {
-      code_.emit("{}atom.global.{}.{}.{}.{}{} {}, {}, {}",
-                 code_.guard(code_.bitAnd(live, code_.bitXor(isNegative, truth(!negative)))), scope(), ordering(),
-                 isMax != negative ? "max" : "min", negative ? 'u' : 's', bitWidth(dtype_), old, address.text(), bits);
+      const inst::Atomic atomic{isMax != negative ? AtomicKind::Max : AtomicKind::Min,
+                                integerType(bits.kind, !negative),
+                                1,
+                                ordering_,
+                                op_.attributes.scope,
+                                address.offset};
+      code_.append(
+          {atomic, {old}, {address.base, bits}, code_.bitAnd(live, code_.bitXor(isNegative, truth(!negative)))});
     }
     // One in memory may have won as an integer.
     useLoop(address, code_.bitAnd(live, isNan(old)), value, value);
@@ -160,7 +138,7 @@ class AtomicLowering {
   }
 
   /// What has no instruction retries a compare-and-swap on the element, or for a byte on the word that holds it.
-  Operands useLoop(const Addresses::Address& address, Operand live, Operand value, Operand expected) {
+  Operands useLoop(const Address& address, Operand live, Operand value, Operand expected) {
     const Operand result = code_.variable(constant(code_, dtype_, 0));
     const auto update = [&] {
       const Kind kind = bitWidth(dtype_) == 64 ? Kind::B64 : bitWidth(dtype_) == 16 ? Kind::B16 : Kind::B32;
@@ -170,19 +148,20 @@ class AtomicLowering {
       const Operand shift = code_.shift(code_.bitAnd(code_.narrow(exact), imm(3)), 3);
       const DType wordType = kind == Kind::B16 ? DType::F16 : dtype_;
       const Operand word = code_.variable(immediate(kind, 0));
-      code_.emit("ld.volatile.global.{} {}, [{}]", toString(kind), word, aligned);
+      code_.append({volatileLoad(bitsIn(kind) / 8), {word}, {aligned}});
       code_.repeat(
           [&] {
-            code_.assign(result, isByte ? wrap(code_, dtype_, code_.compute(kind, "shr.u32", {word, shift}))
+            code_.assign(result, isByte ? wrap(code_, dtype_, code_.apply(Alu::Shr, DType::U32, {word, shift}))
                                         : bitcast(code_, wordType, dtype_, word));
             Operand next = combine(result, value, expected);
-            next = isByte ? code_.compute(kind, "bfi.b32", {next, word, shift, imm(8)})
+            next = isByte ? code_.apply(Alu::InsertBits, DType::U32, {next, word, shift, imm(8)})
                           : bitcast(code_, dtype_, wordType, next);
             // A maximum soon stops changing, and then nobody need contend for it.
             const Operand seen = code_.variable(word);
-            code_.emit("{}atom.relaxed.{}.global.cas.{} {}, [{}], {}, {}",
-                       code_.guard(code_.invert(code_.equal(next, word))), scope(), toString(kind), seen, aligned, word,
-                       next);
+            code_.append({inst::CompareSwap{Ordering::Relaxed, op_.attributes.scope},
+                          {seen},
+                          {aligned, word, next},
+                          code_.invert(code_.equal(next, word))});
             const Operand failed = code_.invert(code_.equal(seen, word));
             code_.assign(word, seen);
             return failed;

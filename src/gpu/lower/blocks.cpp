@@ -2,14 +2,12 @@
 
 #include <set>
 
-#include "gpu/lower/dots.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/lookahead.h"
 #include "gpu/lower/operations.h"
-#include "gpu/lower/tcgen05.h"
 #include "gpu/plan/demands.h"
 #include "gpu/plan/prefetch.h"
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/pack.h"
 #include "ir/control.h"
 
 namespace despina::gpu {
@@ -27,7 +25,7 @@ class Carried {
       const Type& type = role.fn.type(results_[i]);
       Channel channel{
           i, type.dtype,
-          type.isScalar() ? Layout::scalar(role.threads.warps) : channelLayout(role.kernel, role.layouts, results_[i])};
+          type.isScalar() ? Layout::scalar(role.threads.shape) : channelLayout(role.kernel, role.layouts, results_[i])};
       const int count = channel.layout.registerCount();
       channel.isPacked =
           channel.dtype != DType::I1 && byteSize(channel.dtype) < 4 && count * byteSize(channel.dtype) >= 4;
@@ -88,89 +86,48 @@ class Carried {
 
 class BlockLowering {
  public:
-  BlockLowering(Role& role, Buffers& buffers)
+  BlockLowering(Role& role, Buffers& buffers, const VendorLowering& vendor)
       : role_(role),
         tile_(role.tileKernel),
         fn_(role.fn),
         code_(role.code),
         threads_(role.threads),
         buffers_(buffers),
-        tensorMemory_(role, buffers) {}
+        vendor_(vendor) {}
 
-  void run() {
-    lower(Function::body());
-    tensorMemory_.finish();
-  }
+  void run() { lower(Function::body()); }
 
  private:
   void lower(BlockId block) {
     role_.enter(block);
     std::vector<OpId> ops = fn_.block(block).ops;
-    std::erase_if(ops, [&](OpId id) { return !role_.program.runsInPlace[id]; });
-    for (size_t i = 0; i < ops.size(); ++i) {
-      if (fn_.op(ops[i]).kind == OpKind::CopyNext && hidesCopies(ops[i + 1])) {
-        interleave(tile_.groupOf(fn_.op(ops[i])).loop, ops[i + 1]);
-        ++i;
-      } else {
-        lower(ops[i]);
-      }
+    std::erase_if(ops, [&](OpId id) { return !role_.program.runsInPlace[id] || fn_.op(id).kind == OpKind::Yield; });
+    for (size_t next = 0; next < ops.size();) {
+      threads_.module.locate(fn_.op(ops[next]).location);
+      const size_t taken = vendor_(std::span(ops).subspan(next));
+      if (taken == 0) lower(ops[next]);
+      next += std::max<size_t>(taken, 1);
     }
-  }
-
-  /// A short loop would spend more on the addresses of iterations that it does not have.
-  bool hidesCopies(OpId id) const {
-    constexpr int kShortLoop = 4;
-    return fn_.op(id).kind == OpKind::Dot && canHideCopies(role_, id) &&
-           role_.kernel.mostIterations(role_.kernel.loopOf(id)) > kShortLoop;
-  }
-
-  void interleave(OpId loop, OpId dot) {
-    const DeferredCopies copies = buffers_.deferCopies(loop);
-    threads_.module.locate(fn_.op(dot).location);
-    role_.bind(fn_.op(dot).result(), lowerDot(role_, buffers_, dot, copies));
   }
 
   void lower(OpId id) {
     const Op& op = fn_.op(id);
-    if (op.kind == OpKind::Yield) return;
-    threads_.module.locate(op.location);
-    if (role_.plan.isTcgen05(id)) return tensorMemory_.issueDot(id);
     switch (op.kind) {
       case OpKind::If: return branch(id);
       case OpKind::For: return countedLoop(id);
       case OpKind::While: return conditionalLoop(id);
-      case OpKind::AwaitDots: return awaitDots(op.attributes.pending.value_or(0));
-      case OpKind::TmemLoad: return tensorMemory_.load(op.source(), TileKernel::tmemNumber(op));
-      case OpKind::TmemStore: return tensorMemory_.store(op.source(), TileKernel::tmemNumber(op));
-      case OpKind::Fill: return buffers_.fill(TileKernel::bufferNumber(op));
-      case OpKind::Acquire: return buffers_.acquire(TileKernel::bufferNumber(op));
-      case OpKind::Release: return release(op);
-      case OpKind::StartCopies: return buffers_.startCopies(tile_.groupOf(op));
-      case OpKind::AwaitCopies: return buffers_.awaitCopies(tile_.groupOf(op).loop);
-      case OpKind::CopyNext: return buffers_.copyNext(tile_.groupOf(op).loop);
-      case OpKind::EndCopies: return code_.emit("cp.async.wait_group 0");
+      case OpKind::Acquire: return buffers_.stage(TileKernel::bufferNumber(op));
+      case OpKind::Release: return;
       case OpKind::LoadFirst: return loadFirst(tile_.groupOf(op));
       case OpKind::TakeLoads: return lookaheads_.at(tile_.groupOf(op).loop).take();
       case OpKind::LoadNext: return loadNext(tile_.groupOf(op));
       case OpKind::LoadEarly: return loadEarly(tile_.groupOf(op));
       case OpKind::Prefetch: return prefetch(tile_.groupOf(op));
-      case OpKind::TakeTurn: return threads_.takeTurn();
-      case OpKind::PassTurn: return threads_.passTurn();
       default: return lowerOperation(role_, buffers_, id);
     }
   }
 
   Operand iterationOf(OpId loop) { return role_.scalar(role_.kernel.iterationOf(loop)); }
-
-  void awaitDots(int pending) {
-    role_.plan.usesTcgen05() ? tensorMemory_.awaitDots(pending)
-                             : code_.emit("wgmma.wait_group.sync.aligned {}", pending);
-  }
-
-  void release(const Op& op) {
-    const Operand count = op.operands.empty() ? imm(1) : role_.scalar(op.tripCount());
-    buffers_.release(TileKernel::bufferNumber(op), code_.less(immediate(count.kind, 0), count));
-  }
 
   void loadFirst(const LoadGroup& group) {
     Lookahead& lookahead = lookaheads_.try_emplace(group.loop, role_, group.loop).first->second;
@@ -200,8 +157,8 @@ class BlockLowering {
     const Op& op = fn_.op(id);
     const Operand condition = role_.scalar(op.condition());
     Carried carried(role_, id);
-    const std::string otherwise = code_.label();
-    const std::string end = code_.label();
+    const int otherwise = code_.label();
+    const int end = code_.label();
     code_.nest([&] {
       code_.jump(otherwise, code_.invert(condition));
       code_.nest([&] {
@@ -229,7 +186,7 @@ class BlockLowering {
     const auto body = [&] {
       // Unrolling gains a loop of tensor-core work nothing, and costs the assembler time.
       const bool isProducer = &role_.program != &tile_.consumer;
-      if (isProducer || role_.kernel.hasDotWithin(id)) code_.emit(".pragma \"nounroll\"");
+      if (isProducer || role_.kernel.hasDotWithin(id)) code_.append({inst::KeepRolled{}});
       role_.bind(role_.kernel.iterationOf(id), iteration);
       carried.bindArguments(0);
       lower(op.regions[0]);
@@ -246,7 +203,7 @@ class BlockLowering {
     const Op& op = fn_.op(id);
     Carried carried(role_, id);
     carried.fill(0);
-    const std::string end = code_.label();
+    const int end = code_.label();
     code_.repeat([&] {
       carried.bindArguments(0);
       lower(op.regions[0]);
@@ -266,12 +223,14 @@ class BlockLowering {
   Code& code_;
   Threads& threads_;
   Buffers& buffers_;
-  TensorMemory tensorMemory_;
+  const VendorLowering& vendor_;
   std::map<OpId, Lookahead> lookaheads_;
 };
 
 }  // namespace
 
-void lowerBlocks(Role& role, Buffers& buffers) { BlockLowering(role, buffers).run(); }
+void lowerBlocks(Role& role, Buffers& buffers, const VendorLowering& vendor) {
+  BlockLowering(role, buffers, vendor).run();
+}
 
 }  // namespace despina::gpu

@@ -1,87 +1,24 @@
 #pragma once
 
-#include "gpu/lower/lookahead.h"
 #include "gpu/lower/role.h"
 #include "gpu/lower/shared.h"
 
 namespace despina::gpu {
 
-/// Waits until an `mbarrier` has finished the phase of that parity.
-void waitForPhase(Code& code, Operand barrier, Operand phase);
-
-/// Sets up the `mbarrier`s of the producer's rings. To be run by one thread, before the roles part.
-///
-/// The producer waits on a slot's "empty" barrier and signals its "full" one; the consumers do the reverse.
-void initializeRings(const TileKernel& tile, Module& module);
-
-/// A later iteration's `cp.async`s, ready to go among the instructions of a dot by `mma.sync`. Issued in one run, they
-/// would leave the tensor cores idle, since all warps come to them at once from a barrier.
-struct DeferredCopies {
-  std::vector<std::string> instructions;
-  /// Whether the very next iteration waits for them.
-  bool areUrgent = false;
-
-  /// Writes those that follow the reading of the fragments for this step of the dot.
-  void issue(Code& code, int step, int steps) const;
-};
-
-/// Writes the operations that move tiles through shared memory, for one role.
+/// Where the plan's buffers are in shared memory, as one role sees them.
 class Buffers {
  public:
-  explicit Buffers(Role& role);
+  explicit Buffers(Role& role) : addresses(role.plan.buffers.size()), role_(role) {}
 
-  void fill(int buffer);
-  void acquire(int buffer);
-  void release(int buffer, Operand condition = truth(true));
+  /// By buffer: the slot that was last acquired or filled.
+  Operands addresses;
 
-  /// The producer's last step. A block must outlast the other's signals to its barriers.
-  void awaitPartner();
-
-  void startCopies(const LoadGroup& group);
-  void awaitCopies(ir::OpId loop);
-  void copyNext(ir::OpId loop);
-  /// In place of `copyNext`, which it falls back on unless every tile takes only arithmetic and `cp.async`.
-  DeferredCopies deferCopies(ir::OpId loop);
-
-  /// A buffer that has been acquired.
   SharedTile tile(int buffer) const;
+  /// Acquires a buffer that the threads fill from their registers.
+  void stage(int buffer);
 
  private:
-  /// A place in a ring, and how often it has wrapped round, modulo 2.
-  struct Cursor {
-    Operand slot;
-    Operand phase;
-  };
-
-  struct Pipeline {
-    std::vector<int> buffers;
-    int slots = 0;
-    Cursor reading;
-    Cursor writing;
-    Lookahead indices;
-  };
-
-  Cursor newCursor(int slot);
-  void advance(const Cursor& cursor, int slots, Operand condition = truth(true));
-  Operand slotAddress(int buffer, Operand slot);
-  Operand barrierAddress(int ring, Operand slot, bool isFull);
-  void waitUntilEmpty(int ring);
-  /// Returns true if the copy is asynchronous, and yet to finish.
-  bool copyByThreads(int buffer);
-  void stageFromRegisters(int buffer);
-  void copyAhead(ir::OpId loop, Pipeline& pipeline, Operand iteration, int distance);
-  void publishToTensorCores();
-
   Role& role_;
-  Code& code_;
-  const Plan& plan_;
-  const SharedMemoryMap& map_;
-  /// By ring: the next slot to fill or to acquire, and the next to release.
-  std::vector<Cursor> heads_;
-  std::vector<Cursor> tails_;
-  /// By buffer: its current address.
-  Operands addresses_;
-  std::map<ir::OpId, Pipeline> pipelines_;
 };
 
 }  // namespace despina::gpu

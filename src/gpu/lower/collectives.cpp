@@ -6,7 +6,7 @@
 
 #include "gpu/lower/convert.h"
 #include "gpu/lower/shared.h"
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/pack.h"
 #include "support/check.h"
 
 namespace despina::gpu {
@@ -59,7 +59,7 @@ class Combiner {
   }
 
   Operands partner(Operands own, int laneBit) {
-    for (Operand& element : own) element = shuffle(code_, element, "bfly", imm(1 << laneBit));
+    for (Operand& element : own) element = shuffleButterfly(code_, element, 1 << laneBit);
     return own;
   }
 

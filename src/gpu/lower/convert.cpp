@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "gpu/lower/shared.h"
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/pack.h"
 #include "support/check.h"
 
 namespace despina::gpu {
@@ -21,7 +21,7 @@ Tile convertInWarp(Threads& threads, const Tile& tile, const Layout& target, con
     }
     if (shuffles.staysInLane) return tile.at(index);
     const Operand lane = code.bitXor(threads.spread(shuffles.fromLane, {}), imm(laneOf(tile.layout, index)));
-    return shuffle(code, tile.at(index), "idx", lane);
+    return shuffle(code, tile.at(index), lane);
   };
   Tile result{target};
   for (int reg = 0; reg < target.registerCount(); ++reg) result.elements.push_back(fetch(target.indexOf(reg), 0));
@@ -31,8 +31,8 @@ Tile convertInWarp(Threads& threads, const Tile& tile, const Layout& target, con
 /// Lays out a scratch buffer so that both the writer and the reader use wide instructions and meet no bank conflicts.
 class ScratchLayout {
  public:
-  ScratchLayout(const Layout& writer, const Layout& reader, int elementBytes, bool hasStmatrix)
-      : writer_(writer), reader_(reader), bytes_(elementBytes), hasStmatrix_(hasStmatrix) {
+  ScratchLayout(const Layout& writer, const Layout& reader, int elementBytes, const TargetInfo& target)
+      : writer_(writer), reader_(reader), bytes_(elementBytes), target_(target) {
     bits_ = writer.lanes + writer.warps + writer.registers;
     std::erase(bits_, 0);
   }
@@ -52,8 +52,8 @@ class ScratchLayout {
   }
 
  private:
-  Move writeMove(const IndexMap& map) const { return Move::choose(writer_, map, bytes_, hasStmatrix_); }
-  Move readMove(const IndexMap& map) const { return Move::choose(reader_, map, bytes_, true); }
+  Move writeMove(const IndexMap& map) const { return Move::choose(writer_, map, bytes_, target_.hasStmatrix); }
+  Move readMove(const IndexMap& map) const { return Move::choose(reader_, map, bytes_, target_.hasLdmatrix); }
 
   int instructionCount(const IndexMap& map) const {
     return (writer_.registerCount() >> writeMove(map).registers.size()) +
@@ -100,7 +100,7 @@ class ScratchLayout {
   const Layout& writer_;
   const Layout& reader_;
   int bytes_;
-  bool hasStmatrix_;
+  const TargetInfo& target_;
   Bits bits_;
 };
 
@@ -110,7 +110,7 @@ std::vector<Tile> convertInShared(Threads& threads, const Conversion& conversion
   const Layout reader = conversion.to.without(span(conversion.rounds));
   std::vector<SharedTile> places;
   for (const DType dtype : conversion.dtypes) {
-    const ScratchLayout layout(writer, reader, byteSize(dtype), threads.module.target.hasStmatrix);
+    const ScratchLayout layout(writer, reader, byteSize(dtype), threads.module.target);
     places.push_back({scratch, layout.offsets(), dtype});
     scratch = threads.code.add(scratch, imm(conversion.scratchBytes(dtype)));
   }

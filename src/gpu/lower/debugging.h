@@ -4,7 +4,21 @@
 
 namespace despina::gpu {
 
-void lowerPrint(Role& role, const ir::Op& op);
-void lowerAssert(Role& role, const ir::Op& op);
+/// One of a thread's elements of an operand of `print`.
+struct PrintedElement {
+  int operand = 0;
+  DType dtype{};
+  /// The tile's, before padding.
+  ir::Shape shape;
+  Operands coordinates;
+  Operand value;
+  /// False in padding, and in all but one of the threads that hold the element.
+  Operand isShown;
+};
+
+void forEachPrintedElement(Role& role, const ir::Op& print, const std::function<void(const PrintedElement&)>& show);
+
+/// Whether this thread is to report that the `assert` fails.
+Operand assertionFails(Role& role, const ir::Op& assertion);
 
 }  // namespace despina::gpu

@@ -4,16 +4,37 @@
 
 namespace despina::gpu {
 
-/// Tells `wgmma` or `tcgen05` where to find the part of an operand that starts at `index`, in a buffer at `base`.
-Operand matrixDescriptor(Role& role, const DotPlan::Side& side, Operand base, uint32_t index);
+/// One operand of a dot, wherever it is.
+class Factor {
+ public:
+  Factor(Role& role, const Buffers& buffers, ir::OpId dot, const DotPlan::Side& side);
 
-/// Computes a dot by `mma.sync` or by plain multiply-adds, and issues the copies as it goes.
-Tile lowerDot(Role& role, const Buffers& buffers, ir::OpId dot, const DeferredCopies& copies = {});
+  const DotPlan::Side& side;
+  const DType dtype;
 
-/// Whether the dot is by `mma.sync`, and runs for long enough to hide copies behind.
-bool canHideCopies(const Role& role, ir::OpId dot);
+  int depth() const { return 1 << depthBits_.size(); }
+  uint32_t indexOf(uint32_t resultIndex, int depth) const {
+    return fromResult_(resultIndex) ^ combine(depthBits_, depth);
+  }
+  bool isInRegisters() const { return side.buffer < 0; }
+  Operand bufferAddress() const { return shared_.base; }
 
-/// Starts a dot's `wgmma`s as one group, and gives the registers that will hold the result.
-Tile issueWgmma(Role& role, const Buffers& buffers, ir::OpId dot);
+  /// Makes the `step` elements from `depth` on available in registers.
+  void fetch(int depth, int step);
+  Operand element(uint32_t index) const { return registers_.at(index); }
+  /// The first `count` elements of the fragment that starts at `index`.
+  Operands fragment(uint32_t index, int count) const;
+
+ private:
+  Threads& threads_;
+  IndexMap fromResult_;
+  Bits depthBits_;
+  SharedTile shared_;
+  Tile registers_;
+  int fetched_ = -1;
+};
+
+/// Computes a dot by plain multiply-adds.
+Tile lowerFmaDot(Role& role, const Buffers& buffers, ir::OpId dot);
 
 }  // namespace despina::gpu

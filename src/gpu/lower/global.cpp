@@ -1,10 +1,8 @@
 #include "gpu/lower/global.h"
 
 #include <algorithm>
-#include <array>
 
-#include "gpu/lower/addresses.h"
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/pack.h"
 
 namespace despina::gpu {
 
@@ -12,19 +10,12 @@ using namespace ir;
 
 namespace {
 
-std::string opcodeOf(const AnalyzedKernel& kernel, OpId id) {
+AccessHints hintsOf(const AnalyzedKernel& kernel, OpId id) {
   const Op& op = kernel.fn.op(id);
-  constexpr std::array<std::string_view, 7> kCacheModes = {"", ".ca", ".cg", ".cs", ".cv", ".wb", ".wt"};
-  constexpr std::array<std::string_view, 3> kEvictions = {"", ".L1::evict_first", ".L1::evict_last"};
-  const std::string_view name = op.kind == OpKind::Load ? "ld" : "st";
-  if (op.attributes.isVolatile) return format("{}.volatile.global", name);
-  // PTX takes one or the other.
-  const std::string_view cache = kCacheModes[static_cast<size_t>(op.attributes.cache)];
-  if (!cache.empty()) return format("{}.global{}", name, cache);
-  // The assembler may move a read-only load above stores and barriers.
-  const bool isReadOnly = op.kind == OpKind::Load && kernel.isStable(id);
-  return format("{}.global{}{}", name, isReadOnly ? ".nc" : "",
-                kEvictions[static_cast<size_t>(op.attributes.eviction)]);
+  return {.isVolatile = op.attributes.isVolatile,
+          .isReadOnly = op.kind == OpKind::Load && kernel.isStable(id),
+          .cache = op.attributes.cache,
+          .eviction = op.attributes.eviction};
 }
 
 /// A load's eviction policy holds for the L2 cache too, which takes it as an operand.
@@ -32,8 +23,7 @@ std::optional<Operand> cachePolicyOf(Role& role, const Op& load) {
   const Attributes& attributes = load.attributes;
   if (attributes.eviction == Eviction::Normal || attributes.isVolatile || !role.threads.module.target.hasCachePolicies)
     return std::nullopt;
-  const std::string_view priority = attributes.eviction == Eviction::First ? "first" : "last";
-  return role.code.compute(Kind::B64, format("createpolicy.fractional.L2::evict_{}.b64", priority), {});
+  return role.code.compute(Kind::B64, inst::CachePolicy{attributes.eviction});
 }
 
 /// Loads the registers of a tile, a range of them at a time.
@@ -42,18 +32,37 @@ class Loader {
   Loader(Role& role, OpId id, Addresses& addresses)
       : code_(role.code),
         op_(role.fn.op(id)),
-        opcode_(opcodeOf(role.kernel, id)),
+        hints_(hintsOf(role.kernel, id)),
         policy_(cachePolicyOf(role, op_)),
+        testsWholeTile_(!role.threads.module.target.hasPredication && role.kernel.repeatsInProgram(id)),
         addresses_(addresses),
         others_(role.get(op_.value(), addresses.layout)) {}
 
   /// Gives the words of one vector after another.
   Operands read(int first, int count) {
+    const Operand isWhole = testsWholeTile_ ? addresses_.isWhole() : truth(false);
+    if (isWhole.isImmediate) return readMasked(first, count);
+    const int vector = addresses_.vector;
+    const size_t perVector = (vector * byteSize(addresses_.dtype) + 3) / 4;
+    const Operands words = freshWords(code_, static_cast<int>(4 * perVector) * count / vector);
+    const auto readWhole = [&] {
+      for (int i = 0; i < count / vector; ++i)
+        issue(first + i * vector, vector, truth(true), {&words[i * perVector], &words[i * perVector] + perVector});
+    };
+    code_.usually(isWhole, readWhole, [&] {
+      const Operands masked = readMasked(first, count);
+      for (size_t i = 0; i < words.size(); ++i) code_.assign(words[i], masked[i]);
+    });
+    return words;
+  }
+
+ private:
+  Operands readMasked(int first, int count) {
     const int vector = addresses_.vector;
     std::vector<Operands> vectors;
     for (int reg = first; reg < first + count; reg += vector) vectors.push_back(prepare(reg, vector));
     // The cut vectors come first, so that nothing has to wait here for the whole ones.
-    code_.when(addresses_.isRagged(), [&] {
+    code_.rarely(addresses_.isRagged(), [&] {
       for (size_t i = 0; i < vectors.size(); ++i) readElements(first + static_cast<int>(i) * vector, vectors[i]);
     });
     for (size_t i = 0; i < vectors.size(); ++i) {
@@ -65,7 +74,6 @@ class Loader {
     return words;
   }
 
- private:
   /// Registers to load into, which hold the fill value unless they are sure to be loaded.
   Operands prepare(int reg, int count) {
     const Operands words = freshWords(code_, count * byteSize(addresses_.dtype));
@@ -77,11 +85,9 @@ class Loader {
 
   void issue(int reg, int count, Operand condition, const Operands& words) {
     if (condition.is(0)) return;
-    const std::string text =
-        format("{}{}{}{} {}, {}{}", code_.guard(condition), opcode_, policy_ ? ".L2::cache_hint" : "",
-               widthSuffix(count * byteSize(addresses_.dtype)), wordList(code_, words), addresses_.of(reg).text(),
-               policy_ ? format(", {}", *policy_) : "");
-    code_.define(op_.attributes.isVolatile ? Operands() : words, text);
+    const Address address = addresses_.of(reg);
+    code_.append({inst::Load{Space::Global, count * byteSize(addresses_.dtype), address.offset, hints_}, words,
+                  policy_ ? Operands{address.base, *policy_} : Operands{address.base}, condition});
   }
 
   void readElements(int first, const Operands& words) {
@@ -98,36 +104,13 @@ class Loader {
 
   Code& code_;
   const Op& op_;
-  std::string opcode_;
+  AccessHints hints_;
   std::optional<Operand> policy_;
+  /// Where each masked load takes a branch, a loop first asks whether any needs one.
+  bool testsWholeTile_;
   Addresses& addresses_;
   Tile others_;
 };
-
-Addresses addressesToCopy(Role& role, OpId load) {
-  role.threads.module.locate(role.fn.op(load).location);
-  return {role, load, role.kernel.patternOf(load).coalesced(role.threads.warps)};
-}
-
-std::vector<std::string> asyncCopiesAt(Role& role, OpId load, Addresses& addresses, const SharedTile& shared,
-                                       Operand condition) {
-  const Layout& layout = addresses.layout;
-  const int elementBytes = byteSize(shared.dtype);
-  const int bytes = addresses.vector * elementBytes;
-  if (bytes < kLeastCopyBytes || role.fn.constantBits(role.fn.op(load).value()) != 0 || addresses.hasRaggedBegin())
-    return {};
-  Code& code = role.code;
-  const std::string guard = code.guard(code.bitAnd(role.threads.isFirstCopy(layout), condition));
-  std::vector<std::string> copies;
-  for (int reg = 0; reg < layout.registerCount(); reg += addresses.vector) {
-    // What is not copied is filled with zeros.
-    const Operand liveBytes = code.mul(addresses.liveCount(reg), imm(elementBytes));
-    copies.push_back(format("{}cp.async.{}.shared.global {}, {}, {}{}", guard, bytes == kVectorBytes ? "cg" : "ca",
-                            sharedAddress(role.threads, shared, layout.lanes, layout.warps, layout.indexOf(reg)),
-                            addresses.of(reg).text(), bytes, liveBytes.is(bytes) ? "" : format(", {}", liveBytes)));
-  }
-  return copies;
-}
 
 }  // namespace
 
@@ -156,11 +139,12 @@ void prefetchToCache(Role& role, OpId id) {
   role.threads.module.locate(role.fn.op(id).location);
   const AccessPattern& pattern = role.kernel.patternOf(id);
   const int skipped = std::min(log2(kSectorBytes / pattern.elementBytes), pattern.innerBits);
-  const Layout sectors = Layout::blocked({pattern.order.begin() + skipped, pattern.order.end()}, 1, role.threads.warps);
+  const Layout sectors = Layout::blocked({pattern.order.begin() + skipped, pattern.order.end()}, 1, role.threads.shape);
   Addresses addresses(role, id, sectors);
   for (int reg = 0; reg < sectors.registerCount(); ++reg) {
     const Operand isWanted = role.code.bitAnd(role.threads.isFirstCopy(sectors), addresses.isLive(reg, 1));
-    role.code.emit("{}prefetch.global.L2 {}", role.code.guard(isWanted), addresses.of(reg).text());
+    const Address address = addresses.of(reg);
+    role.code.append({inst::Prefetch{address.offset}, {}, {address.base}, isWanted});
   }
 }
 
@@ -174,29 +158,23 @@ void store(Role& role, OpId id, const Layout& layout) {
     condition = code.bitAnd(code.bitAnd(condition, role.threads.isFirstCopy(layout)), addresses.isLive(reg, count));
     if (condition.is(0)) return;
     const Operands words = pack(code, addresses.dtype, {&values.elements[reg], static_cast<size_t>(count)});
-    code.emit("{}{}{} {}, {}", code.guard(condition), opcodeOf(role.kernel, id),
-              widthSuffix(count * byteSize(addresses.dtype)), addresses.of(reg).text(), wordList(code, words));
+    const Address address = addresses.of(reg);
+    code.append(
+        {inst::Store{Space::Global, count * byteSize(addresses.dtype), address.offset, hintsOf(role.kernel, id)},
+         {},
+         withAddress(code, address, words),
+         condition});
   };
   const int vector = addresses.vector;
   for (int reg = 0; reg < layout.registerCount(); reg += vector) write(reg, vector, truth(true));
-  code.when(addresses.isRagged(), [&] {
+  code.rarely(addresses.isRagged(), [&] {
     for (int reg = 0; reg < layout.registerCount(); ++reg) {
       write(reg, 1, code.invert(addresses.isLive(reg / vector * vector, vector)));
     }
   });
 }
 
-std::vector<std::string> asyncCopies(Role& role, OpId id, const SharedTile& shared, Operand condition) {
-  Addresses addresses = addressesToCopy(role, id);
-  return asyncCopiesAt(role, id, addresses, shared, condition);
-}
-
-bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
-  Addresses addresses = addressesToCopy(role, id);
-  const std::vector<std::string> copies = asyncCopiesAt(role, id, addresses, shared, truth(true));
-  for (const std::string& copy : copies) role.code.emit("{}", copy);
-  if (!copies.empty()) return true;
-  // Through registers, as many loads at a time as there is room for.
+void copyThroughRegisters(Role& role, OpId id, Addresses& addresses, const SharedTile& shared) {
   constexpr int kBatchBits = 5;
   const Layout& layout = addresses.layout;
   Layout batch = layout;
@@ -206,7 +184,6 @@ bool copyToShared(Role& role, OpId id, const SharedTile& shared) {
     const IssuedLoad issued{batch, addresses.vector, loader.read(reg, batch.registerCount())};
     writeShared(role.threads, shared, issued.unpacked(role.code, shared.dtype, batch), layout.indexOf(reg));
   }
-  return false;
 }
 
 }  // namespace despina::gpu

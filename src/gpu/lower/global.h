@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/lower/role.h"
+#include "gpu/lower/addresses.h"
 #include "gpu/lower/shared.h"
 
 // Loads and stores by the threads themselves. They move whole vectors, with one test each. If a bound may cut through a
@@ -22,12 +22,8 @@ IssuedLoad issueLoad(Role& role, ir::OpId id, const Layout& layout);
 Tile load(Role& role, ir::OpId id, const Layout& layout);
 void store(Role& role, ir::OpId id, const Layout& layout);
 
-/// The `cp.async` instructions that copy what the load gives into shared memory if `condition` holds, for the caller to
-/// place. Their operands are computed here. There are none if the load cannot be copied so.
-std::vector<std::string> asyncCopies(Role& role, ir::OpId id, const SharedTile& shared, Operand condition);
-
-/// Copies what the load gives into shared memory. Returns true if it did so by `cp.async`, which is yet to finish.
-bool copyToShared(Role& role, ir::OpId id, const SharedTile& shared);
+/// Copies what the load gives into shared memory, as many elements at a time as there are registers for.
+void copyThroughRegisters(Role& role, ir::OpId id, Addresses& addresses, const SharedTile& shared);
 
 /// Asks the L2 cache for a box's live part.
 void prefetchToCache(Role& role, ir::OpId id);

@@ -25,7 +25,7 @@ void Lookahead::addIndicesOf(const Buffer& buffer) {
   const Function& fn = kernel.fn;
   Demands seen;
   Demands pending;
-  for (const Layout& copied : copyLayouts(kernel, buffer, role_->threads.warps))
+  for (const Layout& copied : copyLayouts(kernel, buffer, role_->threads.shape))
     std::ranges::copy(demandsIn(kernel, buffer.load, copied), std::back_inserter(pending));
 
   while (!pending.empty()) {
@@ -63,7 +63,7 @@ void Lookahead::take() {
   for (const Entry& entry : entries_) {
     if (entry.carried.layout.lanes.empty()) continue;  // the loop is too short for anything to have been issued
     IssuedLoad taken = entry.carried;
-    for (Operand& word : taken.words) word = code.compute(Kind::B32, "mov.b32", {word});
+    for (Operand& word : taken.words) word = code.copy(word);
     const ValueId value = role_->fn.op(entry.load).result();
     const Tile tile = taken.unpacked(code, role_->fn.dtype(value), entry.layout);
     entry.isOnlyLayout ? role_->bind(value, tile) : role_->supply(value, tile);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "gpu/ptx/arithmetic.h"
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/arithmetic.h"
+#include "gpu/thread/pack.h"
 
 namespace despina::gpu {
 
@@ -60,7 +60,8 @@ std::optional<Operands> castSmallIntegers(Module& module, DType to, analysis::Ra
   Operands words;
   for (size_t i = 0; i < values.size(); i += 2) {
     const Operand biased = code.add(code.mul(values[i + 1], imm(1 << 16)), code.add(values[i], biases));
-    words.push_back(code.compute(Kind::B32, isHalf ? "sub.rn.f16x2" : "sub.rn.bf16x2", {biased, biases}));
+    words.push_back(
+        code.compute(Kind::B32, inst::Arithmetic{.alu = Alu::Sub, .type = to, .isPair = true}, {biased, biases}));
   }
   return unpack(code, to, words, static_cast<int>(values.size()));
 }

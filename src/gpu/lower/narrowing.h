@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "gpu/analysis/kernel.h"
-#include "gpu/ptx/module.h"
+#include "gpu/thread/module.h"
 
 namespace despina::gpu {
 

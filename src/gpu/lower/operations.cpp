@@ -3,15 +3,12 @@
 #include "gpu/lower/atomics.h"
 #include "gpu/lower/collectives.h"
 #include "gpu/lower/convert.h"
-#include "gpu/lower/debugging.h"
 #include "gpu/lower/dots.h"
 #include "gpu/lower/global.h"
-#include "gpu/lower/tma.h"
 #include "gpu/plan/demands.h"
-#include "gpu/ptx/arithmetic.h"
-#include "gpu/ptx/cast.h"
-#include "gpu/ptx/inline_asm.h"
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/arithmetic.h"
+#include "gpu/thread/cast.h"
+#include "gpu/thread/pack.h"
 #include "ir/combiner.h"
 
 namespace despina::gpu {
@@ -71,8 +68,8 @@ void lowerGather(Role& role, OpId id) {
   const int bytes = byteSize(type.dtype);
   const Layout& layout = role.layouts.of(op.result());
   const Tile source = role.get(op.source(), role.layouts.of(op.source()));
-  const Operands indices = cast(code, threads.module.target, role.fn.dtype(op.indices()), DType::I32,
-                                role.get(op.indices(), layout).elements);
+  const Operands indices =
+      cast(threads.module, role.fn.dtype(op.indices()), DType::I32, role.get(op.indices(), layout).elements);
 
   SharedTile shared{role.scratchOf(id), IndexMap::ofBroadcast(type.shape, type.shape), type.dtype};
   for (uint32_t& each : shared.offsets.bits) each *= bytes;
@@ -91,18 +88,17 @@ void lowerGather(Role& role, OpId id) {
   for (int reg = 0; reg < layout.registerCount(); ++reg) {
     const Operand address = code.add(row, code.mul(code.bitAnd(indices[reg], imm(type.shape[axis] - 1)), imm(stride)));
     const Operands words = freshWords(code, bytes);
-    code.define(words, format("ld.shared{} {}, [{}+{}]", widthSuffix(bytes), wordList(code, words), address,
-                              rowOffsets(layout.indexOf(reg))));
+    code.append({inst::Load{Space::Shared, bytes, rowOffsets(layout.indexOf(reg))}, words, {address}});
     result.elements.push_back(unpack(code, type.dtype, words, 1)[0]);
   }
   role.bind(op.result(), result);
 }
 
 void lowerInlineAsm(Role& role, const Op& op) {
-  const Layout layout = op.results.empty() ? Layout::scalar(role.threads.warps) : packedLayout(role.layouts, op);
+  const Layout layout = op.results.empty() ? Layout::scalar(role.threads.shape) : packedLayout(role.layouts, op);
   std::vector<Operands> operands;
   for (const ValueId operand : op.operands) operands.push_back(role.get(operand, layout).elements);
-  const std::vector<Operands> results = applyInlineAsm(role.code, role.fn, op, operands, layout.registerCount());
+  const std::vector<Operands> results = role.threads.module.applyInlineAsm(op, operands, layout.registerCount());
   for (size_t i = 0; i < results.size(); ++i) role.bind(op.results[i], {layout, results[i]});
 }
 
@@ -116,23 +112,18 @@ void lowerConvert(Role& role, OpId id) {
 
 void lowerOperation(Role& role, const Buffers& buffers, OpId id) {
   const Op& op = role.fn.op(id);
-  if (role.tileKernel.tmaStores.stores.contains(id)) return storeByTma(role, id);
   if (isAtomicAccess(role.fn, op)) return lowerAtomic(role, id, role.layouts.accesses.at(id));
   switch (op.kind) {
     case OpKind::Load: return role.bind(op.result(), load(role, id, role.layouts.accesses.at(id)));
     case OpKind::Store: return store(role, id, role.layouts.accesses.at(id));
     case OpKind::Convert: return lowerConvert(role, id);
-    case OpKind::Dot:
-      return role.bind(op.result(),
-                       role.tileKernel.isWgmma(id) ? issueWgmma(role, buffers, id) : lowerDot(role, buffers, id));
+    case OpKind::Dot: return role.bind(op.result(), lowerFmaDot(role, buffers, id));
     case OpKind::Reduce:
     case OpKind::Scan: return lowerCollective(role, id);
     case OpKind::Join: return lowerJoin(role, op);
     case OpKind::Split: return lowerSplit(role, op);
     case OpKind::Gather: return lowerGather(role, id);
     case OpKind::InlineAsm: return lowerInlineAsm(role, op);
-    case OpKind::Print: return lowerPrint(role, op);
-    case OpKind::Assert: return lowerAssert(role, op);
     case OpKind::Assume: return;
     case OpKind::Barrier: return role.threads.barrier();
     default: return role.bind(op.result(), role.compute(id, role.layouts.of(op.result())));

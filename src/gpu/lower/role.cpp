@@ -7,8 +7,8 @@
 #include "gpu/lower/global.h"
 #include "gpu/lower/narrowing.h"
 #include "gpu/lower/shared.h"
-#include "gpu/ptx/arithmetic.h"
-#include "gpu/ptx/cast.h"
+#include "gpu/thread/arithmetic.h"
+#include "gpu/thread/cast.h"
 #include "support/check.h"
 
 namespace despina::gpu {
@@ -60,8 +60,7 @@ Role::Role(const TileKernel& tileKernel, const RoleProgram& program, Registers r
 Operand Role::steadyScalar(ValueId value) {
   Operand result = scalar(value);
   const int depth = depths_[kernel.structure.blockOf(value)];
-  if (code.depthOf(result) > depth)
-    code.hoist(depth, [&] { result = code.compute(result.kind, format("mov.{}", toString(result.kind)), {result}); });
+  if (code.depthOf(result) > depth) code.hoist(depth, [&] { result = code.copy(result); });
   return result;
 }
 
@@ -137,11 +136,11 @@ Tile Role::compute(OpId id, const Layout& layout) {
   switch (op.kind) {
     case OpKind::Constant: return repeated(constant(code, type.dtype, op.attributes.bits));
     case OpKind::ProgramId: {
-      const Operand block = threads.special(format("ctaid.{}", "xyz"[op.attributes.axis]));
+      const Operand block = threads.special(inst::Read::Source::Block, op.attributes.axis);
       // With no cluster there may be no such block, and loads on its behalf could go astray.
       return repeated(isPartner_ ? code.bitXor(block, code.sub(threads.clusterSize(), imm(1))) : block);
     }
-    case OpKind::NumPrograms: return repeated(threads.special(format("nctaid.{}", "xyz"[op.attributes.axis])));
+    case OpKind::NumPrograms: return repeated(threads.special(inst::Read::Source::BlockCount, op.attributes.axis));
     case OpKind::Iota: {
       Tile tile{layout};
       const Operand own = threads.coordinate(layout, type.shape, 0);

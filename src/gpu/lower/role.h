@@ -28,12 +28,12 @@ class Role {
   Code& code;
 
   Tile get(ir::ValueId value, const Layout& layout);
-  Operand scalar(ir::ValueId value) { return get(value, Layout::scalar(threads.warps)).elements[0]; }
+  Operand scalar(ir::ValueId value) { return get(value, Layout::scalar(threads.shape)).elements[0]; }
   /// The same in a register that `Code::floatOut` can take as far out as the value's own block.
   Operand steadyScalar(ir::ValueId value);
   /// For the rest of the current scope.
   void bind(ir::ValueId value, const Tile& tile);
-  void bind(ir::ValueId value, Operand scalar) { bind(value, {Layout::scalar(threads.warps), {scalar}}); }
+  void bind(ir::ValueId value, Operand scalar) { bind(value, {Layout::scalar(threads.shape), {scalar}}); }
 
   /// Gives a value in one more layout.
   void supply(ir::ValueId value, const Tile& copy) { remember(value, copy, false); }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/pack.h"
 
 namespace despina::gpu {
 namespace {
@@ -33,13 +33,8 @@ Move matrixMove(Move::Mode mode, const Layout& layout, const Bits& word, const B
   Bits matrices = layout.without(span(word)).registers;
   matrices.resize(std::min<size_t>(matrices.size(), 2));
   Move move{mode, word + matrices, rows + matrices};
-  move.addressLanes.resize(log2(kWarpSize));
+  move.addressLanes.resize(layout.lanes.size());
   return move;
-}
-
-std::string matrixSuffix(const Move& move, size_t words) {
-  return format(".sync.aligned.m8n8.x{}{}.shared.b16", words,
-                move.mode == Move::Mode::TransposedMatrix ? ".trans" : "");
 }
 
 }  // namespace
@@ -63,30 +58,33 @@ Move Move::choose(const Layout& layout, const IndexMap& offsets, int elementByte
   return best;
 }
 
-std::string sharedAddress(Threads& threads, const SharedTile& shared, const Bits& lanes, const Bits& warps,
-                          uint32_t index) {
+Address sharedAddress(Threads& threads, const SharedTile& shared, const Bits& lanes, const Bits& warps,
+                      uint32_t index) {
   // Offsets combine by XOR. Where the thread's share has no bits, that is an addition, which the instruction does free.
   const uint32_t varying = span(shared.offsets(lanes + warps));
   const uint32_t fixed = shared.offsets(index);
   const Operand own = threads.invariant([&] {
     return threads.code.bitXor(threads.spread(shared.offsets(lanes), shared.offsets(warps)), imm(fixed & varying));
   });
-  return format("[{}+{}]", threads.code.add(shared.base, own), fixed & ~varying);
+  return {threads.code.add(shared.base, own), fixed & ~varying};
 }
 
 Tile readShared(Threads& threads, const SharedTile& shared, const Layout& layout, uint32_t origin) {
   Code& code = threads.code;
-  const Move move = Move::choose(layout, shared.offsets, byteSize(shared.dtype), true);
+  const Move move = Move::choose(layout, shared.offsets, byteSize(shared.dtype), threads.module.target.hasLdmatrix);
   const int count = 1 << move.registers.size();
   const int bytes = count * byteSize(shared.dtype);
   Tile tile{layout.leading(move.registers)};
   for (int reg = 0; reg < layout.registerCount(); reg += count) {
-    const std::string from =
+    const Address from =
         sharedAddress(threads, shared, move.addressLanes, layout.warps, origin ^ tile.layout.indexOf(reg));
     const Operands words = freshWords(code, bytes);
-    code.define(words, move.mode == Move::Mode::Vector
-                           ? format("ld.shared{} {}, {}", widthSuffix(bytes), wordList(code, words), from)
-                           : format("ldmatrix{} {}, {}", matrixSuffix(move, words.size()), code.vector(words), from));
+    if (move.mode == Move::Mode::Vector) {
+      code.append({inst::Load{Space::Shared, bytes, from.offset}, words, {from.base}});
+    } else {
+      code.append(
+          {inst::MoveMatrices{false, move.mode == Move::Mode::TransposedMatrix, from.offset}, words, {from.base}});
+    }
     for (const Operand element : unpack(code, shared.dtype, words, count)) tile.elements.push_back(element);
   }
   return partOf(tile, layout);
@@ -98,16 +96,16 @@ void writeShared(Threads& threads, const SharedTile& shared, const Tile& tile, u
       Move::choose(tile.layout, shared.offsets, byteSize(shared.dtype), threads.module.target.hasStmatrix);
   const size_t count = size_t{1} << move.registers.size();
   const Tile ordered = partOf(tile, tile.layout.leading(move.registers));
-  const std::string guard = code.guard(threads.isFirstCopy(tile.layout));
+  const Operand guard = threads.isFirstCopy(tile.layout);
   for (size_t reg = 0; reg < ordered.elements.size(); reg += count) {
     const uint32_t index = origin ^ ordered.layout.indexOf(static_cast<int>(reg));
-    const std::string to = sharedAddress(threads, shared, move.addressLanes, tile.layout.warps, index);
-    const Operands words = pack(code, shared.dtype, {&ordered.elements[reg], count});
+    const Address to = sharedAddress(threads, shared, move.addressLanes, tile.layout.warps, index);
+    const Operands inputs = withAddress(code, to, pack(code, shared.dtype, {&ordered.elements[reg], count}));
+    const int bytes = static_cast<int>(count) * byteSize(shared.dtype);
     if (move.mode == Move::Mode::Vector) {
-      code.emit("{}st.shared{} {}, {}", guard, widthSuffix(static_cast<int>(count) * byteSize(shared.dtype)), to,
-                wordList(code, words));
+      code.append({inst::Store{Space::Shared, bytes, to.offset}, {}, inputs, guard});
     } else {
-      code.emit("{}stmatrix{} {}, {}", guard, matrixSuffix(move, words.size()), to, code.vector(words));
+      code.append({inst::MoveMatrices{true, move.mode == Move::Mode::TransposedMatrix, to.offset}, {}, inputs, guard});
     }
   }
 }

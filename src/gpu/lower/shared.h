@@ -25,9 +25,8 @@ struct Move {
   static Move choose(const Layout& layout, const IndexMap& offsets, int elementBytes, bool hasMatrices);
 };
 
-/// "[%r + 64]": the address of the element at `index` plus the thread's share.
-std::string sharedAddress(Threads& threads, const SharedTile& shared, const Bits& lanes, const Bits& warps,
-                          uint32_t index);
+/// The address of the element at `index` plus the thread's share.
+Address sharedAddress(Threads& threads, const SharedTile& shared, const Bits& lanes, const Bits& warps, uint32_t index);
 
 /// `layout` may describe only a part of the tile; `origin` is then the index of that part.
 Tile readShared(Threads& threads, const SharedTile& shared, const Layout& layout, uint32_t origin = 0);

@@ -2,22 +2,16 @@
 
 #include <map>
 
-#include "gpu/ptx/pack.h"
+#include "gpu/thread/pack.h"
 
 namespace despina::gpu {
-namespace {
-
-/// The first of the two barriers, one for each warpgroup, on which they wait for their turns.
-constexpr int kTurnBarrier = 3;
-
-}  // namespace
 
 Threads::Threads(Module& module, Operand id, int warps, int barrier)
     : module(module),
       code(module.code),
-      warps(warps),
+      shape{module.target.warpSize, warps},
       id_(id),
-      sharedBase_(module.sharedBase()),
+      sharedBase_(module.read(inst::Read::Source::SharedBase)),
       barrier_(barrier),
       rootDepth_(code.depth()) {}
 
@@ -27,12 +21,12 @@ Operand Threads::invariant(const std::function<Operand()>& compute) {
   return result;
 }
 
-Operand Threads::special(std::string_view name) {
-  return invariant([&] { return module.special(name); });
+Operand Threads::special(inst::Read::Source source, int axis) {
+  return invariant([&] { return module.read(source, axis); });
 }
 
 Operand Threads::warp() {
-  return invariant([&] { return shuffle(code, code.shift(id_, -log2(kWarpSize)), "idx", imm(0)); });
+  return invariant([&] { return shuffle(code, code.shift(id_, -log2(shape.lanes)), imm(0)); });
 }
 
 Operand Threads::gatherBits(Operand source, const Bits& contributions) {
@@ -53,9 +47,9 @@ Operand Threads::spread(const Bits& lanes, const Bits& warpBits) { return gather
 
 Operand Threads::spreadUniformly(const Bits& warpBits) { return gatherBits(warp(), warpBits); }
 
-Operand Threads::coordinate(const Layout& layout, const ir::Shape& shape, int axis) {
+Operand Threads::coordinate(const Layout& layout, const ir::Shape& tile, int axis) {
   Bits contributions = layout.lanes + layout.warps;
-  for (uint32_t& bit : contributions) bit = gpu::coordinate(shape, axis, bit);
+  for (uint32_t& bit : contributions) bit = gpu::coordinate(tile, axis, bit);
   return gatherBits(id_, contributions);
 }
 
@@ -66,27 +60,7 @@ Operand Threads::isFirstCopy(const Layout& layout) {
   return code.equal(code.bitAnd(id_, imm(copies)), imm(0));
 }
 
-Operand Threads::elect() {
-  const Operand elected = code.fresh(Kind::Pred);
-  code.define({elected}, format("elect.sync _|{}, -1", elected));
-  return elected;
-}
-
-void Threads::barrier() { warps == 1 ? warpBarrier() : code.emit("bar.sync {}, {}", barrier_, warps * kWarpSize); }
-
-void Threads::startPingPong() {
-  code.when(code.equal(group(), imm(1)), [&] { passTurn(); });
-}
-
-void Threads::takeTurn() { code.emit("bar.sync {}, {}", code.add(group(), imm(kTurnBarrier)), warps * kWarpSize); }
-
-void Threads::passTurn() {
-  code.emit("bar.arrive {}, {}", code.sub(imm(kTurnBarrier + 1), group()), warps * kWarpSize);
-}
-
-void Threads::endPingPong() {
-  code.when(code.equal(group(), imm(0)), [&] { takeTurn(); });
-}
+void Threads::barrier() { shape.warps == 1 ? warpBarrier() : code.append({inst::Barrier{barrier_, shape.count()}}); }
 
 Operand Threads::address(int offset) { return code.add(sharedBase_, imm(offset)); }
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "gpu/layout.h"
-#include "gpu/ptx/module.h"
+#include "gpu/thread/module.h"
 
 namespace despina::gpu {
 
@@ -24,7 +24,7 @@ class Threads {
 
   Module& module;
   Code& code;
-  const int warps;
+  const ThreadShape shape;
 
   Operand id() const { return id_; }
   /// The warp's number, in a form that the assembler knows to be the same in all lanes.
@@ -33,32 +33,23 @@ class Threads {
   Operand spread(const Bits& lanes, const Bits& warpBits);
   Operand spreadUniformly(const Bits& warpBits);
   /// This thread's share of the coordinate along an axis.
-  Operand coordinate(const Layout& layout, const ir::Shape& shape, int axis);
+  Operand coordinate(const Layout& layout, const ir::Shape& tile, int axis);
   /// True in exactly one of the threads that hold the same elements.
   Operand isFirstCopy(const Layout& layout);
-  /// True in one lane of the warp, always the same.
-  Operand elect();
   /// This block's place in its cluster, and the cluster's size: 1 or 2.
-  Operand rank() { return special("cluster_ctarank"); }
-  Operand clusterSize() { return special("cluster_nctarank"); }
-  Operand special(std::string_view name);
+  Operand rank() { return special(inst::Read::Source::ClusterRank); }
+  Operand clusterSize() { return special(inst::Read::Source::ClusterSize); }
+  Operand special(inst::Read::Source source, int axis = 0);
   /// Computes something that depends only on the thread once, at the start of the role.
   Operand invariant(const std::function<Operand()>& compute);
 
   void barrier();
-  void warpBarrier() { code.emit("bar.warp.sync -1"); }
-
-  /// Ping-pong. The first turn goes to the first, and what is left over is taken at the end.
-  void startPingPong();
-  void takeTurn();
-  void passTurn();
-  void endPingPong();
+  void warpBarrier() { code.append({inst::WarpBarrier{}}); }
 
   /// The address of a byte of shared memory.
   Operand address(int offset);
 
  private:
-  Operand group() { return spreadUniformly({0, 0, 1}); }
   Operand gatherBits(Operand source, const Bits& contributions);
 
   Operand id_;

@@ -6,7 +6,7 @@
 
 namespace despina::gpu {
 
-/// For a buffer whose rows must be shifted into place; see lower/shifted_rows.h.
+/// For a buffer whose rows must be shifted into place; see nvidia/shifted_rows.h.
 struct ShiftedLayouts {
   /// The first element of each chunk of 16 bytes, and of each row of a panel.
   Layout chunks;
@@ -14,10 +14,10 @@ struct ShiftedLayouts {
   /// The index bits that count the chunks of such a row.
   Bits chunksOfRow;
 
-  static ShiftedLayouts of(const AnalyzedKernel& kernel, const Buffer& buffer, int warps);
+  static ShiftedLayouts of(const AnalyzedKernel& kernel, const Buffer& buffer, ThreadShape threads);
 };
 
 /// All layouts in which the copy asks for the load's addresses.
-std::vector<Layout> copyLayouts(const AnalyzedKernel& kernel, const Buffer& buffer, int warps);
+std::vector<Layout> copyLayouts(const AnalyzedKernel& kernel, const Buffer& buffer, ThreadShape threads);
 
 }  // namespace despina::gpu

@@ -47,9 +47,16 @@ class DotPlanner {
       if (shouldSwap(dot)) std::swap(dot.left, dot.right);
       dot.accumulator = wgmmaAccumulator(dot);
       if (op_.isScaledDot()) dot.scales = {tcgen05Scales(op_.lhsScales(), 0), tcgen05Scales(op_.rhsScales(), 1)};
+    } else if (plan_.strategy.suitsMma(fn_, op_) && hasMfma()) {
+      dot.unit = Unit::Mma;
+      dot.mfma = chooseMfma();
+      dot.depthStep = std::min<int>(kVectorBytes / bytes_ * dot.mfma.groups(), fn_.shape(op_.lhs()).back());
+      const auto [rows, columns, batch, warps] = shareAmongWarps(dot, log2(dot.mfma.size), log2(dot.mfma.size));
+      dot.accumulator = dot.mfma.accumulator(rows, columns, batch, warps);
     } else if (plan_.strategy.suitsMma(fn_, op_)) {
       dot.unit = Unit::Mma;
-      dot.accumulator = mmaAccumulator(dot);
+      const auto [rows, columns, batch, warps] = shareAmongWarps(dot, log2(kMmaRows), log2(kMmaColumns));
+      dot.accumulator = tensorCoreAccumulator(rows, columns, batch, warps);
       if (op_.isScaledDot())
         dot.scales = {mmaScales(dot, dot.left, op_.lhsScales()), mmaScales(dot, dot.right, op_.rhsScales())};
     } else {
@@ -65,6 +72,8 @@ class DotPlanner {
   }
 
  private:
+  bool hasMfma() const { return plan_.strategy.target.hasMfma; }
+
   /// Operand 0 or 1, with the buffer that it is loaded into, if any.
   DotPlan::Side side(int operand) const {
     const int rank = static_cast<int>(shape_.size());
@@ -154,7 +163,21 @@ class DotPlanner {
     return tensorCoreAccumulator(rows, columns, {}, warps);
   }
 
-  Layout mmaAccumulator(const DotPlan& dot) const {
+  /// The larger takes half the instructions, but only if that leaves work for every warp.
+  MfmaShape chooseMfma() const {
+    const int64_t rows = shape_[shape_.size() - 2];
+    const int64_t pieces = elementCount(shape_) / 32 / (isChained() ? shape_.back() : 32);
+    const bool isLarge = std::min(rows, shape_.back()) >= 32 && pieces >= plan_.strategy.warps && bytes_ < 8;
+    return {.size = isLarge ? 32 : 16, .elements = mfmaElements(fn_, op_), .run = bytes_ < 8 ? 4 : 1};
+  }
+
+  /// The result's bits that each warp has all of, and those that tell warps apart.
+  struct Shares {
+    Bits rows, columns, batch, warps;
+  };
+
+  /// Each warp keeps so many bits of the rows and of the columns.
+  Shares shareAmongWarps(const DotPlan& dot, size_t keptRows, size_t keptColumns) const {
     Bits batch = shape_.size() == 3 ? axisBits(shape_, 0) : Bits();
     Bits rows = axisBits(shape_, dot.left.ownAxis);
     Bits columns = axisBits(shape_, dot.right.ownAxis);
@@ -167,17 +190,19 @@ class DotPlanner {
     Bits warps;
     while (warps.size() < log2(plan_.strategy.warps)) {
       const bool leftCostsMore =
-          columns.size() <= 3 || rows.size() + weight(dot.left) >= columns.size() + weight(dot.right);
-      const bool splitsRows = rows.size() > 4 && (keepsRowsWhole || leftCostsMore);
-      warps.push_back(!batch.empty() ? takeTop(batch, 0) : splitsRows ? takeTop(rows, 4) : takeTop(columns, 3));
+          columns.size() <= keptColumns || rows.size() + weight(dot.left) >= columns.size() + weight(dot.right);
+      const bool splitsRows = rows.size() > keptRows && (keepsRowsWhole || leftCostsMore);
+      warps.push_back(!batch.empty() ? takeTop(batch, 0)
+                      : splitsRows   ? takeTop(rows, keptRows)
+                                     : takeTop(columns, keptColumns));
     }
-    return tensorCoreAccumulator(rows, columns, batch, warps);
+    return {rows, columns, batch, warps};
   }
 
   Layout fmaAccumulator() const {
     constexpr int kManySums = 128;
     Bits order = IndexMap::ofBroadcast(shape_, shape_).bits;
-    const int64_t perThread = elementCount(shape_) / (int64_t{plan_.strategy.warps} * kWarpSize);
+    const int64_t perThread = elementCount(shape_) / plan_.strategy.threads().count();
     if (shape_.size() == 2 && perThread >= kManySums && shape_[0] >= 16 && shape_[1] >= 64) {
       // A thread holds operands for each of its rows and columns. Four columns would leave it so many rows that it
       // spilled, so it gets eight, and a warp's lanes stand in four rows.
@@ -186,7 +211,7 @@ class DotPlanner {
       order = slice(columns, 0, 5) + slice(rows, 0, 2) + slice(columns, 5, columns.size() - 6) +
               slice(rows, 2, rows.size() - 2) + Bits{columns.back()};
     }
-    return Layout::blocked(order, static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.strategy.warps);
+    return Layout::blocked(order, static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.strategy.threads());
   }
 
   /// An operand is held in words of 32 bits, which hold neighbours along the depth. One instruction takes eight words'
@@ -202,6 +227,12 @@ class DotPlanner {
   Layout fragments(const DotPlan& dot, const DotPlan::Side& side) const {
     const Shape& shape = fn_.shape(side.value);
     Bits depth = axisBits(shape, side.depthAxis);
+    if (dot.unit == Unit::Mma && hasMfma()) {
+      // If the left operand comes from sums, the depth is dealt out as they are already.
+      const int inStep = dot.depthStep / dot.mfma.groups();
+      return dot.mfma.operand(dot.accumulator.through(resultToSide(shape_, shape, side)), axisBits(shape, side.ownAxis),
+                              depth, provenance(dot.left.value).hasDot ? std::min(dot.mfma.run, inStep) : inStep);
+    }
     // Both operands may take the depth in any order. In this one, sums are already a left operand of 32 bits.
     if (dot.unit == Unit::Mma && bytes_ == 4 && provenance(dot.left.value).hasDot)
       std::rotate(depth.begin(), depth.begin() + 1, depth.begin() + 3);
@@ -231,7 +262,7 @@ class DotPlanner {
   /// Each lane has the block scales of one line in 32, and every warp has them all, for its own lanes of tensor memory.
   Layout tcgen05Scales(ValueId scales, int ownAxis) const {
     Bits own = axisBits(fn_.shape(scales), ownAxis);
-    own.resize(std::max<size_t>(own.size(), log2(kWarpSize)));
+    own.resize(std::max<size_t>(own.size(), log2(plan_.strategy.target.warpSize)));
     return {axisBits(fn_.shape(scales), 1 - ownAxis) + slice(own, 5, own.size() - 5), slice(own, 0, 5),
             Bits(log2(plan_.strategy.warps))};
   }
@@ -267,18 +298,46 @@ class DotPlanner {
   bool isCarried(ValueId value) const { return !kernel_.structure.sources(value).empty(); }
   bool fitsRegisters(const DotPlan::Side& side) const { return side.fragments.registerCount() * bytes_ <= 64 * 4; }
 
-  /// The axis along which the value was contiguous in global memory, which is the cheapest to keep contiguous.
-  int naturalAxis(ValueId value) const {
+  /// How a value lay in global memory: its contiguous axis, which is the cheapest to keep contiguous, and how many
+  /// elements were loaded at a time.
+  struct Grain {
+    int axis;
+    int vector;
+  };
+
+  Grain grainOf(ValueId value) const {
     const Op* op = fn_.definer(value);
-    const int last = fn_.type(value).rank() - 1;
+    const Grain unknown{fn_.type(value).rank() - 1, kVectorBytes / bytes_};
     if (op && op->kind == OpKind::Load) {
-      const int axis = kernel_.patternOf(fn_.definerId(value)).innerAxis;
-      return axis >= 0 ? axis : last;
+      const AccessPattern& pattern = kernel_.patternOf(fn_.definerId(value));
+      return {pattern.innerAxis >= 0 ? pattern.innerAxis : unknown.axis, pattern.vector};
     }
     if (op && op->kind == OpKind::View && isAlias(fn_, *op) && !op->attributes.axes.empty()) {
-      return op->attributes.axes[naturalAxis(op->source())];
+      const Grain source = grainOf(op->source());
+      return {op->attributes.axes[source.axis], source.vector};
     }
-    return op && isElementwise(op->kind) ? naturalAxis(op->operands[op->kind == OpKind::Select ? 1 : 0]) : last;
+    return op && isElementwise(op->kind) ? grainOf(op->operands[op->kind == OpKind::Select ? 1 : 0]) : unknown;
+  }
+
+  /// Without `ldmatrix`, a lane reads its fragments as vectors, and whoever writes the tile has to transpose it.
+  Buffer bufferOfVectors(const DotPlan& dot, const DotPlan::Side& side) const {
+    const Shape& shape = fn_.shape(side.value);
+    const Grain grain = grainOf(side.value);
+    const Bits vector = slice(side.fragments.registers, 0, log2(dot.depthStep / dot.mfma.groups()));
+    Buffer buffer{side.value, {shape, side.depthAxis, bytes_, vector, grain.axis != side.depthAxis}};
+    if (buffer.panels.isWrittenAcross)
+      buffer.source =
+          transposingLayout(shape, axisBits(shape, grain.axis), grain.vector, vector, plan_.strategy.threads());
+    return buffer;
+  }
+
+  Buffer bufferFor(const DotPlan& dot, const DotPlan::Side& side) const {
+    if (dot.unit == Unit::Mma && hasMfma()) return bufferOfVectors(dot, side);
+    Panels panels{fn_.shape(side.value), grainOf(side.value).axis, bytes_};
+    const bool isTransposable = bytes_ == 2 || (isFloat8(fn_.dtype(side.value)) && dot.unit == Unit::Tcgen05);
+    const bool canTranspose = isTransposable && panels.rowBytes() >= kDepthBytes && panels.innerAxis == side.ownAxis;
+    if (dot.unit != Unit::Fma && !canTranspose) panels.innerAxis = side.depthAxis;
+    return {side.value, std::move(panels)};
   }
 
   void place(const DotPlan& dot, DotPlan::Side& side) {
@@ -286,16 +345,13 @@ class DotPlanner {
     side.buffer = -1;
     if (staysInRegisters(dot, side)) return;
 
-    Panels panels{fn_.shape(side.value), naturalAxis(side.value), bytes_};
-    const bool isTransposable = bytes_ == 2 || (isFloat8(fn_.dtype(side.value)) && dot.unit == Unit::Tcgen05);
-    const bool canTranspose = isTransposable && panels.rowBytes() >= kDepthBytes && panels.innerAxis == side.ownAxis;
-    if (dot.unit != Unit::Fma && !canTranspose) panels.innerAxis = side.depthAxis;
-    const auto same = std::find_if(plan_.buffers.begin(), plan_.buffers.end(), [&](const Buffer& other) {
-      return other.feed == Feed::Registers && other.value == side.value && other.panels.innerAxis == panels.innerAxis;
+    Buffer buffer = bufferFor(dot, side);
+    const auto same = std::ranges::find_if(plan_.buffers, [&](const Buffer& other) {
+      return other.feed == Feed::Registers && other.value == side.value && other.panels == buffer.panels;
     });
     side.buffer = static_cast<int>(same - plan_.buffers.begin());
-    side.toBuffer = IndexMap::ofBroadcast(panels.shape, panels.shape);
-    if (same == plan_.buffers.end()) plan_.buffers.push_back({side.value, std::move(panels)});
+    side.toBuffer = IndexMap::ofBroadcast(buffer.panels.shape, buffer.panels.shape);
+    if (same == plan_.buffers.end()) plan_.buffers.push_back(std::move(buffer));
   }
 
   const AnalyzedKernel& kernel_;

@@ -61,7 +61,7 @@ class CostModel {
       return 1 << countBits(layout.lanes, ~(samePiece | pattern.uniformBits));
     };
     // A load's other sectors stay in the L1 cache for the next instruction, but each store goes through to the L2.
-    const int deliveries = pattern.vectorIn(layout) * pattern.elementBytes * kWarpSize / kCacheLineBytes;
+    const int deliveries = pattern.vectorIn(layout) * pattern.elementBytes * layout.threads().lanes / kCacheLineBytes;
     const int wavefronts =
         op.kind == OpKind::Load ? std::max(piecesOf(kCacheLineBytes), deliveries) : piecesOf(kSectorBytes);
     return pattern.instructionsIn(layout) * (kAccess + kWavefront * wavefronts);

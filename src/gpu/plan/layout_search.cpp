@@ -62,14 +62,14 @@ std::vector<Region> findRegions(const AnalyzedKernel& kernel, const Layouts& lay
 
 /// Each thread has a vector along the inner axis, some lanes continue that row and the rest take other rows, and the
 /// warps take either rows or columns first.
-std::vector<Layout> blockedLayouts(const Shape& shape, int innerAxis, int warps) {
+std::vector<Layout> blockedLayouts(const Shape& shape, int innerAxis, ThreadShape threads) {
   const Bits inner = axisBits(shape, innerAxis);
   Bits outer;
   for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
     if (axis != innerAxis) outer = outer + axisBits(shape, axis);
   }
-  const int laneBits = log2(kWarpSize);
-  const int spareBits = std::max(static_cast<int>(inner.size() + outer.size()) - laneBits - log2(warps), 0);
+  const int laneBits = log2(threads.lanes);
+  const int spareBits = std::max(static_cast<int>(inner.size() + outer.size()) - log2(threads.count()), 0);
   std::vector<Layout> layouts;
   for (const int wanted : {3, 2}) {
     const int vectorBits = std::min({wanted, spareBits, static_cast<int>(inner.size())});
@@ -80,7 +80,7 @@ std::vector<Layout> blockedLayouts(const Shape& shape, int innerAxis, int warps)
       const Bits columns(inner.begin() + near, inner.end());
       const Bits rows(outer.begin() + rowLanes, outer.end());
       for (const Bits& rest : {rows + columns, columns + rows}) {
-        const Layout layout = Layout::blocked(inWarp + rest, 1 << vectorBits, warps);
+        const Layout layout = Layout::blocked(inWarp + rest, 1 << vectorBits, threads);
         if (std::ranges::none_of(layouts, [&](const Layout& other) { return other.hasSameThreads(layout); }))
           layouts.push_back(layout);
       }
@@ -107,12 +107,12 @@ class Search {
       : kernel_(kernel), plan_(plan), best_(propagateLayouts(kernel, plan)) {}
 
   Layouts run() {
-    const int warps = plan_.strategy.warps;
+    const ThreadShape threads = plan_.strategy.threads();
     for (const Region& region : findRegions(kernel_, best_)) {
-      tryLayouts(region.tiles, blockedLayouts(kernel_.fn.shape(region.tiles[0]), region.innerAxis, warps));
+      tryLayouts(region.tiles, blockedLayouts(kernel_.fn.shape(region.tiles[0]), region.innerAxis, threads));
     }
     for (const OpId load : findRepeatedLoads(kernel_, best_)) {
-      tryLayouts(kernel_.fn.op(load).results, {kernel_.patternOf(load).coalesced(warps)});
+      tryLayouts(kernel_.fn.op(load).results, {kernel_.patternOf(load).coalesced(threads)});
     }
     return std::move(best_);
   }

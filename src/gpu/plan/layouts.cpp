@@ -34,6 +34,9 @@ class Assigner {
       offer(fn_.op(id).lhsScales(), dot.scales[0]);
       offer(fn_.op(id).rhsScales(), dot.scales[1]);
     }
+    for (const Buffer& buffer : plan_.buffers) {
+      if (buffer.source) offer(buffer.value, *buffer.source);
+    }
     spread();
     seedAccesses();
     seedTheRest();
@@ -184,7 +187,7 @@ class Assigner {
       const AccessPattern& pattern = patternOf(id);
       std::optional<Layout> wanted = layouts_.homes[fn_.op(id).value()];
       if (refused_.contains(id)) wanted = refused_[id];
-      settleAccess(id, !wanted                  ? pattern.coalesced(plan_.strategy.warps)
+      settleAccess(id, !wanted                  ? pattern.coalesced(plan_.strategy.threads())
                        : pattern.suits(*wanted) ? *wanted
                                                 : pattern.coalescedNear(*wanted));
       spread();
@@ -198,10 +201,10 @@ class Assigner {
     for (const ValueId value : values_) {
       if (layouts_.homes[value]) continue;
       const Shape& shape = fn_.shape(value);
-      const int64_t perThread = elementCount(shape) / (int64_t{plan_.strategy.warps} * kWarpSize);
+      const int64_t perThread = elementCount(shape) / plan_.strategy.threads().count();
       const Layout plain =
           Layout::blocked(IndexMap::ofBroadcast(shape, shape).bits,
-                          static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.strategy.warps);
+                          static_cast<int>(std::clamp<int64_t>(perThread, 1, 4)), plan_.strategy.threads());
       offer(value, plain);
       layouts_.homes[value] = plain;
       spread();

@@ -10,6 +10,7 @@
 #include "gpu/analysis/kernel.h"
 #include "gpu/analysis/tma_box.h"
 #include "gpu/layout.h"
+#include "gpu/plan/mfma.h"
 #include "gpu/plan/tensor_memory.h"
 #include "gpu/strategy.h"
 
@@ -37,8 +38,10 @@ struct Buffer {
   std::optional<TmaBox> box;
   /// Whether anything needs the value in registers.
   bool isRead = false;
-  /// Whether its rows are too poorly aligned to be copied straight into place; see lower/shifted_rows.h.
+  /// Whether its rows are too poorly aligned to be copied straight into place; see nvidia/shifted_rows.h.
   bool isShifted = false;
+  /// For a tile that the threads transpose as they write it, the layout from which they do that best.
+  std::optional<Layout> source;
 
   bool isProduced() const { return feed == Feed::Tma || feed == Feed::ProducerCopy; }
 };
@@ -52,6 +55,7 @@ struct Ring {
   bool isMulticast = false;
 };
 
+/// `Mma` is the instruction that takes all its operands from registers: `mma.sync`, or MFMA.
 enum class Unit : uint8_t { Wgmma, Mma, Fma, Tcgen05 };
 
 /// How one `dot` is computed. The hardware multiplies a "left" operand, which gives the accumulator its rows, by a
@@ -79,6 +83,7 @@ struct DotPlan {
   std::array<int, 5> tensorBuffers{-1, -1, -1, -1, -1};
   /// How deep one instruction, or one round of reads, goes.
   int depthStep = 1;
+  MfmaShape mfma;
 
   bool reads(int buffer) const { return left.buffer == buffer || right.buffer == buffer; }
   bool touches(int tensorBuffer) const { return std::ranges::count(tensorBuffers, tensorBuffer) > 0; }

@@ -90,8 +90,8 @@ class Chooser {
     std::ranges::sort(loads, {}, [&](OpId load) { return std::pair(registersOf(load), load); });
     int64_t bytes = 0;
     for (const OpId load : loads) bytes += tileBytes(kernel_.patternOf(load));
-    const bool mayUseCache =
-        iterations > Prefetches::kCacheDistance && bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop);
+    const bool mayUseCache = plan_.strategy.target.hasCachePrefetch && iterations > Prefetches::kCacheDistance &&
+                             bytes <= kSaturatingBytes && !kernel_.hasDotWithin(loop);
     int spare = spareRegisters_;
     int free = freeRegisters_;
     for (const OpId load : loads) {

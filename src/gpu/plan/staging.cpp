@@ -38,7 +38,7 @@ class Stager {
 
  private:
   bool isVectorForProducer(OpId load) const {
-    if (!plan_.strategy.hasProducer || !isColumnVector(kernel_, load, kWarpSize)) return false;
+    if (!plan_.strategy.hasProducer || !isColumnVector(kernel_, load, plan_.strategy.target.warpSize)) return false;
     const AccessPattern& pattern = kernel_.patternOf(load);
     const bool suitsCpAsync =
         pattern.vector * pattern.elementBytes >= kLeastCopyBytes && fn_.constantBits(fn_.op(load).value()) == 0;

@@ -230,7 +230,8 @@ TensorBuffer TensorBuffer::of(Use use, const Type& type, int rowAxis, Layout lay
   TensorBuffer buffer{use, std::move(layout), {Bits(log2(type.elementCount()))}};
   const Bits rows = axisBits(type.shape, rowAxis);
   const Bits across = axisBits(type.shape, 1 - rowAxis);
-  const size_t inLanes = std::min<size_t>(rows.size(), log2(use == Use::Scales ? kWarpSize : kTensorMemoryLanes));
+  const size_t inLanes = std::min<size_t>(
+      rows.size(), log2(use == Use::Scales ? kTensorMemoryLanes / kWarpsPerGroup : kTensorMemoryLanes));
   for (size_t i = 0; i < inLanes; ++i) {
     const bool skipsHalf = inLanes == log2(kWgmmaRows) && i >= log2(kMmaRows);
     buffer.addresses.bits[log2(rows[i])] = 1U << (kLaneShift + i + (skipsHalf ? 1 : 0));

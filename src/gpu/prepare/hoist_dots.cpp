@@ -27,7 +27,7 @@ class DotHoister {
     const auto first = std::ranges::find_if(ops, [&](OpId id) { return isWgmma(id); });
     if (first == ops.end()) return ops;
     const int64_t registers = strategy_.target.registersPerThread(strategy_.warps, 1) - kOtherRegisters;
-    int64_t spareBytes = registers * 4 * kWarpSize * strategy_.warps - bytesOf(fn_, fn_.op(*first).result());
+    int64_t spareBytes = registers * 4 * strategy_.threads().count() - bytesOf(fn_, fn_.op(*first).result());
     for (const ValueId carried : fn_.op(loop_).results)
       spareBytes -= fn_.type(carried).rank() > 1 ? bytesOf(fn_, carried) : 0;
     std::set<OpId> moved;

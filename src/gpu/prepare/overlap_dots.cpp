@@ -37,11 +37,11 @@ class LoopAnalysis {
       return kernel_.loopOf(dot) == loop_ && strategy.isAsynchronous(fn_, fn_.op(dot));
     };
     if (dots.size() != 2 || !isPlain(dots[0]) || !isPlain(dots[1]) || fn_.mustRun(loop_)) return {};
-    if (kernel_.integers.range(fn_.op(loop_).tripCount()).high <= 4) return {};
+    if (kernel_.integers.range(fn_.op(loop_).tripCount()).high <= kShortLoopIterations) return {};
     const Op& first = fn_.op(dots[0]);
     const Op& last = fn_.op(dots[1]);
     const int64_t bytes = bytesOf(fn_, first.result()) + bytesOf(fn_, last.result()) + bytesOf(fn_, last.lhs());
-    if (bytes > int64_t{kMostProductRegisters} * 4 * kWarpSize * strategy.warps) return {};
+    if (bytes > int64_t{kMostProductRegisters} * 4 * strategy.threads().count()) return {};
 
     const std::vector<analysis::Use>& uses = kernel_.structure.uses(last.result());
     if (uses.size() != 1 || uses[0].op != body_.ops.back()) return {};

@@ -79,7 +79,7 @@ class ConversionInserter {
   void visitAcquire(const Buffer& buffer) {
     if (buffer.feed == Feed::Registers) return meet({buffer.value, layouts_.of(buffer.value)}, depth());
     if (buffer.isShifted) {
-      const Layout rows = ShiftedLayouts::of(kernel_, buffer, tile_.consumer.warps).rows;
+      const Layout rows = ShiftedLayouts::of(kernel_, buffer, tile_.plan.strategy.threads()).rows;
       meetAll(demandsIn(kernel_, buffer.load, rows), depth());
     }
     if (buffer.isRead) bind(buffer.value, layouts_.of(buffer.value));
@@ -90,9 +90,9 @@ class ConversionInserter {
     ahead_ = {group.loop, {}};
     for (const OpId load : group.loads) {
       const int buffer = tile_.plan.bufferOf(load);
-      const std::vector<Layout> layouts = buffer < 0
-                                              ? std::vector{layouts_.accesses.at(load)}
-                                              : copyLayouts(kernel_, tile_.plan.buffers[buffer], tile_.consumer.warps);
+      const std::vector<Layout> layouts =
+          buffer < 0 ? std::vector{layouts_.accesses.at(load)}
+                     : copyLayouts(kernel_, tile_.plan.buffers[buffer], tile_.plan.strategy.threads());
       for (const Layout& layout : layouts) meetAll(demandsIn(kernel_, load, layout), depth());
     }
     ahead_.reset();

@@ -28,8 +28,8 @@ class Emulated final : public Executable {
       : Executable(std::move(source), Device::cpu()), binary_(binaryFor(job())) {
     const DeviceProperties gpu = modelOf(job().options).properties;
     const gpu::Program& program = binary_.program;
-    const int blocks = gpu::TargetInfo::of(gpu.architecture)
-                           .residentBlocks(program.threads / gpu::kWarpSize, binary_.registers, program.sharedBytes);
+    const gpu::TargetInfo chip = gpu::TargetInfo::of(gpu.architecture);
+    const int blocks = chip.residentBlocks(program.threads / chip.warpSize, binary_.registers, program.sharedBytes);
     requireRoomForABlock(job().function.name, program.threads, blocks, gpu);
     residentPrograms_ = blocks * gpu.multiprocessors;
     onHost_ = makeOnHost();
