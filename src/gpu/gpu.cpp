@@ -12,6 +12,7 @@
 #include "gpu/prepare/peel.h"
 #include "gpu/prepare/scaled_dots.h"
 #include "gpu/prepare/shared_scales.h"
+#include "gpu/prepare/shrink.h"
 #include "gpu/prepare/speculate.h"
 #include "gpu/prepare/tile_scheduler.h"
 #include "ir/pass_runner.h"
@@ -81,6 +82,7 @@ Program compile(Function fn, const Options& options, const Observer& observe) {
   run("peel", peelFirstIterations);
   run("share-scales", shareScales);
   run("tidy", tidy);
+  run("shrink", shrinkCarriedTiles);  // after tidy, which removes the branches that peeling has settled
   Strategy strategy = chooseStrategy(AnalyzedKernel(fn), target, options);
   run("expand-scales", expandScaledDots, strategy);
   run("expand-tf32x3", expandTf32x3Dots, strategy);
