@@ -57,6 +57,13 @@ class Project:
         options = {"DESPINA_CUDA_DRIVER": str(driver), "TRITON_PTXAS_PATH": "false"} | options
         return self.script(head + textwrap.dedent(text), **options)
 
+    def simulate_amd(self, text, **options):
+        """The same for a machine with one gfx942, and simulated_amd.py."""
+        head = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from simulated_amd import *\n"
+        runtime = Path(os.environ["DESPINA_BUILD_DIR"]).resolve() / "libdespina_amd_simulator.so"
+        options = {"DESPINA_HIP_RUNTIME": str(runtime), "DESPINA_CUDA_DRIVER": "missing.so"} | options
+        return self.script(head + textwrap.dedent(text), **options)
+
     def entries(self):
         return sorted(self.cache.glob("*.despina"))
 
