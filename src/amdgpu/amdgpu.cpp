@@ -146,7 +146,7 @@ std::string generate(const gpu::Program& program, llvm::CodeGenFileType form) {
     errors = error.reason;
   }
   catchesFatalErrors = false;
-  if (!code) throw Error("assembler-failed", format("LLVM refused {} for {}:\n{}", program.entry, kProcessor, errors));
+  if (!code) throw Error("assembler-failed", format("LLVM refused {} for {}: {}", program.entry, kProcessor, errors));
   return std::move(*code);
 }
 

@@ -147,7 +147,8 @@ Row runCase(const Case& small, const Case& large, Device device, const Options& 
     row.problem = timed.findDifference({2});
     if (row.problem.empty()) row.rate = timed.measureRate();
   } catch (const Error& error) {
-    row.problem = firstLineOf(error);
+    const bool isRefused = error.diagnostic().name == "selftest-failed";
+    row.problem = isRefused ? format("not launched, unless {}=always", runtime::kUnprovenSetting) : firstLineOf(error);
   }
   return row;
 }
