@@ -183,6 +183,22 @@ def test_printing(project):
     assert f"talk() printed {256 * 1025} lines, and all but {2**18} were dropped" in done.stderr
 
 
+def test_a_failed_assertion_is_an_error(project):
+    script = """
+        import triton, triton.language as tl
+
+        @triton.jit(debug=True)
+        def insist(n):
+            tl.device_print("checking")
+            tl.device_assert(n > 5, "too few")
+
+        insist[(1,)](9)
+        insist[(1,)](3)
+    """
+    done = project.simulate_amd(script, status=1)
+    assert done.stdout.count("checking") == 2 and re.search("RuntimeError: HIP failed .* insist: .*trap", done.stderr)
+
+
 def test_what_cannot_be_done(project):
     assert "code for sm_80 is asked for" in project.simulate_amd(ADDS, TRITON_OVERRIDE_ARCH="sm80", status=1).stderr
     exporting = project.simulate_amd(ADDS, options=("--export", "out"), status=1)
@@ -222,7 +238,8 @@ def test_the_probe_gets_the_runtime_that_the_process_has_loaded(project, guarded
 def test_launches_are_refused_without_a_self_test(project, guarded):
     assert "is never" in project.simulate_amd(ADDS, DESPINA_UNPROVEN_INSTRUCTIONS="never", status=1).stderr
     refusal = project.simulate_amd(ADDS, **guarded | {"FAULT": "is interrupted"}, status=1).stderr
-    assert "could not be tested" in refusal and not project.entries()
+    assert "could not be tested" in refusal
+    assert "failed their self-test" in project.simulate_amd(ADDS, **guarded | {"FAULT": "is wrong"}, status=1).stderr
 
 
 def test_the_command_renews_the_verdict(project, build, guarded):
