@@ -158,6 +158,18 @@ def test_autotuning_leaves_no_trace(project, room):
     assert project.simulate_amd(script).stdout == "128.0 2\n"
 
 
+def test_a_launch_is_explained(project):
+    script = """
+        import despina
+        from kernels import add
+        x = ones()
+        with despina.explain() as report:
+            add[(1,)](x, x, x, 8, 8)
+        print(report, x.host.sum())
+    """
+    assert re.search(r"Simulated gfx942(?s:.*)\d+ registers(?s:.*) 16.0", project.simulate_amd(script).stdout)
+
+
 def test_printing(project):
     script = """
         import triton, triton.language as tl
