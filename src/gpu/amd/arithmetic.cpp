@@ -57,10 +57,17 @@ class IntegerArithmetic {
 
   /// LLVM assumes that nothing is divided by zero, nor the lowest number by -1.
   Value divide(const Value& a, const Value& b) {
-    if (!isSigned_) return out_.binary("udiv", a, out_.intrinsic("umax", {b, like(b, 1)}));
+    if (!isSigned_) return divideByHalves(a, out_.intrinsic("umax", {b, like(b, 1)}));
     const Value isTrivial = out_.compare("icmp ule", out_.binary("add", b, like(b, 1)), like(b, 1));
     const Value quotient = out_.binary("sdiv", a, out_.select(isTrivial, like(b, 1), b));
     return out_.select(isTrivial, out_.binary("sub", like(a, 0), a), quotient);
+  }
+
+  /// LLVM 19 takes an unsigned dividend with many leading ones for a small one, so it gets none with any.
+  Value divideByHalves(const Value& a, const Value& b) {
+    const Value even = out_.binary("shl", out_.binary("udiv", out_.binary("lshr", a, like(a, 1)), b), like(a, 1));
+    const Value rest = out_.binary("sub", a, out_.binary("mul", even, b));
+    return out_.binary("add", even, out_.convert("zext", out_.compare("icmp uge", rest, b), a.type));
   }
 
   Value shiftLogically(std::string_view opcode, const Value& value, const Value& count) {

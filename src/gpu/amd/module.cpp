@@ -82,16 +82,22 @@ Operand LlvmModule::printBuffer() {
 }
 
 /// LLVM takes limits on registers as waves for each scheduler. It cannot see dynamic shared memory, so it is also told
-/// how many that admits, and spends no effort on more. In IEEE mode a maximum would not pass over a signalling NaN.
+/// how many that admits, and spends no effort on more.
 std::string LlvmModule::attributes(int warps, int sharedBytes, int registerLimit) const {
   constexpr int kSchedulers = TargetInfo::kSchedulers;
   const int mostWaves = target.mostWarps / kSchedulers;
   const int byLimit = registerLimit == 0 ? 1 : (target.mostRegistersPerThread - 1) / registerLimit + 1;
   const int least = std::clamp(byLimit, (warps - 1) / kSchedulers + 1, mostWaves);
   const int resident = target.residentBlocks(warps, TargetInfo::kRegisterUnit, sharedBytes) * warps;
-  return format(
-      R"("uniform-work-group-size"="true" "amdgpu-flat-work-group-size"="{0},{0}" "amdgpu-waves-per-eu"="{1},{2}" "amdgpu-ieee"="false")",
-      warps * target.warpSize, least, std::clamp((resident - 1) / kSchedulers + 1, least, mostWaves));
+  const int most = std::clamp((resident - 1) / kSchedulers + 1, least, mostWaves);
+  const std::pair<std::string_view, std::string> all[] = {
+      {"uniform-work-group-size", "true"},
+      {"amdgpu-flat-work-group-size", format("{0},{0}", warps * target.warpSize)},
+      {"amdgpu-waves-per-eu", format("{},{}", least, most)},
+      {"amdgpu-ieee", "false"},            // else a maximum would not pass over a signalling NaN
+      {"target-features", "-dot7-insts"},  // LLVM 19 takes a subtraction for an addition as it forms `v_dot4`
+  };
+  return join(all, " ", [](const auto& each) { return format(R"("{}"="{}")", each.first, each.second); });
 }
 
 Program LlvmModule::finish(int warps, int sharedBytes, int registerLimit) {
