@@ -43,6 +43,9 @@ class Kernel {
   /// Decodes on first use, so that data among the code does no harm.
   Instruction& instructionAt(uint64_t address);
 
+  /// The instructions that have been reached so far, by address.
+  const std::unordered_map<uint64_t, Instruction>& decoded() const { return decoded_; }
+
   const KernelMetadata metadata;
   const Descriptor descriptor;
   const uint64_t entry;

@@ -75,6 +75,7 @@ struct Conditions {
 Properties properties;
 Conditions conditions;
 std::string journal;
+bool isProfiling = false;
 
 std::mutex runtimeMutex;
 thread_local std::string lastMessage;
@@ -139,7 +140,8 @@ void checkAndRun(const Launch& launch, void* stream) {
           Status::CooperativeLaunchTooLarge);
   note(sim::printed("launch %lu blocks%s on %d multiprocessors in stream %zu", launch.blocks(),
                     launch.isCooperative ? " cooperatively" : "", kComputeUnits, numberOf(stream)));
-  run(launch);
+  if (!isProfiling) return run(launch);
+  journal = profile(launch);
 }
 
 }  // namespace
@@ -160,6 +162,8 @@ Status simulatorSetConditions(size_t largestAllocation, int isCapturing, int isB
 }
 /// For tools that compile as for a real chip, and launch nothing.
 void simulatorClaimMultiprocessors(int count) { properties.multiProcessorCount = count; }
+/// From now on each launch runs one block, and replaces the log with its profile.
+void simulatorStartProfiling() { isProfiling = true; }
 /// The lines since the last call.
 const char* simulatorTakeLog() {
   static std::string taken;

@@ -23,6 +23,7 @@ struct Instruction {
   /// numbering, and then vector ones.
   std::vector<uint16_t> touched;
   std::vector<uint16_t> loaded;
+  u64 executions = 0;
   Instruction* successor = nullptr;  ///< the last one that followed it
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <string_view>
 
 #include "dispatch.h"
@@ -13,6 +14,9 @@ namespace {
 class Block {
  public:
   explicit Block(const Launch& launch) : Block(launch, (launch.threads() + kLanes - 1) / kLanes) {}
+
+  /// Whether a barrier orders even the LDS accesses that are not awaited, as Triton's ping-pong schedule assumes.
+  bool trustsLdsOrder = false;
 
   void start(const Dispatch& dispatch, Extents position) {
     position_ = position;
@@ -32,7 +36,7 @@ class Block {
     if (count(Wave::State::Running) > 0) return true;
     // As on hardware, a barrier does not wait for waves that have ended.
     for (Wave& wave : waves_) {
-      lds_.publish(wave.index, wave.scoreboard.outstanding(Queue::Lds));
+      lds_.publish(wave.index, trustsLdsOrder ? 0 : wave.scoreboard.outstanding(Queue::Lds));
       if (wave.state == Wave::State::AtBarrier) wave.state = Wave::State::Running;
     }
     return count(Wave::State::Running) > 0;
@@ -113,6 +117,19 @@ void run(const Launch& launch) {
     }
     runTogether(resident);
   }
+}
+
+std::string profile(const Launch& launch) {
+  const Dispatch dispatch(launch);
+  std::deque<Block> resident;
+  resident.emplace_back(launch).trustsLdsOrder = true;
+  resident.front().start(dispatch, {launch.grid[0] / 2, launch.grid[1] / 2, launch.grid[2] / 2});
+  runTogether(resident);
+  std::map<u64, const Instruction*> inOrder;
+  for (const auto& [address, instruction] : launch.kernel.decoded()) inOrder[address] = &instruction;
+  std::string lines;
+  for (const auto& [address, each] : inOrder) lines += std::to_string(each->executions) + " " + each->text + "\n";
+  return lines;
 }
 
 }  // namespace amdsim

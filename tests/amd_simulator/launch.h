@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 
 #include "code_object.h"
 
@@ -23,5 +24,9 @@ struct Launch {
 
 /// Runs the blocks one after another, or all by turns if the launch is cooperative.
 void run(const Launch& launch);
+
+/// Runs only the block in the middle of the grid. Gives a line for each instruction that the kernel has ever run: how
+/// many times, over all waves, and its text.
+std::string profile(const Launch& launch);
 
 }  // namespace amdsim

@@ -46,6 +46,7 @@ void Wave::run() {
     if (current != nullptr) current->successor = next;
     current = next;
     pc = current->nextAddress;
+    ++current->executions;
     scoreboard.check(*current);
     current->action(*this);
   }
