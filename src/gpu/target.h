@@ -54,7 +54,7 @@ struct TargetInfo {
   bool hasSetmaxnreg = false;
 
   // ---- A thread's instructions
-  /// Without it, each guarded access takes a branch.
+  /// Without it, a guard takes a branch.
   bool hasPredication = false;
   /// Whether an instruction can name a rounding other than to nearest.
   bool hasDirectedRounding = false;

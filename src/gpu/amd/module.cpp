@@ -11,8 +11,7 @@
 namespace despina::gpu::amd {
 
 LlvmModule::LlvmModule(const ir::Function& fn, const TargetInfo& target) : Module(fn, target) {
-  const std::string name = asIdentifier(fn.name);
-  program_.entry = name.empty() || name == "shared" ? "kernel_" + name : name;
+  program_.entry = fn.name.empty() ? "kernel" : asIdentifier(fn.name);
   for (const ir::ValueId value : fn.block(ir::Function::body()).arguments) parameters_.push_back(fn.dtype(value));
 }
 
@@ -111,7 +110,6 @@ Program LlvmModule::finish(int warps, int sharedBytes, int registerLimit) {
   const PrintedBody body = printLlvm(code.finish(), registerCount, parameters_);
   program_.text = format(
       "target triple = \"amdgcn-amd-amdhsa\"\n\n"
-      "@shared = external addrspace(3) global [0 x i8], align 16\n\n"
       "define amdgpu_kernel void @\"{}\"({}) {} {{\n{}}}\n\n{}",
       program_.entry, join(declared, ", "), attributes(warps, sharedBytes, registerLimit), body.blocks,
       body.declarations);

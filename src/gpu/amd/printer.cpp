@@ -49,6 +49,12 @@ std::string_view temporality(const AccessHints& hints) {
 
 std::string memoryType(int bytes) { return bytes > 4 ? llvmType(DType::I32, bytes / 4) : format("i{}", 8 * bytes); }
 
+/// Whether it needs no branch round it.
+bool takesItsGuard(const Operation& operation) {
+  if (const auto* load = std::get_if<inst::Load>(&operation)) return load->fill.has_value();
+  return std::holds_alternative<inst::Jump>(operation) || std::holds_alternative<inst::Move>(operation);
+}
+
 class LlvmPrinter {
  public:
   LlvmPrinter(const std::vector<Instruction>& instructions, size_t registerCount, const std::vector<DType>& parameters)
@@ -58,9 +64,7 @@ class LlvmPrinter {
     results_ = instruction.results;
     inputs_ = instruction.inputs;
     guard_ = instruction.guard;
-    const bool takesGuard = std::holds_alternative<inst::Jump>(instruction.operation) ||
-                            std::holds_alternative<inst::Move>(instruction.operation);
-    runOnlyIf(takesGuard ? truth(true) : guard_);
+    runOnlyIf(takesItsGuard(instruction.operation) ? truth(true) : guard_);
     std::visit([&](const auto& op) { print(op); }, instruction.operation);
   }
 
@@ -131,7 +135,7 @@ class LlvmPrinter {
         return give(
             out_.define("i32", format("load i32, {}, !invariant.load !0", advance(hidden, i32(4 * op.index)).typed())));
       }
-      case SharedBase: return give(i32(0));  // addresses count from `@shared`
+      case SharedBase: return give(i32(0));  // the kernel has no static LDS to come first
       case ClusterRank:
       case ClusterSize:
       case Symbol: lacking();
@@ -188,19 +192,31 @@ class LlvmPrinter {
     return out_.define(pointer.type, format("getelementptr i8, {}, {}", pointer.typed(), bytes.typed()));
   }
 
-  std::string address(Space space, int64_t offset) {
+  Value pointer(Space space, int64_t offset) {
     const Value base = out_.read(inputs_[0]);
-    const Value pointer = space == Space::Shared ? advance({"ptr addrspace(3)", "@shared"}, base)
-                                                 : out_.convert("inttoptr", base, "ptr addrspace(1)");
-    return advance(pointer, {base.type, std::to_string(offset)}).typed();
+    const Value start =
+        out_.convert("inttoptr", base, space == Space::Shared ? "ptr addrspace(3)" : "ptr addrspace(1)");
+    return advance(start, {base.type, std::to_string(offset)});
+  }
+
+  std::string address(Space space, int64_t offset) { return pointer(space, offset).typed(); }
+
+  /// A lane that is masked off reads its fill from a constant. After a branch, LLVM would wait for earlier loads.
+  Value source(const inst::Load& op) {
+    const Value live = pointer(op.space, op.offset);
+    if (!op.fill || guard_.is(1)) return live;
+    const Value fill{live.type, format("@fill.{:x}", *op.fill)};
+    out_.declarations.insert(format("{0} = internal addrspace(1) constant [2 x i64] [i64 {1}, i64 {1}], align 16\n",
+                                    fill.name, static_cast<int64_t>(*op.fill)));
+    return out_.select(out_.read(guard_), live, fill);
   }
 
   void print(const inst::Load& op) {
     const std::string type = memoryType(op.bytes);
     const bool isInvariant = op.hints.isReadOnly && volatility(op.hints).empty();
-    const Value loaded = out_.define(
-        type, format("load {}{}, {}, align {}{}{}", volatility(op.hints), type, address(op.space, op.offset), op.bytes,
-                     temporality(op.hints), isInvariant ? ", !invariant.load !0" : ""));
+    const Value loaded =
+        out_.define(type, format("load {}{}, {}, align {}{}{}", volatility(op.hints), type, source(op).typed(),
+                                 op.bytes, temporality(op.hints), isInvariant ? ", !invariant.load !0" : ""));
     give(op.bytes < 4 ? out_.convert("zext", loaded, llvmType(results_[0].kind)) : loaded);
   }
 

@@ -184,15 +184,6 @@ Operand Addresses::isRowLive(int reg) {
   return code_.bitAnd(passesOtherTests(reg, innerAxis_), code_.less(imm(0), axes_[innerAxis_].end));
 }
 
-Operand Addresses::isWhole() {
-  if (!role_.fn.type(access_.mask).isScalar()) return truth(false);
-  Operand whole = masks_.elements[0];
-  for (int a = 0; a < axes_.size(); ++a)
-    whole = code_.bitAnd(whole,
-                         code_.bitAnd(code_.equal(axes_[a].begin, imm(0)), code_.equal(axes_[a].end, imm(shape_[a]))));
-  return whole;
-}
-
 bool Addresses::hasRaggedBegin() const {
   return vector > 1 && !axes_.empty() && role_.kernel.integers.divisor(access_.box[innerAxis_].begin) < vector;
 }

@@ -38,8 +38,6 @@ class Addresses {
   Operand room(int reg);
   /// Whether any of the row that `reg` is in is live, if no lower bound cuts it.
   Operand isRowLive(int reg);
-  /// Whether scalars show that every element of the tile is live.
-  Operand isWhole();
   /// Whether a bound cuts through a vector. It is the same in all threads, and often plainly false.
   Operand isRagged();
   bool hasRaggedBegin() const;

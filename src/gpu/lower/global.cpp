@@ -26,6 +26,15 @@ std::optional<Operand> cachePolicyOf(Role& role, const Op& load) {
   return role.code.compute(Kind::B64, inst::CachePolicy{attributes.eviction});
 }
 
+/// What masked lanes get, as eight bytes of memory, if the load itself is to give it. It then needs no branch.
+std::optional<uint64_t> fillOf(const Role& role, const Op& load) {
+  const std::optional<uint64_t> bits = role.fn.constantBits(load.value());
+  if (!bits || load.attributes.isVolatile || role.threads.module.target.hasPredication) return std::nullopt;
+  uint64_t pattern = *bits;
+  for (int width = 8 * byteSize(role.fn.dtype(load.value())); width < 64; width *= 2) pattern |= pattern << width;
+  return pattern;
+}
+
 /// Loads the registers of a tile, a range of them at a time.
 class Loader {
  public:
@@ -34,59 +43,44 @@ class Loader {
         op_(role.fn.op(id)),
         hints_(hintsOf(role.kernel, id)),
         policy_(cachePolicyOf(role, op_)),
-        testsWholeTile_(!role.threads.module.target.hasPredication && role.kernel.repeatsInProgram(id)),
+        fill_(fillOf(role, op_)),
         addresses_(addresses),
         others_(role.get(op_.value(), addresses.layout)) {}
 
   /// Gives the words of one vector after another.
   Operands read(int first, int count) {
-    const Operand isWhole = testsWholeTile_ ? addresses_.isWhole() : truth(false);
-    if (isWhole.isImmediate) return readMasked(first, count);
-    const int vector = addresses_.vector;
-    const size_t perVector = (vector * byteSize(addresses_.dtype) + 3) / 4;
-    const Operands words = freshWords(code_, static_cast<int>(4 * perVector) * count / vector);
-    const auto readWhole = [&] {
-      for (int i = 0; i < count / vector; ++i)
-        issue(first + i * vector, vector, truth(true), {&words[i * perVector], &words[i * perVector] + perVector});
-    };
-    code_.usually(isWhole, readWhole, [&] {
-      const Operands masked = readMasked(first, count);
-      for (size_t i = 0; i < words.size(); ++i) code_.assign(words[i], masked[i]);
-    });
-    return words;
-  }
-
- private:
-  Operands readMasked(int first, int count) {
     const int vector = addresses_.vector;
     std::vector<Operands> vectors;
     for (int reg = first; reg < first + count; reg += vector) vectors.push_back(prepare(reg, vector));
-    // The cut vectors come first, so that nothing has to wait here for the whole ones.
-    code_.rarely(addresses_.isRagged(), [&] {
+    const auto readCut = [&] {
       for (size_t i = 0; i < vectors.size(); ++i) readElements(first + static_cast<int>(i) * vector, vectors[i]);
-    });
+    };
+    // The cut vectors come first, so that nothing has to wait here for the whole ones, unless those would fill them.
+    if (!fill_) code_.rarely(addresses_.isRagged(), readCut);
     for (size_t i = 0; i < vectors.size(); ++i) {
       const int reg = first + static_cast<int>(i) * vector;
       issue(reg, vector, addresses_.isLive(reg, vector), vectors[i]);
     }
+    if (fill_) code_.rarely(addresses_.isRagged(), readCut);
     Operands words;
     for (const Operands& each : vectors) words.insert(words.end(), each.begin(), each.end());
     return words;
   }
 
+ private:
   /// Registers to load into, which hold the fill value unless they are sure to be loaded.
   Operands prepare(int reg, int count) {
     const Operands words = freshWords(code_, count * byteSize(addresses_.dtype));
-    if (addresses_.isLive(reg, count).is(1)) return words;
+    if (addresses_.isLive(reg, count).is(1) || fill_) return words;
     const Operands fill = pack(code_, addresses_.dtype, {&others_.elements[reg], static_cast<size_t>(count)});
     for (size_t i = 0; i < words.size(); ++i) code_.assign(words[i], fill[i]);
     return words;
   }
 
   void issue(int reg, int count, Operand condition, const Operands& words) {
-    if (condition.is(0)) return;
+    if (condition.is(0) && !fill_) return;
     const Address address = addresses_.of(reg);
-    code_.append({inst::Load{Space::Global, count * byteSize(addresses_.dtype), address.offset, hints_}, words,
+    code_.append({inst::Load{Space::Global, count * byteSize(addresses_.dtype), address.offset, hints_, fill_}, words,
                   policy_ ? Operands{address.base, *policy_} : Operands{address.base}, condition});
   }
 
@@ -99,15 +93,14 @@ class Loader {
       elements.push_back(unpack(code_, addresses_.dtype, own, 1)[0]);
     }
     const Operands packed = pack(code_, addresses_.dtype, elements);
-    for (size_t i = 0; i < words.size(); ++i) code_.assign(words[i], packed[i]);
+    for (size_t i = 0; i < words.size(); ++i) code_.assign(words[i], packed[i], fill_ ? isCut : truth(true));
   }
 
   Code& code_;
   const Op& op_;
   AccessHints hints_;
   std::optional<Operand> policy_;
-  /// Where each masked load takes a branch, a loop first asks whether any needs one.
-  bool testsWholeTile_;
+  std::optional<uint64_t> fill_;
   Addresses& addresses_;
   Tile others_;
 };

@@ -132,18 +132,6 @@ void Code::rarely(Operand condition, const Body& body, bool isUniform) {
   branchAround(condition, body, {.isUniform = isUniform, .isLikely = true});
 }
 
-void Code::usually(Operand condition, const Body& body, const Body& otherwise) {
-  const int end = label();
-  nest([&] {
-    rarely(invert(condition), [&] {
-      otherwise();
-      jump(end);
-    });
-    body();
-    place(end);
-  });
-}
-
 void Code::repeat(const std::function<Operand()>& body, bool isUniform) {
   const int top = label();
   nest(

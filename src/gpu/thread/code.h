@@ -88,8 +88,6 @@ class Code {
   void when(Operand condition, const Body& body, bool isUniform = true);
   /// The same for a body that seldom runs, and may be placed out of the way.
   void rarely(Operand condition, const Body& body, bool isUniform = true);
-  /// One or the other, in all threads alike.
-  void usually(Operand condition, const Body& body, const Body& otherwise);
   /// Runs `body` again for as long as the condition that it returns is true.
   void repeat(const std::function<Operand()>& body, bool isUniform = true);
 

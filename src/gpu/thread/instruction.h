@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -169,6 +170,8 @@ struct Load {
   int bytes = 0;
   int64_t offset = 0;
   AccessHints hints;
+  /// For a target with no predication: where the guard is false, it gives these bytes, repeated as need be.
+  std::optional<uint64_t> fill;
 
   bool operator==(const Load&) const = default;
 };
