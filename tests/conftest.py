@@ -10,7 +10,7 @@
     cuda, cuda80  a real GPU, with its own code and with that for sm_80
     sim75, sim86, sim89, sim100, sim120, and cuda75 and so on
                   the same for other chips; by default, only in tests that name them
-    sim942        AMD's code on its simulator; by default, only in tests that name it
+    sim942        AMD's code on its simulator
     hip           a real GPU of AMD's, with PyTorch for ROCm
 
 `--device cpu,sim90` chooses among them, and `@pytest.mark.devices("eval", "cpu")` limits one test. There, "gpu" stands
@@ -159,7 +159,7 @@ def pytest_addoption(parser):
 
 def chosen_devices(config, named=()):
     if not config.getoption("device"):
-        usual, others = ["sim80", "sim90"], SIMULATED
+        usual, others = ["sim80", "sim90", "sim942"], SIMULATED
         if torch.cuda.is_available():
             usual, others = (["hip"], ["hip"]) if torch.version.hip else (["cuda", "cuda80"], ["cuda", *FORCED])
         return ["eval", "cpu", *(name for name in others if name in usual or name in named)]

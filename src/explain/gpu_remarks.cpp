@@ -3,6 +3,7 @@
 
 #include "explain/accesses.h"
 #include "explain/remarks.h"
+#include "gpu/analysis/tensor_cores.h"
 #include "gpu/decisions.h"
 #include "ir/access.h"
 #include "ir/control.h"
@@ -244,6 +245,12 @@ class GpuRemarker {
 
   std::string adviseOnUnit(const Op& dot) const {
     const Type& a = fn_.type(dot.lhs());
+    if (options_.target.hasMfma) {
+      const int elements = gpu::mfmaElements(fn_, dot);
+      if (elements == 0) return "MFMA takes floats and signed 8-bit integers";
+      return format("MFMA needs a depth of at least {}, and a result that has 16 columns, or 4 and 16 rows",
+                    4 * elements);
+    }
     if (!options_.target.hasDeepMma && (a.dtype == DType::F32 || a.dtype == DType::BF16))
       return "this chip's take only float16 and 8-bit numbers. Convert both operands to float16, if its range will do";
     if (a.dtype == DType::F32 && dot.attributes.precision == Precision::Ieee) {

@@ -19,8 +19,10 @@ despina_link_llvm(amdgpu_test PRIVATE support)  # for its declarations of ELF
 # Both back ends against the evaluator.
 file(GLOB sources CONFIGURE_DEPENDS backends/*.cpp)
 add_executable(backends_test ${sources})
-target_link_libraries(backends_test PRIVATE despina_cpu despina_gpu despina_eval despina_passes despina_analysis
+target_link_libraries(backends_test PRIVATE despina_cpu despina_gpu despina_amdgpu despina_eval despina_passes despina_analysis
                       despina_simulator GTest::gtest_main)
+target_compile_definitions(backends_test PRIVATE DESPINA_AMD_SIMULATOR="$<TARGET_FILE:despina_amd_simulator>")
+add_dependencies(backends_test despina_amd_simulator)
 target_compile_options(backends_test PRIVATE -O0)
 add_test(NAME backends COMMAND backends_test)
 

@@ -131,14 +131,15 @@ class Trial {
 };
 
 void check(const std::vector<Case>& cases) {
-  // The simulator has no libdevice, and NVIDIA none of AMD's floats.
-  std::vector<Case> forNvidia = cases;
-  std::erase_if(forNvidia, [](const Case& test) {
-    return test.kind == OpKind::Math || isFnuz(test.result) || isFnuz(test.operands.front());
-  });
-  Trial native(cases);
-  Trial simulated(forNvidia);
-  for (const Target& target : allTargets()) (target.isGpu ? simulated : native).check(target);
+  for (const Target& target : allTargets()) {
+    // No simulator has libdevice, and NVIDIA has none of AMD's floats.
+    std::vector<Case> own = cases;
+    std::erase_if(own, [&](const Case& test) {
+      const bool hasFnuz = isFnuz(test.result) || isFnuz(test.operands.front());
+      return (target.vendor && test.kind == OpKind::Math) || (target.vendor == gpu::Vendor::Nvidia && hasFnuz);
+    });
+    Trial(own).check(target);
+  }
 }
 
 TEST(Elements, IntegerArithmetic) {

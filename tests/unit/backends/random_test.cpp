@@ -311,7 +311,7 @@ TEST(RandomPrograms, ABoxThatStartsWithinAPanelIsPackedRightly) {
     %y = dot %ones, %x, %ones : i32[128, 128]
     store %c, %yes, %y, %n128, %zero, %n128, %n1, %zero, %n128
   })"),
-                     allTargets()[3]));
+                     allTargets()[4]));
 }
 
 }  // namespace
