@@ -9,6 +9,7 @@
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/AMDHSAKernelDescriptor.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/PrettyStackTrace.h>
 #include <llvm/Support/SourceMgr.h>
@@ -57,6 +58,9 @@ std::unique_ptr<llvm::TargetMachine> makeMachine() {
     LLVMInitializeAMDGPUTarget();
     LLVMInitializeAMDGPUTargetMC();
     LLVMInitializeAMDGPUAsmPrinter();
+    // LLVM 19 can lose part of a value that it spills half to the other kind of register, and half to memory.
+    constexpr const char* kSpillsAcross = "amdgpu-spill-vgpr-to-agpr";
+    llvm::cl::getRegisteredOptions().at(kSpillsAcross)->addOccurrence(0, kSpillsAcross, "false");
     llvm::install_fatal_error_handler(onFatalError);
   });
   llvm::TargetOptions options;
@@ -102,10 +106,9 @@ class Compilation {
   }
 
   void optimize() {
-    // The loops are as the GPU back end scheduled them. Pairs of lanes still gain from packed arithmetic.
+    // The loops are as the GPU back end scheduled them. Nor may floats be paired: LLVM 19 negates only one of the two.
     llvm::PipelineTuningOptions tuning;
-    tuning.LoopUnrolling = tuning.LoopInterleaving = tuning.LoopVectorization = false;
-    tuning.SLPVectorization = true;
+    tuning.LoopUnrolling = tuning.LoopInterleaving = tuning.LoopVectorization = tuning.SLPVectorization = false;
     llvm::PassBuilder builder(machine_.get(), tuning);
     llvm::LoopAnalysisManager loops;
     llvm::FunctionAnalysisManager functions;

@@ -133,3 +133,19 @@ def test_more_warps_than_a_block_holds_are_a_hint(device):
     x, out = torch.arange(1024.0, device=device), torch.empty(1, device=device)
     compiled = largest[(1,)](x, out, num_warps=32)
     assert out.item() == 1023 and ".max_flat_workgroup_size: 1024" in compiled.asm["amdgcn"]
+
+
+@despina.jit
+def squares_of_negatives(X, Out, n):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+    x = -tl.where(at % 16 < at // 16, tl.load(X + at), 0.0)
+    for _ in range(n):
+        x += x * x
+    tl.store(Out + at, x)
+
+
+def test_every_element_of_a_vector_is_negated(device):
+    x, out = whole_numbers(device, 16, 16, dtype=f32), torch.empty(16, 16, device=device)
+    squares_of_negatives[(1,)](x, out, 2, num_warps=1)
+    once = x.tril(-1) ** 2 - x.tril(-1)
+    assert torch.equal(out, once + once**2)

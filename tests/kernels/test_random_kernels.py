@@ -21,3 +21,8 @@ def test_agrees_with_the_evaluator(device, seed):
 def test_a_sample_on_other_chips(device, number):
     test_agrees_with_the_evaluator(device, 2 * device.chip + number)
     check_random_product(2 * device.chip + number, device)
+
+
+@pytest.mark.devices("sim942", "hip")
+def test_a_kernel_that_spills_past_the_accumulator_registers(device):
+    test_agrees_with_the_evaluator(device, 1995)
