@@ -1,5 +1,6 @@
 """Each of the GPU's optimisations fires where it should, holds back where it must, and gives the right values."""
 
+import ctypes
 import re
 
 import pytest
@@ -273,3 +274,12 @@ def test_atomic_sums_leave_by_tma(device, dtype, first):
 )
 def test_only_a_sum_that_orders_nothing_leaves_by_tma(device, change, is_by_tma):
     assert add_in_two_halves(device, **change) == is_by_tma
+
+
+@pytest.mark.devices("sim80", "sim90", "sim942")
+def test_a_tile_is_printed_once_and_without_its_padding(device, capfd):
+    tile = "tl.load(X + tl.arange(0, 3)[:, None] * 2 + tl.arange(0, 2))"
+    define(f"def show(X):\n    tl.device_print('x', {tile})", "show")[(1,)](torch.arange(6.0))
+    ctypes.CDLL(None).fflush(None)
+    lines = sorted(capfd.readouterr().out.splitlines())
+    assert lines == [f"pid (0, 0, 0) idx ({i // 2}, {i % 2}) x: {i}.000000" for i in range(6)]
