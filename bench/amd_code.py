@@ -46,7 +46,9 @@ class Profile:
 
         counts = [(int(count), text) for count, text in re.findall(r"^(\d+) (.*)", log, re.MULTILINE)]
         warps = field("max_flat_workgroup_size") // 64
-        return Profile(warps, field("vgpr_count"), field("private_segment_fixed_size"), compiled.metadata.shared, counts)
+        return Profile(
+            warps, field("vgpr_count"), field("private_segment_fixed_size"), compiled.metadata.shared, counts
+        )
 
     @property
     def in_hot_loop(self) -> float:
@@ -132,7 +134,9 @@ def compare(options: argparse.Namespace, simulator: ctypes.CDLL) -> int:
         remarks += ["does not fit"] if theirs and not ours else []
         ratio = ""
         if ours and theirs:
-            ratios.setdefault(workload.name, []).append(ours.in_hot_loop * ours.warps / (theirs.in_hot_loop * theirs.warps))
+            ratios.setdefault(workload.name, []).append(
+                ours.in_hot_loop * ours.warps / (theirs.in_hot_loop * theirs.warps)
+            )
             ratio = f"{ratios[workload.name][-1]:.2f}"
             remarks += ["spills"] if ours.spilled > 0 and theirs.spilled == 0 else []
         faults += len(remarks)

@@ -24,7 +24,9 @@ import torch
 FIELD = Path(__file__).parent
 
 
-def results_of(job: Callable[[], Any], is_simulated: bool, options: argparse.Namespace) -> tuple[list[list[float]], int]:
+def results_of(
+    job: Callable[[], Any], is_simulated: bool, options: argparse.Namespace
+) -> tuple[list[list[float]], int]:
     """A sketch of the outputs, and how many launches the simulator saw."""
     torch.set_num_threads(1)
     simulator = ctypes.CDLL(os.environ["DESPINA_HIP_RUNTIME"])
@@ -64,14 +66,18 @@ def check(job: Callable[[], Any], options: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--build", type=Path, default=FIELD.parents[1] / "build/dev")
-    parser.add_argument("--only", default="^(?!compiled_flex)", help="FlexAttention has no backward pass on CPU tensors")
+    parser.add_argument(
+        "--only", default="^(?!compiled_flex)", help="FlexAttention has no backward pass on CPU tensors"
+    )
     parser.add_argument("--configs", type=int, default=2, help="of each autotuned kernel, evenly spread")
     options = parser.parse_args()
     sys.path.insert(0, str(options.build.resolve() / "python"))
     os.environ["DESPINA_HIP_RUNTIME"] = str(options.build.resolve() / "libdespina_amd_simulator.so")
     fixtures.load(FIELD / "suite.py")
     with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(DESPINA_CACHE_DIR=cache, TORCHINDUCTOR_CACHE_DIR=cache, DESPINA_UNPROVEN_INSTRUCTIONS="always")
+        os.environ.update(
+            DESPINA_CACHE_DIR=cache, TORCHINDUCTOR_CACHE_DIR=cache, DESPINA_UNPROVEN_INSTRUCTIONS="always"
+        )
         outcomes = [check(job, options) for job in fixtures.JOBS if re.search(options.only, job.__name__)]
     print(f"{sum(outcomes)} of {len(outcomes)} jobs agree")
     return int(not all(outcomes))
