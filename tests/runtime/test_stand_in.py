@@ -118,6 +118,11 @@ def test_importing_loads_nothing_heavy(project):
     assert project.run(sys.executable, "-c", code).stdout == "set()\n"
 
 
+def test_a_pool_of_threads_is_not_imported_until_a_search_needs_it(project):
+    code = "import sys, despina; despina.jit; print('concurrent.futures' in sys.modules)"
+    assert project.run(sys.executable, "-c", code).stdout == "False\n"
+
+
 def test_settings_are_read_when_a_kernel_is_defined(project):
     script = """
         import os, numpy, triton

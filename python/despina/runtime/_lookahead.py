@@ -8,12 +8,14 @@ its own direction. A wrong guess only wastes those cores.
 
 import os
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Point = tuple[int, ...]
 """The values of the parameters that are searched."""
@@ -71,8 +73,10 @@ def search_for(kernel: Hashable) -> Search:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor | None:
+def _pool() -> "ThreadPoolExecutor | None":
     """Half of the cores, so that the thread that times launches keeps one to itself."""
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and few programs search
+
     threads = min(len(os.sched_getaffinity(0)) // 2, _MOST_THREADS)
     return ThreadPoolExecutor(threads, "despina-lookahead") if threads > 1 else None
 
