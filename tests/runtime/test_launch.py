@@ -161,7 +161,9 @@ def test_warmup_compiles_what_the_launch_then_uses(device):
     assert fill[(1,)](out, 3, num_warps=2) is compiled
     assert compiled.metadata.num_warps == 2 and compiled.n_regs > 0 and compiled.n_spills == 0
     assert "kernel fill" in compiled.asm["ir"]
-    assert (".entry fill" in compiled.asm.get("ptx", "")) == device.is_gpu == ("cubin" in compiled.asm)
+    is_nvidia = device.is_gpu and not device.is_amd
+    assert (".entry fill" in compiled.asm.get("ptx", "")) == is_nvidia == ("cubin" in compiled.asm)
+    assert (".amdhsa_kernel fill" in compiled.asm.get("amdgcn", "")) == device.is_amd == ("hsaco" in compiled.asm)
     compiled[(1, 1, 1)](out[1:], 5, 3)
     assert out.tolist() == [3, 5, 5, 5, 3, 3, 3, 3]
 
