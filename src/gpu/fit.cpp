@@ -130,6 +130,17 @@ class Fitter {
                                                                    : lowerAndAssemble(version.tile, version.registers);
   }
 
+  /// The assembler cannot see dynamic shared memory, so it may spill for the sake of blocks that would not fit anyway.
+  Program useIdleRegisters(const Version& version, Program program) const {
+    const Assembly& first = *program.assembly;
+    const int blocks = target_.residentBlocks(strategy_.warps, first.registers, program.sharedBytes);
+    const int most = std::min(target_.registersPerThread(strategy_.warps, blocks), version.registers.atLaunch);
+    if (most <= first.registers) return program;
+    Program roomier = lowerAndAssemble(version.tile, {.atLaunch = most, .areLimited = true});
+    const std::optional<Assembly>& retried = roomier.assembly;
+    return retried && !retried->serializesWgmma && retried->spilledBytes < first.spilledBytes ? roomier : program;
+  }
+
   /// Occupancy is a staircase in the number of registers. A kernel that is just over a step is assembled again under
   /// it.
   Program climbOccupancyStep(const Version& version) const {
@@ -137,9 +148,8 @@ class Fitter {
     constexpr double kLeastShareKept = 0.75;
     constexpr double kLeastGain = 1.2;
     Program program = preferOrdinaryRegisters(version);
-    if (target_.assemblerMindsOccupancy || version.tile.producer || !program.assembly ||
-        program.assembly->spilledBytes > 0)
-      return program;
+    if (target_.assemblerMindsOccupancy || version.tile.producer || !program.assembly) return program;
+    if (program.assembly->spilledBytes > 0) return useIdleRegisters(version, std::move(program));
     const int used = program.assembly->registers;
     // To keep every warp resident, the assembler sinks prefetching loads to the end of their loop.
     const int fullOccupancy = target_.registersPerThread(target_.mostWarps, 1);

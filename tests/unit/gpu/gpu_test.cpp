@@ -31,5 +31,26 @@ TEST(GpuPasses, GiveTheExpectedIr) {
   });
 }
 
+TEST(GpuFit, GivesAnAssemblerThatSpillsTheRegistersThatNoOtherBlockCouldUse) {
+  const auto withRegisters = [](int registers) {
+    Options options{.target = TargetInfo::of(80), .warps = 32};
+    options.assemble = [&](const Program& program) {
+      return program.text.find(".maxnreg 64") == std::string::npos ? Assembly{.registers = registers, .spilledBytes = 8}
+                                                                   : Assembly{.registers = 48};
+    };
+    const char* const kernel = R"(kernel clear(%Out: ptr divisor=16) {
+      %yes = constant true : i1
+      %zeros = constant 0.0 : fp32[4096]
+      %at0 = constant 0 : i64
+      %at1 = constant 1 : i64
+      %end = constant 4096 : i64
+      store %Out, %yes, %zeros, %at1, %at0, %end
+    })";
+    return compile(ir::read(kernel), options).assembly.value_or(Assembly{}).registers;
+  };
+  EXPECT_EQ(withRegisters(40), 48);
+  EXPECT_EQ(withRegisters(32), 32);  // two such blocks are resident
+}
+
 }  // namespace
 }  // namespace despina::gpu
