@@ -87,6 +87,12 @@ def sketch(value: Any) -> list[list[float]]:
     return [[float(f"{x:.5g}") for x in (flat * signs).view(-1, SKETCH).sum(0).tolist()]]
 
 
+def difference(found: list[list[float]], expected: list[list[float]]) -> float:
+    """The largest relative error of any output, from two sketches."""
+    ours, theirs = (torch.tensor(each, dtype=torch.float64) for each in (found, expected))
+    return float(((ours - theirs).norm(dim=1) / theirs.norm(dim=1).clamp_min(1e-30)).max())
+
+
 def profiled(call: Callable[[], Any]) -> list[Any]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         call()
@@ -159,8 +165,7 @@ def attempt(run: Run, seconds: float) -> dict[str, Any]:
 def compare(name: str, found: dict[str, Any], baseline: dict[str, Any]) -> dict[str, Any]:
     row = {"name": name} | {key: value for key, value in found.items() if key != "sketch"}
     if "kernels" in found and "kernels" in baseline:
-        ours, theirs = (torch.tensor(side["sketch"], dtype=torch.float64) for side in (found, baseline))
-        row["difference"] = ((ours - theirs).norm(dim=1) / theirs.norm(dim=1).clamp_min(1e-30)).max().item()
+        row["difference"] = difference(found["sketch"], baseline["sketch"])
         row["triton"] = baseline["kernels"]
         row["ratio"] = sum(baseline["kernels"].values()) / sum(found["kernels"].values())
         if not row["difference"] <= TOLERANCE:

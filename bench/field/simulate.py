@@ -57,8 +57,7 @@ def check(job: Callable[[], Any], options: argparse.Namespace) -> bool:
     except Exception as error:
         print(f"{job.__name__:28} {type(error).__name__}: {str(error)[:600]}", flush=True)
         return False
-    ours, theirs = torch.tensor(found), torch.tensor(expected)
-    difference = ((ours - theirs).norm(dim=1) / theirs.norm(dim=1).clamp_min(1e-30)).max().item()
+    difference = measure.difference(found, expected)
     print(f"{job.__name__:28} {launches:4} launches, differs by {difference:.1e}", flush=True)
     return launches > 0 and difference <= measure.TOLERANCE
 

@@ -37,9 +37,6 @@ class DESPINA_API Specialization {
   /// `target` is a GPU such as "sm_90" or "gfx942", or "cpu" for this machine's. `codeName` is as in LaunchOptions.
   Specialization(const Kernel& kernel, std::span<const Argument> arguments, std::string_view target,
                  const CompileOptions& options = {}, std::string_view codeName = {});
-  /// The same for NVIDIA's compute capability times ten, or 0 for the CPU.
-  Specialization(const Kernel& kernel, std::span<const Argument> arguments, int architecture,
-                 const CompileOptions& options = {}, std::string_view codeName = {});
 
   /// These two are as in CompiledKernel.
   std::string hash() const;

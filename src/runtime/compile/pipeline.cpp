@@ -111,10 +111,9 @@ Translation translate(const std::shared_ptr<const Host>& kernel, const std::vect
   // The GPU's code of an emulated launch is that of a launch with no checks.
   const bool checks = options.checks && (isEmulated || options.emulates == 0);
   const bool keepsBlockScales = target.isGpu() && target.info().hasBlockScales() && !options.interprets && !checks;
-  const bool isAmd = target.isGpu() && target.info().vendor == gpu::Vendor::Amd;
   frontend::Translation translation =
       frontend::translate(kernel, signature,
-                          {.vendor = isAmd ? frontend::Vendor::Amd : frontend::Vendor::Nvidia,
+                          {.vendor = target.isAmd() ? frontend::Vendor::Amd : frontend::Vendor::Nvidia,
                            .capability = isEmulated ? options.emulates : target.architecture,
                            .isEmulated = isEmulated,
                            .keepsBlockScales = keepsBlockScales,

@@ -3,7 +3,6 @@
 #include "despina/cache.h"
 #include "runtime/compile/artifact.h"
 #include "runtime/launch/kernel_state.h"
-#include "support/format.h"
 
 namespace despina {
 namespace {
@@ -32,10 +31,6 @@ struct Specialization::State {
   runtime::Job job;
   std::vector<MemoryUse> uses;
 };
-
-Specialization::Specialization(const Kernel& kernel, std::span<const Argument> arguments, int architecture,
-                               const CompileOptions& options, std::string_view codeName)
-    : Specialization(kernel, arguments, architecture == 0 ? "cpu" : format("sm_{}", architecture), options, codeName) {}
 
 Specialization::Specialization(const Kernel& kernel, std::span<const Argument> arguments, std::string_view target,
                                const CompileOptions& options, std::string_view codeName) {
