@@ -74,8 +74,11 @@ def test_a_template_from_a_worker_is_found_in_the_cache(project, monkeypatch):
 
 def test_coordinate_descent_finds_its_next_configurations_compiled(project):
     script = """
-    import os, types, triton, triton.language as tl
+    import concurrent.futures, os, types, triton, triton.language as tl
     os.sched_getaffinity = lambda process: range(4)
+    # Guesses are made only while a compile lasts, and on a busy machine one may end before anyone looks.
+    awaited = set()
+    concurrent.futures.Future.done = lambda future: future in awaited
 
     @triton.jit
     def fill(Out, XBLOCK: tl.constexpr):
@@ -92,6 +95,7 @@ def test_coordinate_descent_finds_its_next_configurations_compiled(project):
         assert (out.host == block).all() and code.metadata.num_warps == warps
         for guess in filter(None, code._search()._guesses.values()):
             guess[1].result()
+            awaited.add(guess[1])
         print(len(os.listdir(os.environ["DESPINA_CACHE_DIR"])))
 
     try_out(128, 2), try_out(256, 2), try_out(128, 1), try_out(128, 4)
