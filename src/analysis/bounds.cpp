@@ -66,7 +66,7 @@ Range Integers::rangeOf(const Op& op) {
       return {value, value};
     }
     case OpKind::Iota: return {0, fn_.shape(op.result())[0] - 1};
-    case OpKind::ProgramId: return {0, (op.attributes.limit > 0 ? op.attributes.limit : INT32_MAX) - 1};
+    case OpKind::ProgramId: return {0, (op.grid().limit > 0 ? op.grid().limit : INT32_MAX) - 1};
     case OpKind::NumPrograms: return {1, INT32_MAX};
     case OpKind::Add: return operand(0) + operand(1);
     case OpKind::Sub: {

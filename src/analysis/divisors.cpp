@@ -68,7 +68,7 @@ int64_t Integers::divisorFromInputs(ValueId value) {
 int64_t Integers::divisorOf(const Op& op) {
   const auto operand = [&](int i) { return divisor(op.operands[i]); };
   switch (op.kind) {
-    case OpKind::Constant: return divisorOfConstant(op.attributes.bits);
+    case OpKind::Constant: return divisorOfConstant(op.bits());
     case OpKind::Add:
     case OpKind::Sub:
     case OpKind::Min:
@@ -79,7 +79,7 @@ int64_t Integers::divisorOf(const Op& op) {
     case OpKind::And: return std::max(operand(0), operand(1));
     case OpKind::Mul: return operand(0) * operand(1);
     case OpKind::Select: return std::min(operand(1), operand(2));
-    case OpKind::Offset: return std::min(operand(0), operand(1) * divisorOfConstant(op.attributes.scale));
+    case OpKind::Offset: return std::min(operand(0), operand(1) * divisorOfConstant(op.scale()));
     case OpKind::Shl: return operand(0) << std::min<uint64_t>(fn_.constantBits(op.operands[1]).value_or(0), 20);
     case OpKind::Div: {
       const uint64_t by = fn_.constantBits(op.operands[1]).value_or(0);
@@ -92,8 +92,8 @@ int64_t Integers::divisorOf(const Op& op) {
     case OpKind::Reshape: return operand(0);
     case OpKind::Hint: {
       // On a tile, `multiple` speaks only of the starts of runs.
-      const bool applies = fn_.type(op.result()).isScalar() && !op.attributes.multiple.empty();
-      return std::max(operand(0), applies ? divisorOfConstant(op.attributes.multiple[0]) : 1);
+      const bool applies = fn_.type(op.result()).isScalar() && !op.hint().multiple.empty();
+      return std::max(operand(0), applies ? divisorOfConstant(op.hint().multiple[0]) : 1);
     }
     default: return 1;
   }

@@ -51,7 +51,7 @@ Polynomial Integers::expand(ValueId scalar) {
     case OpKind::Sub: return operand(0) - operand(1);
     case OpKind::Mul: return operand(0) * operand(1);
     case OpKind::Neg: return operand(0) * -1;
-    case OpKind::Offset: return operand(0) + exact(op->operands[1]) * op->attributes.scale;
+    case OpKind::Offset: return operand(0) + exact(op->operands[1]) * op->scale();
     case OpKind::Shl:
       if (const auto count = fn_.constantBits(op->operands[1]); count && *count < 63) {
         return operand(0) * (int64_t{1} << *count);

@@ -47,14 +47,14 @@ std::optional<Run> Runs::derive(const Op& op, int axis) {
   switch (op.kind) {
     case OpKind::Iota: return Run{1, length_};
     case OpKind::View: {
-      const std::vector<int>& axes = op.attributes.axes;
+      const std::vector<int>& axes = op.axes();
       const auto source = std::find(axes.begin(), axes.end(), axis);
       if (source == axes.end()) return Run{0, integers_.divisor(op.operands[0])};
       return along(op.operands[0], static_cast<int>(source - axes.begin()));
     }
     case OpKind::Add: return sum(operand(0), operand(1));
     case OpKind::Sub: return sum(operand(0), scaled(operand(1), -1));
-    case OpKind::Offset: return sum(operand(0), scaled(operand(1), op.attributes.scale));
+    case OpKind::Offset: return sum(operand(0), scaled(operand(1), op.scale()));
     case OpKind::Mul:
       for (const int side : {0, 1}) {
         if (const auto factor = fn_.constantInteger(op.operands[side])) return scaled(operand(1 - side), *factor);
@@ -68,7 +68,7 @@ std::optional<Run> Runs::derive(const Op& op, int axis) {
       return Run{first->step, std::min(first->divisor, second->divisor)};
     }
     case OpKind::Hint: {
-      const Attributes& hint = op.attributes;
+      const HintAttributes& hint = op.hint();
       std::optional<Run> run = operand(0);
       if (!hint.constancy.empty() && hint.constancy[axis] % length_ == 0) return Run{};
       if (fn_.dtype(op.result()) == DType::Pointer) {
@@ -90,7 +90,8 @@ std::optional<Run> Runs::derive(const Op& op, int axis) {
 /// What a chain of hints promises about the start of each group.
 int64_t Runs::multipleOf(const Op& hint, int axis) const {
   const Op* inner = fn_.definer(hint.operands[0], OpKind::Hint);
-  const int64_t own = hint.attributes.multiple.empty() ? 1 : std::max(hint.attributes.multiple[axis], 1);
+  const std::vector<int>& multiple = hint.hint().multiple;
+  const int64_t own = multiple.empty() ? 1 : std::max(multiple[axis], 1);
   return std::max(std::min(own & -own, length_), inner ? multipleOf(*inner, axis) : 1);
 }
 

@@ -24,7 +24,7 @@ int64_t stepOf(const Function& fn, const Op& op, int axis, const IdMap<ValueId, 
     return std::abs(step(i) * factor) <= kLargestBlock ? step(i) * factor : step(i);
   };
   switch (op.kind) {
-    case OpKind::ProgramId: return op.attributes.axis == axis ? 1 : 0;
+    case OpKind::ProgramId: return op.grid().axis == axis ? 1 : 0;
     case OpKind::Add: return step(0) + step(1);
     case OpKind::Sub: return step(0) - step(1);
     case OpKind::Mul: return scaled(0, constant(1).value_or(1)) + scaled(1, constant(0).value_or(1));
@@ -79,10 +79,10 @@ bool hasSmallTensors(const Function& fn) {
     const bool accesses = info(op.kind).family == Family::Memory;
     const bool givesPointer = std::ranges::any_of(op.results, [&](ValueId v) { return fn.dtype(v) == DType::Pointer; });
     const bool isFromBits = accesses || op.kind == OpKind::Bitcast || op.kind == OpKind::InlineAsm ||
-                            (op.kind == OpKind::Constant && op.attributes.bits != 0);
+                            (op.kind == OpKind::Constant && op.bits() != 0);
     if (givesPointer && isFromBits) isSmall = false;
     if (accesses && byteSize(fn.dtype(op.operands[2])) < unit) isSmall = false;
-    if (op.kind == OpKind::Offset && op.attributes.scale < unit) isSmall = false;
+    if (op.kind == OpKind::Offset && op.scale() < unit) isSmall = false;
   });
   return isSmall;
 }

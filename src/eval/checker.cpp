@@ -157,7 +157,7 @@ void Checker::checkRaces(const Op& op, const Lanes& lanes) {
     for (const Lane& lane : lanes) {
       if (const auto rival = races_.update(lane.address, size)) refuse(lane, *rival);
     }
-  } else if (!op.attributes.isVolatile && mayBeWritten(op.operands[0])) {
+  } else if (!op.isVolatile() && mayBeWritten(op.operands[0])) {
     for (const Lane& lane : lanes) {
       if (const auto rival = races_.read(lane.address, size)) refuse(lane, *rival);
     }
@@ -185,9 +185,9 @@ void Checker::checkHint(const Op& op) const {
   };
   for (int axis = 0; axis < shape.size(); ++axis) {
     const auto promise = [&](const std::vector<int>& list) { return list.empty() ? 1 : std::max(list[axis], 1); };
-    const int multiple = promise(op.attributes.multiple);
-    const int contiguous = promise(op.attributes.contiguous);
-    const int constancy = promise(op.attributes.constancy);
+    const int multiple = promise(op.hint().multiple);
+    const int contiguous = promise(op.hint().contiguous);
+    const int constancy = promise(op.hint().constancy);
     const AxisSplit split(shape, axis);
     for (int64_t i = 0; i < tile.size(); ++i) {
       const int64_t step = i / split.inner % split.length;

@@ -35,7 +35,7 @@ void runRegion(const ir::Function& fn, const ir::Block& region, Tiles& tiles) {
   const size_t pairs = tiles[region.arguments[0]].size();
   for (const ir::OpId id : region.ops) {
     const ir::Op& inner = fn.op(id);
-    if (inner.kind == ir::OpKind::Constant) tiles[inner.result()].assign(pairs, inner.attributes.bits);
+    if (inner.kind == ir::OpKind::Constant) tiles[inner.result()].assign(pairs, inner.bits());
     if (isElementwise(inner.kind)) computeElements(fn, inner, tiles);
   }
 }
@@ -69,7 +69,7 @@ void halve(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
 
 AxisSplit startFromOperands(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
   for (size_t i = 0; i < op.results.size(); ++i) tiles[op.results[i]] = tiles[op.operands[i]];
-  return {fn.shape(op.operands[0]), op.attributes.axis};
+  return {fn.shape(op.operands[0]), op.axis()};
 }
 
 }  // namespace
@@ -77,8 +77,7 @@ AxisSplit startFromOperands(const ir::Function& fn, const ir::Op& op, Tiles& til
 void computeElements(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
   const std::optional<ir::Computation> compute = ir::Computation::of(fn, op);
   if (!compute) {
-    throw Error(
-        fn.diagnose(op.location, "unsupported", format("'{}' is not available on the CPU", op.attributes.text)));
+    throw Error(fn.diagnose(op.location, "unsupported", format("'{}' is not available on the CPU", op.math().text)));
   }
   std::array<const uint64_t*, ir::MathCall::kMaxOperands> sources{};
   for (size_t n = 0; n < op.operands.size(); ++n) sources[n] = tiles[op.operands[n]].data();
@@ -105,7 +104,7 @@ void reduce(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
 void scan(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
   const AxisSplit split = startFromOperands(fn, op, tiles);
   const auto steps = [&](int64_t first, int64_t apart, int64_t count) {
-    return op.attributes.reverse ? Steps{split.length - 1 - first, -apart, count} : Steps{first, apart, count};
+    return op.isReversed() ? Steps{split.length - 1 - first, -apart, count} : Steps{first, apart, count};
   };
   const auto joinEarlier = [&](int64_t first, int64_t distance) {
     if (first >= split.length) return;

@@ -96,11 +96,11 @@ void Evaluator::runOp(OpId id) {
 void Evaluator::runSource(const Op& op) {
   Tile& tile = tiles_[op.result()];
   if (tile.empty()) {
-    tile.assign(fn_.type(op.result()).elementCount(), op.attributes.bits);
+    tile.assign(fn_.type(op.result()).elementCount(), op.kind == OpKind::Constant ? op.bits() : 0);
     if (op.kind == OpKind::Iota) std::iota(tile.begin(), tile.end(), 0);
   }
-  if (op.kind == OpKind::ProgramId) tile[0] = program_[op.attributes.axis];
-  if (op.kind == OpKind::NumPrograms) tile[0] = sizes_[op.attributes.axis];
+  if (op.kind == OpKind::ProgramId) tile[0] = program_[op.grid().axis];
+  if (op.kind == OpKind::NumPrograms) tile[0] = sizes_[op.grid().axis];
 }
 
 void Evaluator::runAccess(const Op& op) {
@@ -214,14 +214,14 @@ void Evaluator::runStatement(OpId id) {
   if (op.kind == OpKind::Assert) {
     const Tile& holds = tiles_[op.operands[0]];
     if (std::find(holds.begin(), holds.end(), 0) == holds.end()) return;
-    throw assertionFailure(fn_.diagnose(op.location, "", op.attributes.text), program_);
+    throw assertionFailure(fn_.diagnose(op.location, "", op.message()), program_);
   }
 }
 
 void Evaluator::print(const Op& op) {
-  std::string lines = op.operands.empty() ? printedLine(program_, op.attributes.text) : "";
+  std::string lines = op.operands.empty() ? printedLine(program_, op.print().text) : "";
   for (int n = 0; n < op.operands.size(); ++n) {
-    const PrintFormat format{op.attributes.text, fn_.type(op.operands[n]), op.attributes.hex,
+    const PrintFormat format{op.print().text, fn_.type(op.operands[n]), op.print().hex,
                              op.operands.size() > 1 ? n : -1};
     const Tile& tile = tiles_[op.operands[n]];
     for (int64_t i = 0; i < tile.size(); ++i) lines += format.line(program_, i, tile[i]);

@@ -94,7 +94,7 @@ bool access(const ir::Function& fn, const ir::Op& op, const Lanes& lanes, Tiles&
   for (const auto& [position, address] : lanes) {
     const uint64_t old = result[position] = readElement(address, size);
     if (op.kind == OpKind::Atomic) {
-      write(address, size, update(op.attributes.atomic, type, old, values[position]));
+      write(address, size, update(op.atomic().kind, type, old, values[position]));
     } else if (old == tiles[op.operands[3]][position]) {
       write(address, size, values[position]);
     }

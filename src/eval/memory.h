@@ -37,7 +37,7 @@ void findLiveLanes(const ir::Function& fn, const ir::Op& op, const Tiles& tiles,
 
 /// Whether programs can order their work by it.
 inline bool synchronizes(const ir::Op& op) {
-  return op.kind == ir::OpKind::Atomic || op.kind == ir::OpKind::CompareSwap || op.attributes.isVolatile;
+  return op.kind == ir::OpKind::Atomic || op.kind == ir::OpKind::CompareSwap || op.isVolatile();
 }
 
 /// Carries the operation out on those elements. False if memory is surely as it was.

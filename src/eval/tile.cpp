@@ -79,16 +79,14 @@ void rearrange(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
   const ir::Shape& to = fn.shape(op.result());
   Tile& result = tiles[op.result()];
   switch (op.kind) {
-    case OpKind::View: view(first, from, to, op.attributes.axes, result); break;
+    case OpKind::View: view(first, from, to, op.axes(), result); break;
     case OpKind::Reshape: result = first; break;
     case OpKind::Join: result = interleave(first, tiles[op.operands[1]]); break;
     case OpKind::Split:
       everyOther(first, 0, result);
       everyOther(first, 1, tiles[op.results[1]]);
       break;
-    case OpKind::Gather:
-      result = gather(first, {from, op.attributes.axis}, tiles[op.operands[1]], {to, op.attributes.axis});
-      break;
+    case OpKind::Gather: result = gather(first, {from, op.axis()}, tiles[op.operands[1]], {to, op.axis()}); break;
     default: internalError("not a shape operation");
   }
 }

@@ -85,6 +85,7 @@ class Tracer final : public BoundedEvaluator {
     if (info(op.kind).effect != Effect::Writes) return runOp(id);
     Op peek = op;
     peek.kind = OpKind::Load;
+    peek.attributes = MemoryAttributes{};
     if (op.kind == OpKind::CompareSwap) peek.operands.pop_back();
     runAccess(peek);
   }
@@ -108,8 +109,8 @@ class Tracer final : public BoundedEvaluator {
     const Op* op = fn_.definer(tile);
     if (op && op->kind == OpKind::Load) return axesOf(Access::of(*op))[axis].live.size();
     if (op && op->kind == OpKind::Cast) return liveLength(op->operands[0], axis);
-    for (int i = 0; op && op->kind == OpKind::View && i < op->attributes.axes.size(); ++i) {
-      if (op->attributes.axes[i] == axis && fn_.shape(op->operands[0])[i] > 1) return liveLength(op->operands[0], i);
+    for (int i = 0; op && op->kind == OpKind::View && i < op->axes().size(); ++i) {
+      if (op->axes()[i] == axis && fn_.shape(op->operands[0])[i] > 1) return liveLength(op->operands[0], i);
     }
     return fn_.shape(tile)[axis];
   }

@@ -89,15 +89,15 @@ void Trail::followElements(const Op& op) {
 }
 
 void Trail::followCombination(const Op& op) {
-  const AxisSplit split(fn_.shape(op.source()), op.attributes.axis);
+  const AxisSplit split(fn_.shape(op.source()), op.axis());
   Tile marks(tiles_[op.result()].size());
   for (const ValueId operand : op.operands) {
     const Tile& more = marks_[operand];
     for (int64_t line = 0; !more.empty() && line < split.outer * split.inner; ++line) {
       uint64_t soFar = 0;
       for (int64_t step = 0; step < split.length; ++step) {
-        const int64_t at = split.position(line / split.inner, op.attributes.reverse ? split.length - 1 - step : step,
-                                          line % split.inner);
+        const int64_t at =
+            split.position(line / split.inner, op.isReversed() ? split.length - 1 - step : step, line % split.inner);
         soFar = std::max(soFar, more[at]);
         uint64_t& mark = marks[op.kind == OpKind::Scan ? at : line];
         mark = std::max(mark, soFar);

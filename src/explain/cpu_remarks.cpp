@@ -58,7 +58,7 @@ Remarks remarkOnCpu(const Function& fn, const std::string& processor) {
     if (info(op.kind).family == Family::Memory) remarks.push_back(remarkOnAccess(fn, structure, op, target));
     if (op.kind == OpKind::Dot) remarks.push_back(remarkOnDot(fn, op, target));
     if (op.kind == OpKind::Math && !cpu::isInlined(fn, op) && !fn.type(op.result()).isScalar()) {
-      remarks.push_back({op.location, format("`{}` calls the C library for each element", op.attributes.text),
+      remarks.push_back({op.location, format("`{}` calls the C library for each element", op.math().text),
                          "only the float32 functions of `tl` itself are vectorised. Write it with those, if you can"});
     }
   });

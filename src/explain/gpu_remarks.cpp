@@ -85,7 +85,7 @@ class GpuRemarker {
     bool isPipelined = false;
     tile.consumer.fn.walk(Function::body(), [&](OpId id) {
       const Op& op = tile.consumer.fn.op(id);
-      if (!op.attributes.group || std::ranges::count(tile.groupOf(op).loads, load) == 0) return;
+      if (!op.attributes.is<GroupAttributes>() || std::ranges::count(tile.groupOf(op).loads, load) == 0) return;
       if (op.kind == OpKind::Prefetch) add(load, "it is prefetched to the L2 cache");
       if (op.kind == OpKind::LoadNext) add(load, "it is issued an iteration early");
       isPipelined |= op.kind == OpKind::LoadNext;
@@ -253,7 +253,7 @@ class GpuRemarker {
     }
     if (!options_.target.hasDeepMma && (a.dtype == DType::F32 || a.dtype == DType::BF16))
       return "this chip's take only float16 and 8-bit numbers. Convert both operands to float16, if its range will do";
-    if (a.dtype == DType::F32 && dot.attributes.precision == Precision::Ieee) {
+    if (a.dtype == DType::F32 && dot.precision() == Precision::Ieee) {
       return "tensor cores take float32 only as TF32. If ten bits of mantissa will do, leave `input_precision` at "
              "\"tf32\"; \"tf32x3\" is nearly as exact as \"ieee\"";
     }

@@ -135,7 +135,8 @@ Tensor Emitter::offset(Operator op, const Value& left, const Value& right) {
   if (op == Operator::Subtract) index = binary(op, 0, index.dtype() == DType::I32 ? index : cast(index, DType::I64));
   const Shape shape = commonShape(Values{pointer, index});
   return emit(OpKind::Offset, {broadcast(pointer, shape).id, broadcast(index, shape).id},
-              withShape(pointer.type, shape), {.scale = byteSize(lower(pointeeOf(pointer.type)).dtype)});
+              withShape(pointer.type, shape),
+              ir::OffsetAttributes{.scale = byteSize(lower(pointeeOf(pointer.type)).dtype)});
 }
 
 /// The left operand alone says whether the sign is kept, even where promotion makes the result unsigned.
@@ -161,7 +162,8 @@ Tensor Emitter::binary(Operator op, const Value& left, const Value& right) {
     case Operator::Divide: {
       const DType common = promote(left, right, true);
       const DType dtype = isInteger(common) ? DType::F32 : common;
-      return apply(OpKind::Div, operands, dtype, {.approximate = options.isGpu() && dtype == DType::F32});
+      return apply(OpKind::Div, operands, dtype,
+                   ir::ArithmeticAttributes{.approximate = options.isGpu() && dtype == DType::F32});
     }
     default: break;
   }

@@ -126,7 +126,7 @@ Tensor Emitter::constant(const Value& number, const KernelType& type) {
     const std::optional<Integer> whole = number.integer();
     bits = ir::encodeInteger(dtype, (whole ? *whole : truncate(number.real(), dtype)).wrapped());
   }
-  return emit(OpKind::Constant, {}, type, {.bits = bits});
+  return emit(OpKind::Constant, {}, type, ir::ConstantAttributes{.bits = bits});
 }
 
 Value Emitter::known(const Value& value) const {
@@ -153,10 +153,10 @@ Tensor Emitter::folded(const Tensor& result) {
   const std::optional<uint64_t> bits = ir::computeElement(fn(), op, operands);
   if (!bits) return result;
   fn().block(builder.block).ops.pop_back();
-  return emit(OpKind::Constant, {}, result.type, {.bits = *bits});
+  return emit(OpKind::Constant, {}, result.type, ir::ConstantAttributes{.bits = *bits});
 }
 
-Tensor Emitter::cast(const Value& value, const KernelType& element, ir::Attributes how) {
+Tensor Emitter::cast(const Value& value, const KernelType& element, ir::CastAttributes how) {
   KernelType type = withShape(element, shapeOf(value));
   const DType to = lower(element).dtype;
   if (!value.as<Tensor>()) {
@@ -176,7 +176,7 @@ Tensor Emitter::cast(const Value& value, const KernelType& element, ir::Attribut
   }
   if (const Value number = known(operand); number.integer() && isInteger(to)) return constant(number, type);
   if (!isInteger(from) || !isInteger(to) || to == DType::I1) how.implicit = false;
-  return folded(emit(OpKind::Cast, {operand.id}, std::move(type), std::move(how)));
+  return folded(emit(OpKind::Cast, {operand.id}, std::move(type), how));
 }
 
 Tensor Emitter::bitcast(const Value& value, const KernelType& element) {
@@ -212,8 +212,8 @@ Tensor Emitter::view(const Tensor& tensor, const Shape& shape, std::vector<int> 
   return {builder.view(tensor.id, shape, std::move(axes)), withShape(tensor.type, shape)};
 }
 
-Tensor Emitter::convert(const Value& value, const KernelType& type, ir::Attributes how) {
-  return value.isNumber() ? constant(value, type) : broadcast(cast(value, type, std::move(how)), type.shape);
+Tensor Emitter::convert(const Value& value, const KernelType& type, ir::CastAttributes how) {
+  return value.isNumber() ? constant(value, type) : broadcast(cast(value, type, how), type.shape);
 }
 
 }  // namespace despina::frontend

@@ -46,9 +46,9 @@ class Emitter {
   /// Triton, yet `tl.arange(0, n)` need not be refused.
   Value known(const Value& value) const;
   /// Keeps the value's shape, whatever that of `element`.
-  Tensor cast(const Value& value, const KernelType& element, ir::Attributes how = {});
-  Tensor cast(const Value& value, DType dtype, ir::Attributes how = {}) {
-    return cast(value, scalarType(dtype), std::move(how));
+  Tensor cast(const Value& value, const KernelType& element, ir::CastAttributes how = {});
+  Tensor cast(const Value& value, DType dtype, ir::CastAttributes how = {}) {
+    return cast(value, scalarType(dtype), how);
   }
   Tensor bitcast(const Value& value, const KernelType& element);
   Tensor truth(const Value& value) { return cast(value, DType::I1); }
@@ -56,7 +56,7 @@ class Emitter {
   Tensor reshape(const Tensor& tensor, const Shape& shape);
   Tensor view(const Tensor& tensor, const Shape& shape, std::vector<int> axes);
   /// Casts, then broadcasts.
-  Tensor convert(const Value& value, const KernelType& type, ir::Attributes how = {});
+  Tensor convert(const Value& value, const KernelType& type, ir::CastAttributes how = {});
 
   // ---- Element-wise operations (arithmetic.cpp)
 

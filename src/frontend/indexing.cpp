@@ -14,7 +14,8 @@ Tensor take(Emitter& emit, const Tensor& tile, int axis, const Tensor& positions
   Shape shape = tile.shape();
   shape[axis] = ir::elementCount(positions.shape());
   const Tensor indices = emit.view(positions, shape, std::vector<int>(positions.rank(), axis));
-  return emit.emit(OpKind::Gather, {tile.id, indices.id}, withShape(tile.type, shape), {.axis = axis});
+  return emit.emit(OpKind::Gather, {tile.id, indices.id}, withShape(tile.type, shape),
+                   ir::AxisAttributes{.axis = axis});
 }
 
 Tensor slice(Emitter& emit, const Tensor& tile, int axis, const Composite& bounds) {

@@ -274,7 +274,8 @@ class Interpreter::Loop {
     ir::Values operands = column(&Carried::initial);
     const std::vector<ir::Type> types = emit_.builder.typesOf(operands);
     operands.insert(operands.begin(), counting_->count.id);
-    return emit_.builder.create(OpKind::For, std::move(operands), types, {.stages = counting_->stages}, {body_});
+    return emit_.builder.create(OpKind::For, std::move(operands), types,
+                                ir::LoopAttributes{.stages = counting_->stages}, {body_});
   }
 
   /// Also carries the counter of a `range`, first, and the result and the exit code of a loop that is left early, last.

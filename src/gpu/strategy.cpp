@@ -69,7 +69,7 @@ int chooseStages(const AnalyzedKernel& kernel, const Options& options) {
   int stages = options.stages;
   for (const OpId dot : kernel.dots) {
     if (const OpId loop = kernel.loopOf(dot); loop != kNoOp)
-      stages = std::max(stages, kernel.fn.op(loop).attributes.stages);
+      stages = std::max(stages, kernel.fn.op(loop).loop().stages);
   }
   return std::clamp(stages, 1, kMostStages);
 }
@@ -81,7 +81,7 @@ void weighProducer(const AnalyzedKernel& kernel, bool isExact, Strategy& strateg
   int64_t relievedBytes = 0;
   int64_t iterations = 0;
   for (const OpId load : stagingCandidates(kernel)) {
-    if (!isBesideDot(kernel, load) || kernel.fn.op(kernel.loopOf(load)).attributes.stages == 1) continue;
+    if (!isBesideDot(kernel, load) || kernel.fn.op(kernel.loopOf(load)).loop().stages == 1) continue;
     if (!isExact && !ProducerSlice(kernel).add(load)) continue;
     const int tileBytes = panelsOf(kernel, load).bytes();
     bytes += tileBytes;

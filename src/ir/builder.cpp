@@ -21,7 +21,7 @@ ValueId Builder::emit(OpKind kind, Values operands, Type type, Attributes attrib
 }
 
 ValueId Builder::constant(Type type, uint64_t bits) {
-  return emit(OpKind::Constant, {}, std::move(type), {.bits = bits});
+  return emit(OpKind::Constant, {}, std::move(type), ConstantAttributes{.bits = bits});
 }
 
 ValueId Builder::integer(Type type, int64_t value) {
@@ -48,12 +48,12 @@ ValueId Builder::select(ValueId condition, ValueId ifTrue, ValueId ifFalse) {
 }
 
 ValueId Builder::offset(ValueId pointer, ValueId index, int scale) {
-  return emit(OpKind::Offset, {pointer, index}, fn.type(pointer), {.scale = scale});
+  return emit(OpKind::Offset, {pointer, index}, fn.type(pointer), OffsetAttributes{.scale = scale});
 }
 
 ValueId Builder::cast(ValueId value, DType dtype, Rounding rounding) {
   if (fn.dtype(value) == dtype) return value;
-  return emit(OpKind::Cast, {value}, fn.type(value).with(dtype), {.rounding = rounding});
+  return emit(OpKind::Cast, {value}, fn.type(value).with(dtype), CastAttributes{.rounding = rounding});
 }
 
 ValueId Builder::bitcast(ValueId value, DType dtype) {
@@ -62,7 +62,7 @@ ValueId Builder::bitcast(ValueId value, DType dtype) {
 
 ValueId Builder::view(ValueId value, Shape shape, std::vector<int> axes) {
   if (fn.shape(value) == shape && std::is_sorted(axes.begin(), axes.end())) return value;
-  return emit(OpKind::View, {value}, {fn.dtype(value), std::move(shape)}, {.axes = std::move(axes)});
+  return emit(OpKind::View, {value}, {fn.dtype(value), std::move(shape)}, ViewAttributes{.axes = std::move(axes)});
 }
 
 ValueId Builder::broadcast(ValueId value, Shape shape) {

@@ -12,18 +12,17 @@ std::optional<OpKind> simpleCombiner(const Function& fn, const Op& reduceOrScan)
   const BlockId region = reduceOrScan.regions[0];
   const Values& arguments = fn.block(region).arguments;
   const Op* op = fn.definer(fn.yielded(region)[0]);
-  if (!op || op->attributes.propagateNan ||
-      !std::is_permutation(op->operands.begin(), op->operands.end(), arguments.begin(), arguments.end())) {
+  if (!op || !std::is_permutation(op->operands.begin(), op->operands.end(), arguments.begin(), arguments.end())) {
     return std::nullopt;
   }
   switch (op->kind) {
     case OpKind::Add:
     case OpKind::Mul:
-    case OpKind::Min:
-    case OpKind::Max:
     case OpKind::And:
     case OpKind::Or:
     case OpKind::Xor: return op->kind;
+    case OpKind::Min:
+    case OpKind::Max: return op->arithmetic().propagateNan ? std::nullopt : std::optional(op->kind);
     default: return std::nullopt;
   }
 }

@@ -103,9 +103,12 @@ std::optional<Computation> Computation::of(const Function& fn, const Op& op) {
   Computation computation(op.kind, fn.dtype(op.result()));
   computation.first_ = fn.dtype(op.operands.front());
   computation.last_ = fn.dtype(op.operands.back());
-  computation.rounding_ = op.attributes.rounding;
-  computation.propagatesNan_ = op.attributes.propagateNan;
-  computation.scale_ = op.attributes.scale;
+  if (info(op.kind).family == Family::Arithmetic) {
+    computation.rounding_ = op.arithmetic().rounding;
+    computation.propagatesNan_ = op.arithmetic().propagateNan;
+  }
+  if (op.kind == OpKind::Cast) computation.rounding_ = op.cast().rounding;
+  if (op.kind == OpKind::Offset) computation.scale_ = op.scale();
   if (op.kind == OpKind::Math) {
     computation.math_ = MathCall::of(fn, op);
     if (!computation.math_) return std::nullopt;

@@ -36,7 +36,7 @@ const Op* Function::definer(ValueId value, OpKind kind) const {
 
 std::optional<uint64_t> Function::constantBits(ValueId value) const {
   const Op* constant = definer(value, OpKind::Constant);
-  return constant ? std::optional(constant->attributes.bits) : std::nullopt;
+  return constant ? std::optional(constant->bits()) : std::nullopt;
 }
 
 std::optional<int64_t> Function::constantInteger(ValueId value) const {
@@ -61,6 +61,11 @@ ValueId Function::addArgument(BlockId id, Type type) {
   return block(id).arguments.emplace_back(values_.add({std::move(type)}));
 }
 
+OpId Function::addOp(Op op) {
+  op.attributes = attributesFor(op.kind, std::move(op.attributes));
+  return ops_.add(std::move(op));
+}
+
 ValueId Function::addResult(OpId id, Type type) {
   return op(id).results.emplace_back(values_.add({std::move(type), id}));
 }
@@ -73,13 +78,11 @@ void Function::walk(BlockId id, const std::function<void(OpId)>& visit) const {
 }
 
 bool Function::hasEffects(OpId id) const {
-  return anyWithin(*this, id,
-                   [](const Op& op) { return info(op.kind).effect != Effect::None || op.attributes.isVolatile; });
+  return anyWithin(*this, id, [](const Op& op) { return info(op.kind).effect != Effect::None || op.isVolatile(); });
 }
 
 bool Function::mustRun(OpId id) const {
-  return anyWithin(*this, id,
-                   [](const Op& op) { return info(op.kind).effect > Effect::Reads || op.attributes.isVolatile; });
+  return anyWithin(*this, id, [](const Op& op) { return info(op.kind).effect > Effect::Reads || op.isVolatile(); });
 }
 
 Diagnostic Function::diagnose(LocationId where, std::string diagnosticName, std::string message) const {

@@ -77,8 +77,8 @@ class Function {
   ValueId addParameter(std::string parameterName, DType dtype);
   BlockId addBlock() { return blocks_.add({}); }
   ValueId addArgument(BlockId id, Type type);
-  /// Makes an operation that no block lists yet. Builder is the usual way.
-  OpId addOp(Op op) { return ops_.add(std::move(op)); }
+  /// Makes an operation that no block lists yet. Builder is the usual way. With no attributes, it gets the defaults.
+  OpId addOp(Op op);
   ValueId addResult(OpId id, Type type);
   LocationId addLocation(Location location) { return locations_.add(std::move(location)); }
 

@@ -234,10 +234,10 @@ std::optional<MathCall> MathCall::of(std::string_view name, DType result, std::s
   return call;
 }
 
-std::optional<MathCall> MathCall::of(const Function& fn, const Op& math) {
+std::optional<MathCall> MathCall::of(const Function& fn, const Op& op) {
   std::vector<DType> types;
-  for (const ValueId operand : math.operands) types.push_back(fn.dtype(operand));
-  return of(math.attributes.text, fn.dtype(math.result()), types);
+  for (const ValueId operand : op.operands) types.push_back(fn.dtype(operand));
+  return of(op.math().text, fn.dtype(op.result()), types);
 }
 
 bool MathCall::scalesFloats() const {

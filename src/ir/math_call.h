@@ -19,7 +19,7 @@ class MathCall {
 
   /// Nothing if no function has that name and number of operands.
   static std::optional<MathCall> of(std::string_view name, DType result, std::span<const DType> operands);
-  static std::optional<MathCall> of(const Function& fn, const Op& math);
+  static std::optional<MathCall> of(const Function& fn, const Op& op);
 
   uint64_t operator()(std::span<const uint64_t> operands) const;
   /// Whether it is `ldexp` of fp32 values, which `exp` ends in, and which is worth a loop of its own.

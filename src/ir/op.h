@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/attributes.h"
+
 namespace despina::ir {
 
 enum class OpId : uint32_t {};
@@ -48,7 +50,6 @@ struct OpInfo {
   Family family;
   int operandCount;
   Effect effect;
-  std::string_view attributes;  ///< their spellings, separated by spaces
 };
 
 const OpInfo& info(OpKind kind);
@@ -56,20 +57,10 @@ const OpInfo& info(OpKind kind);
 /// True if each result element depends only on the operands' elements at the same index.
 bool isElementwise(OpKind kind);
 
-enum class Rounding : uint8_t { NearestEven, TowardZero, Down, Up };
-enum class Precision : uint8_t { Ieee, Tf32, Tf32x3 };
-enum class AtomicKind : uint8_t { Add, Min, Max, And, Or, Xor, Exchange };
-enum class Ordering : uint8_t { AcquireRelease, Acquire, Release, Relaxed };
-enum class Scope : uint8_t { Device, Program, System };
-enum class CacheMode : uint8_t { Default, All, Global, Streaming, Uncached, WriteBack, WriteThrough };
-enum class Eviction : uint8_t { Normal, First, Last };
-
-struct Attributes {
-#define DESPINA_ATTRIBUTE(Type, member, spelling) Type member{};
-#include "ir/attributes.def"
-
-  bool operator==(const Attributes&) const = default;
-};
+/// The struct that ops.def names for the operation, with every field at its default.
+Attributes defaultAttributes(OpKind kind);
+/// Those, if none are given. It is an internal error to give another struct.
+Attributes attributesFor(OpKind kind, Attributes given);
 
 struct Op {
   OpKind kind{};
@@ -106,6 +97,38 @@ struct Op {
   ValueId tripCount() const { return operands[0]; }
   /// The condition of an `if`, or the trip count of a `for` loop.
   ValueId steering() const { return operands[0]; }
+
+  // Attributes by name. Asking an operation for those that it does not have is an internal error.
+
+  uint64_t bits() const { return attributes.as<ConstantAttributes>().bits; }
+  int scale() const { return attributes.as<OffsetAttributes>().scale; }
+  const std::vector<int>& axes() const { return attributes.as<ViewAttributes>().axes; }
+  /// Of a `gather`, a `reduce` or a `scan`.
+  int axis() const { return attributes.as<AxisAttributes>().axis; }
+  bool isReversed() const { return attributes.as<AxisAttributes>().reverse; }
+  Precision precision() const { return attributes.as<DotAttributes>().precision; }
+  const std::string& message() const { return attributes.as<AssertAttributes>().text; }
+  const GridAttributes& grid() const { return attributes.as<GridAttributes>(); }
+  const ArithmeticAttributes& arithmetic() const { return attributes.as<ArithmeticAttributes>(); }
+  const CastAttributes& cast() const { return attributes.as<CastAttributes>(); }
+  const MathAttributes& math() const { return attributes.as<MathAttributes>(); }
+  const HintAttributes& hint() const { return attributes.as<HintAttributes>(); }
+  const AssemblyAttributes& assembly() const { return attributes.as<AssemblyAttributes>(); }
+  const MemoryAttributes& memory() const { return attributes.as<MemoryAttributes>(); }
+  const AtomicAttributes& atomic() const { return attributes.as<AtomicAttributes>(); }
+  const BranchAttributes& branch() const { return attributes.as<BranchAttributes>(); }
+  const LoopAttributes& loop() const { return attributes.as<LoopAttributes>(); }
+  const PrintAttributes& print() const { return attributes.as<PrintAttributes>(); }
+
+  // These may be asked of any operation.
+
+  bool isVolatile() const {
+    return (kind == OpKind::Load && memory().isVolatile) || (kind == OpKind::InlineAsm && assembly().isVolatile);
+  }
+  bool isLoopOverPrograms() const { return kind == OpKind::For && loop().overPrograms; }
+  bool isInStep() const {
+    return (kind == OpKind::For && loop().isInStep) || (kind == OpKind::If && branch().isInStep);
+  }
 };
 
 }  // namespace despina::ir

@@ -34,26 +34,31 @@ std::string showConstant(DType type, uint64_t bits) {
 }
 
 template <typename T>
-std::string showAttribute(std::string_view spelling, const T& value) {
-  if (value == T{}) return "";
+std::string showAttribute(std::string_view spelling, const T& value, bool showsDefault = false) {
+  if (value == T{} && !showsDefault) return "";
   if constexpr (std::is_same_v<T, bool>) {
-    return format(" {}", spelling);
+    return value ? format(" {}", spelling) : "";
   } else if constexpr (std::is_enum_v<T>) {
     return format(" {}={}", spelling, spellingsOf(value)[static_cast<size_t>(value)]);
   } else if constexpr (std::is_same_v<T, std::string>) {
     return format(" {}={}", spelling, quote(value));
   } else if constexpr (std::is_same_v<T, std::vector<int>>) {
     return format(" {}=[{}]", spelling, join(value, ", "));
-  } else if constexpr (std::is_same_v<T, std::optional<int>>) {
-    return format(" {}={}", spelling, value.value_or(0));
   } else {
     return format(" {}={}", spelling, value);
   }
 }
 
-std::string showAttributes(const Attributes& attributes) {
+std::string showAttributes(const Op& op) {
+  // In the tile IR, buffer 0 is a buffer like any other.
+  const bool showsDefaults = info(op.kind).family == Family::Schedule;
   std::string text;
-#define DESPINA_ATTRIBUTE(Type, member, spelling) text += showAttribute(spelling, attributes.member);
+#define DESPINA_FIELD(Type, member, spelling) text += showAttribute(spelling, fields.member, showsDefaults);
+#define DESPINA_ATTRIBUTES(Struct, ...)              \
+  if (op.attributes.is<Struct>()) {                  \
+    const auto& fields = op.attributes.as<Struct>(); \
+    __VA_ARGS__                                      \
+  }
 #include "ir/attributes.def"
   return text;
 }
@@ -104,10 +109,10 @@ class Printer {
     std::string head = join(op.results, ", ", [&](ValueId value) { return define(value); });
     head +=
         format("{}{}{}{}", head.empty() ? "" : " = ", info(op.kind).spelling, operands.empty() ? "" : " ", operands);
-    if (op.kind == OpKind::Constant && op.results.size() == 1) {
-      head += " " + showConstant(fn_.dtype(op.result()), op.attributes.bits);
+    if (op.attributes.is<ConstantAttributes>() && op.results.size() == 1) {
+      head += " " + showConstant(fn_.dtype(op.result()), op.bits());
     } else {
-      head += showAttributes(op.attributes);
+      head += showAttributes(op);
     }
     if (op.results.empty()) return head;
     return head + " : " + join(op.results, ", ", [&](ValueId value) { return toString(fn_.type(value)); });

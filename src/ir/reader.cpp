@@ -253,20 +253,23 @@ class Reader {
       } else if constexpr (std::is_same_v<T, std::vector<int>>) {
         in_.expect('[');
         readList(']', [&] { value.push_back(readNumber<int>()); });
-      } else if constexpr (std::is_same_v<T, std::optional<int>>) {
-        value = readNumber<int>();
       } else {
         value = readNumber<T>();
       }
     }
   }
 
-  void readAttribute(Attributes& attributes) {
+  void readAttribute(Op& op) {
     const std::string_view word = in_.word("");
-#define DESPINA_ATTRIBUTE(Type, member, spelling) \
-  if (word == (spelling)) return readValue(attributes.member);
+#define DESPINA_FIELD(Type, member, spelling) \
+  if (word == (spelling)) return readValue(fields.member);
+#define DESPINA_ATTRIBUTES(Struct, ...)        \
+  if (op.attributes.is<Struct>()) {            \
+    auto& fields = op.attributes.as<Struct>(); \
+    __VA_ARGS__                                \
+  }
 #include "ir/attributes.def"
-    in_.fail(word, format("'{}' is not an attribute", word));
+    in_.fail(word, format("'{}' has no attribute '{}'", info(op.kind).spelling, word));
   }
 
   std::vector<Type> readResultTypes() {
@@ -285,16 +288,18 @@ class Reader {
     const std::optional<OpKind> kind = parseOpKind(word);
     if (!kind) in_.fail(word, format("'{}' is not an operation", word));
 
-    Op op{.kind = *kind, .location = fn_.addLocation({in_.file, in_.rangeOf(word)})};
+    Op op{.kind = *kind,
+          .attributes = defaultAttributes(*kind),
+          .location = fn_.addLocation({in_.file, in_.rangeOf(word)})};
     for (const std::string_view name : readNames()) op.operands.push_back(lookUp(name));
     const std::string_view literal = kind == OpKind::Constant ? in_.word("a number") : "";
-    while (in_.atWord()) readAttribute(op.attributes);
+    while (in_.atWord()) readAttribute(op);
     const std::vector<Type> types = readResultTypes();
     if (types.size() != names.size()) in_.fail(word, format("{} results, but {} types", names.size(), types.size()));
     if (!literal.empty() && !types.empty()) {
       const std::optional<uint64_t> bits = parseConstant(types[0].dtype, literal);
       if (!bits) in_.fail(literal, format("'{}' is not a value of {}", literal, toString(types[0].dtype)));
-      op.attributes.bits = *bits;
+      op.attributes = ConstantAttributes{*bits};
     }
     while (in_.peek() == '(' || in_.peek() == '{') op.regions.push_back(readRegion(depth + 1));
     if (in_.peek() != '}') in_.expect('\n');

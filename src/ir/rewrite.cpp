@@ -16,7 +16,12 @@ void forEachOp(Function& fn, const std::function<void(OpId, Builder&)>& visit, B
   fn.block(block).ops = std::move(fn.block(draft).ops);
 }
 
-void forward(Op& op, ValueId value) { op = {OpKind::Reshape, {value}, op.results, {}, {}, op.location}; }
+void replace(Op& op, OpKind kind, Values operands, Attributes attributes, std::vector<BlockId> regions) {
+  op = {kind,       std::move(operands), op.results, std::move(regions), attributesFor(kind, std::move(attributes)),
+        op.location};
+}
+
+void forward(Op& op, ValueId value) { replace(op, OpKind::Reshape, {value}, {}); }
 
 void Cloner::cloneInto(Builder out, const std::vector<OpId>& ops) {
   Function& fn = out.fn;

@@ -9,6 +9,9 @@ namespace despina::ir {
 /// Calls `visit` for each operation, before those in its regions, with a builder that inserts in front of it.
 void forEachOp(Function& fn, const std::function<void(OpId, Builder&)>& visit, BlockId block = Function::body());
 
+/// Turns `op` into another operation with the same results, so that their uses need not change.
+void replace(Op& op, OpKind kind, Values operands, Attributes attributes, std::vector<BlockId> regions = {});
+
 /// Makes `op` give `value` as its one result, so that its uses need not change. Simplifying then removes it.
 void forward(Op& op, ValueId value);
 

@@ -133,16 +133,23 @@ class Verifier {
     for (const ValueId result : op.results) define(result, id);
   }
 
-  void checkAttribute(const Op& op, std::string_view spelling) const {
-    if (format(" {} ", info(op.kind).attributes).find(format(" {} ", spelling)) != std::string::npos) return;
-    fail(format("'{}' has no attribute '{}'", info(op.kind).spelling, spelling));
-  }
-
+  /// Operations that are alike share a struct, but not always all of its fields.
   void checkAttributes(const Op& op) const {
-    static const Attributes kDefaults;
-#define DESPINA_ATTRIBUTE(Type, member, spelling) \
-  if (op.attributes.member != kDefaults.member) checkAttribute(op, spelling);
-#include "ir/attributes.def"
+    using enum OpKind;
+    require(op.attributes.hasSameStruct(defaultAttributes(op.kind)), "the attributes are another operation's");
+    const auto onlyFor = [&](std::initializer_list<OpKind> owners, std::string_view spelling, bool isSet) {
+      if (isSet && std::ranges::count(owners, op.kind) == 0)
+        fail(format("'{}' has no attribute '{}'", info(op.kind).spelling, spelling));
+    };
+    if (op.attributes.is<GridAttributes>()) onlyFor({ProgramId}, "limit", op.grid().limit != 0);
+    if (op.attributes.is<AxisAttributes>()) onlyFor({Scan}, "reverse", op.isReversed());
+    if (op.attributes.is<MemoryAttributes>()) onlyFor({Load}, "is_volatile", op.memory().isVolatile);
+    if (op.attributes.is<AtomicAttributes>()) onlyFor({Atomic}, "atomic", op.atomic().kind != AtomicKind::Add);
+    if (op.attributes.is<ArithmeticAttributes>()) {
+      onlyFor({Div, Sqrt}, "approximate", op.arithmetic().approximate);
+      onlyFor({Min, Max}, "propagate_nan", op.arithmetic().propagateNan);
+      onlyFor({Round}, "rounding", op.arithmetic().rounding != Rounding::NearestEven);
+    }
   }
 
   void checkTypes(const Op& op) const {
@@ -163,12 +170,12 @@ class Verifier {
   void checkSource(const Op& op) const {
     const Type& type = onlyResult(op);
     if (op.kind == OpKind::Constant) {
-      require(op.attributes.bits >> (bitWidth(type.dtype) - 1) <= 1, "the bits do not fit the type");
+      require(op.bits() >> (bitWidth(type.dtype) - 1) <= 1, "the bits do not fit the type");
     } else if (op.kind == OpKind::Iota) {
       require(type.rank() == 1 && isCounter(type.dtype), "the result must be a one-dimensional i32 or i64 tile");
     } else {
       requireResults(op, {{DType::I32}});
-      require(op.attributes.axis >= 0 && op.attributes.axis < 3, "a grid has three axes");
+      require(op.grid().axis >= 0 && op.grid().axis < 3, "a grid has three axes");
     }
   }
 
@@ -198,14 +205,14 @@ class Verifier {
         return require(first == DType::Pointer && type.dtype == DType::Pointer && isIndex(fn_.dtype(op.operands[1])),
                        "expected a pointer from a pointer and an integer");
       case OpKind::Hint: return checkHint(op);
-      default: return require(!op.attributes.text.empty(), "the function has no name");
+      default: return require(!op.math().text.empty(), "the function has no name");
     }
   }
 
   void checkHint(const Op& op) const {
     requireResults(op, typesOf(op.operands));
     const int entries = std::max(fn_.type(op.result()).rank(), 1);
-    for (const auto* list : {&op.attributes.multiple, &op.attributes.contiguous, &op.attributes.constancy}) {
+    for (const auto* list : {&op.hint().multiple, &op.hint().contiguous, &op.hint().constancy}) {
       require(list->empty() || list->size() == entries, "a hint needs one entry per axis");
     }
   }
@@ -230,7 +237,7 @@ class Verifier {
   }
 
   void checkView(const Op& op, const Type& from, const Type& to) const {
-    const std::vector<int>& axes = op.attributes.axes;
+    const std::vector<int>& axes = op.axes();
     require(from.dtype == to.dtype, "the element types differ");
     require(axes.size() == from.rank(), "`axes` needs one entry per axis of the operand");
     for (int i = 0; i < from.rank(); ++i) {
@@ -241,7 +248,7 @@ class Verifier {
   }
 
   void checkGather(const Op& op, const Type& source, const Type& indices) const {
-    const int axis = op.attributes.axis;
+    const int axis = op.axis();
     requireAxis(axis, source);
     require(isIndex(indices.dtype) && indices.rank() == source.rank(), "the indices must be integers of equal rank");
     for (int i = 0; i < source.rank(); ++i) require(i == axis || source.shape[i] == indices.shape[i], "sizes differ");
@@ -251,7 +258,7 @@ class Verifier {
   void checkTile(const Op& op) const {
     if (op.kind == OpKind::Dot) return checkDot(op);
     if (op.kind != OpKind::InlineAsm) return checkCombination(op);
-    require(!op.results.empty() && op.attributes.pack >= 1, "there must be a result, and `pack` must be positive");
+    require(!op.results.empty() && op.assembly().pack >= 1, "there must be a result, and `pack` must be positive");
     for (const Values* values : {&op.operands, &op.results}) {
       for (const ValueId value : *values) require(fn_.shape(value) == fn_.shape(op.result()), "the shapes differ");
     }
@@ -291,8 +298,8 @@ class Verifier {
     Types scalars;
     for (Type& type : results) {
       require(type.shape == fn_.shape(op.operands[0]), "the shapes differ");
-      requireAxis(op.attributes.axis, type);
-      if (op.kind == OpKind::Reduce) type.shape.erase(type.shape.begin() + op.attributes.axis);
+      requireAxis(op.axis(), type);
+      if (op.kind == OpKind::Reduce) type.shape.erase(type.shape.begin() + op.axis());
       scalars.push_back({type.dtype});
     }
     requireResults(op, results);

@@ -10,7 +10,7 @@ namespace despina::ir {
 /// - every block ends in its only `yield`, and no operation or block appears twice;
 /// - every operand is defined earlier in its block or in a block around it, and every result knows its operation;
 /// - operands, results and regions have the numbers and types that ops.def and access.h give them;
-/// - attributes that an operation does not have keep their defaults;
+/// - each operation has the attributes that ops.def names, and fields that are only for others keep their defaults;
 /// - the region of a `reduce` or `scan` holds only scalar constants and element-wise operations on its own values.
 void verify(const Function& fn);
 

@@ -46,7 +46,7 @@ Placed Placed::whole(const Function& fn, ValueId value) {
 }
 
 Placed Placed::through(const Op& view) const {
-  Placed source{view.operands[0], view.attributes.axes};
+  Placed source{view.operands[0], view.axes()};
   for (int& axis : source.axes) axis = axes[axis];
   return source;
 }
@@ -152,14 +152,16 @@ Affine AffineReader::hinted(Affine value, const Op& hint, const Placed& placed) 
   constexpr int64_t kLargestUseful = 16;
   const DType dtype = value.root ? DType::I64 : fn_.dtype(placed.value);
   const auto promised = [&](ValueId scalar, int64_t multiple) {
-    return out_.emit(OpKind::Hint, {scalar}, fn_.type(scalar), {.multiple = {static_cast<int>(multiple)}});
+    return out_.emit(OpKind::Hint, {scalar}, fn_.type(scalar),
+                     HintAttributes{.multiple = {static_cast<int>(multiple)}});
   };
-  for (size_t i = 0; i < hint.attributes.multiple.size(); ++i) {
-    const int64_t given = hint.attributes.multiple[i];
+  const std::vector<int>& multiples = hint.hint().multiple;
+  for (size_t i = 0; i < multiples.size(); ++i) {
+    const int64_t given = multiples[i];
     const int64_t multiple = std::min(given & -given, kLargestUseful);
     const int64_t unit = value.strides[placed.axes[i]].constant().value_or(0);
     const Op* step = fn_.definer(hint.operands[0], OpKind::Offset);
-    if (unit != (!value.root ? 1 : step ? step->attributes.scale : -1) || multiple <= unit) continue;
+    if (unit != (!value.root ? 1 : step ? step->scale() : -1) || multiple <= unit) continue;
 
     if (value.root && std::min(integers_.divisor(value.root->value), integers_.divisor(value.uniform)) < multiple) {
       const ValueId start = out_.offset(value.root->value, scalars_.compute(out_, std::exchange(value.uniform, 0)), 1);
@@ -203,8 +205,8 @@ std::optional<Affine> AffineReader::readOp(const Op& op, const Placed& placed) {
     case OpKind::Neg: return scaled(read(at(0)), -1);
     case OpKind::Offset: {
       const Affine index = readExact(at(1));
-      const bool wrapsWithinElements = index.mayWrap != 0 && op.attributes.scale % options_.elementSize != 0;
-      return sum(read(at(0)), scaled(wrapsWithinElements ? opaque(at(1)) : index, op.attributes.scale));
+      const bool wrapsWithinElements = index.mayWrap != 0 && op.scale() % options_.elementSize != 0;
+      return sum(read(at(0)), scaled(wrapsWithinElements ? opaque(at(1)) : index, op.scale()));
     }
     case OpKind::Mul:
       if (read(at(1)).isUniform()) return scaled(read(at(0)), read(at(1)).uniform);

@@ -11,8 +11,8 @@ void boundProgramIds(ir::Function& fn) {
   fn.walk(ir::Function::body(), [&](ir::OpId id) {
     ir::Op& op = fn.op(id);
     if (op.kind != ir::OpKind::ProgramId) return;
-    const int32_t limit = std::array{grid.x, grid.y, grid.z}[op.attributes.axis];
-    if (limit < INT32_MAX) op.attributes.limit = limit;
+    const int32_t limit = std::array{grid.x, grid.y, grid.z}[op.grid().axis];
+    if (limit < INT32_MAX) op.attributes.as<ir::GridAttributes>().limit = limit;
   });
 }
 

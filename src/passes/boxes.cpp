@@ -89,7 +89,7 @@ class BoxFinder {
     const analysis::Range start = scalars_.integers.range(fold.start);
     const bool needsGuard = fold.isRemainder && !start.isNonNegative();
     if (!needsGuard && findEdge(id, fold.axis, fold, false)) return true;
-    if (op.kind != OpKind::Load || op.attributes.isVolatile) return false;
+    if (op.kind != OpKind::Load || op.isVolatile()) return false;
     if (needsGuard && !startsAtTile(fold.start, shapeOf(id)[fold.axis])) return false;
 
     std::vector<std::pair<OpId, size_t>> edges;
@@ -122,7 +122,7 @@ class BoxFinder {
     const Shape& shape = fn_.shape(access.mask);
     const ValueId isDead = out.binary(OpKind::Xor, access.mask, out.boolean(true, shape));
     out.create(OpKind::Assert, {out.binary(OpKind::Or, out.broadcast(isHarmless, shape), isDead)}, {},
-               {.text = "an index that is wrapped by `% n` must be above -n"});
+               AssertAttributes{.text = "an index that is wrapped by `% n` must be above -n"});
   }
 
   ValueId buildPointer(Builder& out, const Affine& address, int elementSize) {

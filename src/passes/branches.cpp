@@ -20,7 +20,7 @@ bool areSame(const Function& fn, ValueId a, ValueId b) {
 bool areAlike(const Function& fn, analysis::Integers& integers, const Op& first, const Op& second) {
   const Access a = Access::of(first);
   const Access b = Access::of(second);
-  if (first.attributes.isVolatile || second.attributes.isVolatile || a.box.size() != b.box.size()) return false;
+  if (first.isVolatile() || second.isVolatile() || a.box.size() != b.box.size()) return false;
   for (size_t axis = 0; axis < a.box.size(); ++axis) {
     if (integers.exact(a.box[axis].stride) != integers.exact(b.box[axis].stride)) return false;
   }

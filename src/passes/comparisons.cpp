@@ -55,7 +55,7 @@ class Formula {
     constexpr int kMostOperations = 32;
     const Op* op = fn_.definer(value);
     if (!op || ++operations_ > kMostOperations) return {};
-    if (op->kind == OpKind::Constant) return op->attributes.bits != 0 ? kAnyOutcome : 0;
+    if (op->kind == OpKind::Constant) return op->bits() != 0 ? kAnyOutcome : 0;
     if (!isLogic(fn_, *op)) return info(op->kind).family == Family::Comparison ? readAtom(*op) : std::nullopt;
     const std::optional<Outcomes> left = read(op->lhs());
     const std::optional<Outcomes> right = left ? read(op->rhs()) : std::nullopt;

@@ -31,20 +31,20 @@ class Folder {
 
  private:
   ValueId operand(int i) const { return op_.operands[i]; }
-  ValueId constant(uint64_t bits) { return out_.emit(OpKind::Constant, {}, type_, {.bits = bits}); }
+  ValueId constant(uint64_t bits) { return out_.emit(OpKind::Constant, {}, type_, ConstantAttributes{.bits = bits}); }
   bool is(int i, uint64_t bits) const { return fn_.constantBits(operand(i)) == bits; }
 
   ValueId view(ValueId value, const Shape& shape, std::vector<int> axes) {
-    return out_.emit(OpKind::View, {value}, {fn_.dtype(value), shape}, {.axes = std::move(axes)});
+    return out_.emit(OpKind::View, {value}, {fn_.dtype(value), shape}, ViewAttributes{.axes = std::move(axes)});
   }
 
   Folded foldView() {
-    const std::vector<int>& axes = op_.attributes.axes;
+    const std::vector<int>& axes = op_.axes();
     if (fn_.type(operand(0)) == type_ && std::is_sorted(axes.begin(), axes.end())) return operand(0);
     if (const auto bits = fn_.constantBits(operand(0))) return constant(*bits);
     const Op* inner = fn_.definer(operand(0), OpKind::View);
     if (!inner) return std::nullopt;
-    std::vector<int> composed = inner->attributes.axes;
+    std::vector<int> composed = inner->axes();
     for (int& axis : composed) axis = axes[axis];
     return view(inner->operands[0], type_.shape, std::move(composed));
   }
@@ -55,7 +55,7 @@ class Folder {
     if (const Op* inner = fn_.definer(operand(0), OpKind::Reshape)) {
       return out_.emit(OpKind::Reshape, inner->operands, type_, {});
     }
-    if (const Op* inner = fn_.definer(operand(0), OpKind::View); inner && inner->attributes.axes.empty()) {
+    if (const Op* inner = fn_.definer(operand(0), OpKind::View); inner && inner->axes().empty()) {
       return view(inner->operands[0], type_.shape, {});
     }
     // A reshape that only inserts axes of size 1 is a view.
@@ -171,7 +171,8 @@ class Folder {
       if (side && fn_.type(*side) == narrow) {
         operands.push_back(*side);
       } else if (value && analysis::Range{*value, *value}.fits(narrow.dtype)) {
-        operands.push_back(out_.emit(OpKind::Constant, {}, narrow, {.bits = encodeInteger(narrow.dtype, *value)}));
+        operands.push_back(
+            out_.emit(OpKind::Constant, {}, narrow, ConstantAttributes{.bits = encodeInteger(narrow.dtype, *value)}));
       } else {
         return std::nullopt;
       }
@@ -187,7 +188,7 @@ class Folder {
       if (fn_.constantBits(each)) continue;
       const Op* inner = fn_.definer(each, OpKind::View);
       if (!inner) return std::nullopt;
-      const std::vector<int>& axes = inner->attributes.axes;
+      const std::vector<int>& axes = inner->axes();
       for (size_t i = 0; i < axes.size(); ++i)
         sizes[axes[i]] = std::max(sizes[axes[i]], fn_.shape(inner->operands[0])[i]);
     }
@@ -206,7 +207,9 @@ class Folder {
     for (const ValueId each : op_.operands) {
       const Op& inner = *fn_.definer(each);
       Attributes attributes = inner.attributes;
-      for (int& axis : attributes.axes) axis = position[axis];
+      if (inner.kind == OpKind::View) {
+        for (int& axis : attributes.as<ViewAttributes>().axes) axis = position[axis];
+      }
       operands.push_back(out_.emit(inner.kind, inner.operands, {fn_.dtype(each), small}, std::move(attributes)));
     }
     return view(out_.emit(op_.kind, std::move(operands), {type_.dtype, small}, op_.attributes), type_.shape, kept);

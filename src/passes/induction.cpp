@@ -61,7 +61,7 @@ class Expander {
         return std::nullopt;
       const int carried = op->kind == OpKind::Add && structure_.isWithin(op->operands[1], loop) ? 1 : 0;
       if (structure_.isWithin(op->operands[1 - carried], loop)) return std::nullopt;
-      steps.push_back({op->kind, op->operands[1 - carried], op->attributes.scale});
+      steps.push_back({op->kind, op->operands[1 - carried], op->kind == OpKind::Offset ? op->scale() : 0});
       next = op->operands[carried];
     }
     return steps;

@@ -112,8 +112,7 @@ void foldDifferences(Function& fn) {
     Op& op = fn.op(id);
     if (op.kind != OpKind::Sub || !fn.type(op.result()).isScalar() || !isInteger(fn.dtype(op.result()))) return;
     if (const std::optional<int64_t> constant = integers.congruent(op.result()).constant())
-      op = {OpKind::Constant, {}, op.results, {}, {.bits = encodeInteger(fn.dtype(op.result()), *constant)},
-            op.location};
+      replace(op, OpKind::Constant, {}, ConstantAttributes{.bits = encodeInteger(fn.dtype(op.result()), *constant)});
   });
 }
 

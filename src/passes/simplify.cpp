@@ -19,7 +19,7 @@ struct SameComputation {
 
   size_t operator()(OpId id) const {
     const Op& op = fn->op(id);
-    size_t hash = static_cast<size_t>(op.kind) + op.attributes.bits * 31;
+    size_t hash = static_cast<size_t>(op.kind) + (op.kind == OpKind::Constant ? op.bits() * 31 : 0);
     for (const ValueId operand : op.operands) hash = hash * 1000003 + static_cast<size_t>(operand);
     return hash;
   }
@@ -41,7 +41,7 @@ class Simplifier final : public Emitter {
     for (size_t i = 0; i < fn_.parameters.size(); ++i) {
       const ValueId parameter = fn_.block(block_).arguments[i];
       if (!fn_.parameters[i].facts.isOne) continue;
-      replacements_[parameter] = emit(OpKind::Constant, {}, fn_.type(parameter), {.bits = 1});
+      replacements_[parameter] = emit(OpKind::Constant, {}, fn_.type(parameter), ConstantAttributes{.bits = 1});
     }
     for (const OpId id : ops) place(id);
   }

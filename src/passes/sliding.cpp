@@ -36,8 +36,9 @@ std::vector<Move> movesOf(const Function& fn, ValueId current, ValueId next) {
     const Op* op = fn.definer(next);
     if (!op || (op->kind != OpKind::Add && op->kind != OpKind::Sub && op->kind != OpKind::Offset)) return {};
     const int amount = op->kind == OpKind::Add && !isSplat(fn, op->rhs()) ? 0 : 1;
-    if (!isSplat(fn, op->operands[amount]) || (!moves.empty() && moves[0].scale != op->attributes.scale)) return {};
-    moves.push_back({op->kind, op->operands[amount], op->attributes.scale});
+    const int scale = op->kind == OpKind::Offset ? op->scale() : 0;
+    if (!isSplat(fn, op->operands[amount]) || (!moves.empty() && moves[0].scale != scale)) return {};
+    moves.push_back({op->kind, op->operands[amount], scale});
     next = op->operands[1 - amount];
   }
   return moves;

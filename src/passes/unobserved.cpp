@@ -19,10 +19,9 @@ std::optional<int> resultAxis(const Function& fn, analysis::Use use, int axis) {
   const Op& op = fn.op(use.op);
   if (isElementwise(op.kind)) return axis;
   switch (op.kind) {
-    case OpKind::View: return op.attributes.axes[axis];
-    case OpKind::Reduce:
-      return axis == op.attributes.axis ? std::nullopt : std::optional(axis < op.attributes.axis ? axis : axis - 1);
-    case OpKind::Scan: return axis == op.attributes.axis ? std::nullopt : std::optional(axis);
+    case OpKind::View: return op.axes()[axis];
+    case OpKind::Reduce: return axis == op.axis() ? std::nullopt : std::optional(axis < op.axis() ? axis : axis - 1);
+    case OpKind::Scan: return axis == op.axis() ? std::nullopt : std::optional(axis);
     case OpKind::Dot: {
       const int side = use.operand % 3;  // scales lie as their operands do
       const int depthAxis = fn.type(op.result()).rank() - 1 - side;

@@ -25,7 +25,7 @@ bool isSum(const Op& op) { return op.kind == OpKind::Add || op.kind == OpKind::S
 /// Whether the result holds the values of the first operand, unchanged.
 bool isCopy(const Op& op) {
   return op.kind == OpKind::View || op.kind == OpKind::Reshape || op.kind == OpKind::Hint ||
-         (op.kind == OpKind::Cast && op.attributes.implicit);
+         (op.kind == OpKind::Cast && op.cast().implicit);
 }
 
 /// What a value is made of.
@@ -112,7 +112,9 @@ class Classifier {
     Values operands;
     for (const ValueId operand : op.operands) operands.push_back(makeups_[operand].original);
     if (op.kind == OpKind::Add || op.kind == OpKind::Mul) std::ranges::sort(operands);
-    return originals_.try_emplace({op.kind, op.attributes.bits, op.attributes.axis, operands}, result).first->second;
+    const uint64_t bits = op.kind == OpKind::Constant ? op.bits() : 0;
+    const int axis = op.attributes.is<GridAttributes>() ? op.grid().axis : 0;
+    return originals_.try_emplace({op.kind, bits, axis, operands}, result).first->second;
   }
 
   const Function& fn_;
@@ -257,7 +259,7 @@ class WideFinder {
       }
       case OpKind::Shr:
       case OpKind::Gather: return index == 0;
-      case OpKind::Cast: return op.attributes.implicit || fn_.dtype(op.result()) == DType::I64;
+      case OpKind::Cast: return op.cast().implicit || fn_.dtype(op.result()) == DType::I64;
       case OpKind::Div:
       case OpKind::Rem:
       case OpKind::Min:

@@ -24,7 +24,7 @@ class Combination {
       : context_(context),
         code_(context.code),
         op_(op),
-        axis_(op.attributes.axis),
+        axis_(op.axis()),
         shape_(context.fn.shape(op.operands[0])),
         nest_(context, shape_, context.extents(shape_, context.demand.ofCombination(op)), chooseLanes(), op.operands),
         nextTiles_(context, shape_) {
@@ -217,7 +217,7 @@ class Combination {
 
   /// The lanes run along another axis, so each row is combined with the results of the one before.
   void scanRows() {
-    const bool isReversed = op_.attributes.reverse;
+    const bool isReversed = op_.isReversed();
     const int64_t first = isReversed ? shape_[axis_] - 1 : 0;
     if (isReversed) nest_.reversedAxis = axis_;
     sweep(context_, nest_, [&](Step& step) {
@@ -244,7 +244,7 @@ class Combination {
   }
 
   void scanAlongLanes() {
-    if (op_.attributes.reverse) return scanBackwardsAlongLanes();
+    if (op_.isReversed()) return scanBackwardsAlongLanes();
     nest_.interiorLanes = nest_.lanes;
     std::vector<Variable> carry;
     nest_.beforeRow = [&](const Regs&) { carry = variables(nest_.lanes); };

@@ -61,9 +61,9 @@ Reg Context::scalarAssuming(ValueId value, Scalars& assumed) {
 
 Reg Context::compute(const Op& op, const Regs& operands) {
   switch (op.kind) {
-    case OpKind::Constant: return constant(fn.dtype(op.result()), op.attributes.bits);
-    case OpKind::ProgramId: return programId_[op.attributes.axis];
-    case OpKind::NumPrograms: return gridSize_[op.attributes.axis];
+    case OpKind::Constant: return constant(fn.dtype(op.result()), op.bits());
+    case OpKind::ProgramId: return programId_[op.grid().axis];
+    case OpKind::NumPrograms: return gridSize_[op.grid().axis];
     case OpKind::Math: {
       const std::optional<Reg> inlined = inlineMath(code, fn, op, operands);
       return inlined ? *inlined : callMath(op, operands);
@@ -84,11 +84,10 @@ Reg Context::nextProgramId(int axis) {
 
 Reg Context::callMath(const Op& op, const Regs& operands) {
   if (!MathCall::of(fn, op)) {
-    throw Error(
-        fn.diagnose(op.location, "unsupported", format("'{}' is not available on the CPU", op.attributes.text)));
+    throw Error(fn.diagnose(op.location, "unsupported", format("'{}' is not available on the CPU", op.math().text)));
   }
   const auto site = static_cast<int64_t>(manifest.maths.size());
-  Manifest::Math& math = manifest.maths.emplace_back(Manifest::Math{op.attributes.text, fn.dtype(op.result())});
+  Manifest::Math& math = manifest.maths.emplace_back(Manifest::Math{op.math().text, fn.dtype(op.result())});
   int lanes = 1;
   for (const Reg& operand : operands) lanes = std::max(lanes, operand.lanes);
   const int bytesEach = lanes * static_cast<int>(sizeof(uint64_t));

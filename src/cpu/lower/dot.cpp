@@ -98,7 +98,7 @@ class Product {
     if (!op) return std::nullopt;
     if (op->kind == OpKind::Cast) return zerosFrom(op->operands[0], axis);
     if (op->kind == OpKind::View && fn_.type(op->operands[0]).elementCount() == fn_.type(tile).elementCount()) {
-      const std::vector<int>& axes = op->attributes.axes;
+      const std::vector<int>& axes = op->axes();
       const auto found = std::find(axes.begin(), axes.end(), axis);
       return found == axes.end() ? std::nullopt : zerosFrom(op->operands[0], static_cast<int>(found - axes.begin()));
     }

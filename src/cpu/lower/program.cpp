@@ -41,16 +41,15 @@ class ProgramWriter {
   /// Kernels pass flags with volatile loads, and with a barrier before the store or the relaxed atomic. GPUs and x86
   /// keep the data in order with such a flag.
   void keepOrderAfter(const Op& op) {
-    if (op.kind == OpKind::Load && op.attributes.isVolatile) code_.emit("fence acquire");
+    if (op.kind == OpKind::Load && op.isVolatile()) code_.emit("fence acquire");
     if (op.kind == OpKind::Barrier) code_.emit("fence acq_rel");
   }
 
   void lowerOp(OpId id) {
     const Op& op = fn_.op(id);
-    const bool seesOtherPrograms =
-        op.attributes.isVolatile || op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap;
+    const bool seesOtherPrograms = op.isVolatile() || op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap;
     if (seesOtherPrograms && whileDepth_ > 0) context_.manifest.mayWait = true;
-    if (op.attributes.isVolatile) code_.emit(R"(fence syncscope("singlethread") seq_cst)");
+    if (op.isVolatile()) code_.emit(R"(fence syncscope("singlethread") seq_cst)");
     switch (op.kind) {
       case OpKind::Store: return lowerStore(context_, id);
       case OpKind::Atomic:
@@ -139,7 +138,7 @@ class ProgramWriter {
     std::vector<Manifest::Print>& prints = context_.manifest.prints;
     const auto print = [&](const Reg& elements, Type type, int operand) {
       code_.call(hostFunction(offsetof(Frame, print)), {context_.frame, static_cast<int64_t>(prints.size()), elements});
-      prints.push_back({op.attributes.text, std::move(type), op.attributes.hex, operand});
+      prints.push_back({op.print().text, std::move(type), op.print().hex, operand});
     };
     if (op.operands.empty()) print(Reg::zero(Kind::Pointer), {}, -1);
     for (int i = 0; i < op.operands.size(); ++i) {
@@ -154,7 +153,7 @@ class ProgramWriter {
     const ValueId holds = op.operands[0];
     const Shape& shape = fn_.shape(holds);
     const auto site = static_cast<int64_t>(context_.manifest.assertions.size());
-    context_.manifest.assertions.push_back(fn_.diagnose(op.location, "", op.attributes.text));
+    context_.manifest.assertions.push_back(fn_.diagnose(op.location, "", op.message()));
     sweep(context_, Nest(context_, shape, context_.extents(holds), chooseAxis(shape, kNoAxis), op.operands),
           [&](Step& step) {
             code_.when(code_.any(code_.both(code_.negation(step.element(holds)), step.live)), [&] {

@@ -57,7 +57,7 @@ Reg shouldBypassCaches(Context& context, OpId store, const Regs& extents) {
   const auto forbids = [&](OpId id) {
     const Op& other = fn.op(id);
     return other.kind == OpKind::Atomic || other.kind == OpKind::CompareSwap || other.kind == OpKind::Dot ||
-           other.attributes.isVolatile ||
+           other.isVolatile() ||
            (other.kind == OpKind::Load &&
             analysis::mayOverlap(fn, context.structure, other.operands[0], op.operands[0]));
   };
@@ -81,7 +81,7 @@ Context::Scalars assumeNextProgram(Context& context) {
   Context::Scalars assumed;
   for (const OpId id : context.order.ops()) {
     const Op& op = context.fn.op(id);
-    if (op.kind == OpKind::ProgramId) assumed[op.result()] = context.nextProgramId(op.attributes.axis);
+    if (op.kind == OpKind::ProgramId) assumed[op.result()] = context.nextProgramId(op.grid().axis);
   }
   return assumed;
 }

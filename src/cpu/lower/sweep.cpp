@@ -206,7 +206,7 @@ Reg Step::computeShape(const Op& op, ValueId value, const Point& at) {
   switch (op.kind) {
     case OpKind::View:
       inner = {};
-      for (const int axis : op.attributes.axes) {
+      for (const int axis : op.axes()) {
         if (axis == at.axis) inner.axis = static_cast<int>(inner.index.size());
         inner.index.push_back(at.index[axis]);
       }
@@ -232,7 +232,7 @@ Reg Step::computeShape(const Op& op, ValueId value, const Point& at) {
 
 Reg Step::gather(const Op& op, const Point& at) {
   const Buffer& source = *context_.buffer(op.operands[0]);
-  const int axis = op.attributes.axis;
+  const int axis = op.axis();
   const int count = at.axis == kNoAxis ? 1 : lanes;
   const Reg wanted = code_.resize(element(op.operands[1], at), Kind::I32, false);
   const Reg within = code_.intrinsic("umin", {wanted, context_.fn.shape(op.operands[0])[axis] - 1});

@@ -15,7 +15,7 @@ namespace {
 
 /// LLVM's orderings for an update, and for a comparison that fails.
 std::pair<std::string_view, std::string_view> orderingsOf(const Op& op) {
-  switch (op.attributes.ordering) {
+  switch (op.atomic().ordering) {
     case Ordering::AcquireRelease: return {"acq_rel", "acquire"};
     case Ordering::Acquire: return {"acquire", "acquire"};
     case Ordering::Release: return {"release", "monotonic"};
@@ -41,7 +41,7 @@ Reg updateFloat(Code& code, const Op& op, DType type, const Reg& address, const 
       format("load atomic {}, {} monotonic, align {}", Reg::zero(bits).type(), address.typed(), byteSize(type))));
   const auto attemptFails = [&] {
     const Reg old = code.get(seen);
-    const OpKind combiner = kCombiners[static_cast<size_t>(op.attributes.atomic)];
+    const OpKind combiner = kCombiners[static_cast<size_t>(op.atomic().kind)];
     const Reg next = arithmetic(code, combiner, type, {code.bitcast(old, operand.kind), operand});
     const Reg found = compareAndSwap(code, op, address, old, code.bitcast(next, bits));
     code.set(seen, found);
@@ -55,7 +55,7 @@ Reg updateFloat(Code& code, const Op& op, DType type, const Reg& address, const 
 Reg update(Code& code, const Op& op, DType type, const Reg& address, const Reg& operand) {
   constexpr std::array kSigned = {"add", "min", "max", "and", "or", "xor", "xchg"};
   constexpr std::array kUnsigned = {"add", "umin", "umax", "and", "or", "xor", "xchg"};
-  const AtomicKind kind = op.attributes.atomic;
+  const AtomicKind kind = op.atomic().kind;
   if (isFloat(type) && kind <= AtomicKind::Max) return updateFloat(code, op, type, address, operand);
   const Reg bits = code.bitcast(operand, integerKind(bitWidth(type)));
   const char* name = (isSigned(type) ? kSigned : kUnsigned)[static_cast<size_t>(kind)];

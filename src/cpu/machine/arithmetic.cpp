@@ -124,7 +124,7 @@ Reg floatRemainder(Code& code, const Reg& a, const Reg& b) {
   return code.get(result);
 }
 
-Reg onFloats(Code& code, OpKind kind, const Regs& operands, const ir::Attributes& attributes, bool mayContract) {
+Reg onFloats(Code& code, OpKind kind, const Regs& operands, ir::ArithmeticAttributes attributes, bool mayContract) {
   constexpr std::array kRoundings = {"roundeven", "trunc", "floor", "ceil"};
   const Reg& a = operands.front();
   const Reg& b = operands.back();
@@ -167,7 +167,8 @@ Reg offset(Code& code, const Reg& pointer, const Reg& index, DType indexType, in
 
 }  // namespace
 
-Reg arithmetic(Code& code, OpKind kind, DType type, Regs operands, const ir::Attributes& attributes, bool mayContract) {
+Reg arithmetic(Code& code, OpKind kind, DType type, Regs operands, ir::ArithmeticAttributes attributes,
+               bool mayContract) {
   if (isInteger(type)) return onIntegers(code, kind, isSigned(type), operands.front(), operands.back());
   const DType working = workingType(type);
   if (working == type) return onFloats(code, kind, operands, attributes, mayContract);
@@ -181,31 +182,30 @@ Reg compute(Code& code, const ir::Function& fn, const ir::Op& op, const Regs& op
   if (info(op.kind).family == ir::Family::Comparison) return comparison(code, op.kind, first, operands[0], operands[1]);
   switch (op.kind) {
     case OpKind::Select: return code.select(operands[0], operands[1], operands[2]);
-    case OpKind::Cast: return cast(code, operands[0], first, result, op.attributes.rounding);
+    case OpKind::Cast: return cast(code, operands[0], first, result, op.cast().rounding);
     case OpKind::Bitcast: return code.bitcast(operands[0], registerKind(result));
-    case OpKind::Offset: return offset(code, operands[0], operands[1], fn.dtype(op.operands[1]), op.attributes.scale);
+    case OpKind::Offset: return offset(code, operands[0], operands[1], fn.dtype(op.operands[1]), op.scale());
     case OpKind::Hint: return operands[0];
-    default: return arithmetic(code, op.kind, result, operands, op.attributes, fn.allowsContraction);
+    default: return arithmetic(code, op.kind, result, operands, op.arithmetic(), fn.allowsContraction);
   }
 }
 
-bool isInlined(const ir::Function& fn, const ir::Op& math) {
-  const std::string& name = math.attributes.text;
+bool isInlined(const ir::Function& fn, const ir::Op& op) {
+  const std::string& name = op.math().text;
   const auto kindOf = [&](ir::ValueId value) { return registerKind(fn.dtype(value)); };
-  const Kind first = kindOf(math.operands[0]);
-  if (name == "ldexp")
-    return math.attributes.approximate && first == Kind::F32 && kindOf(math.operands.back()) == first;
-  if (math.operands.size() != 1) return false;
-  if (name == "popc") return isInteger(fn.dtype(math.operands[0]));
-  return isFloat(first) && first == kindOf(math.result()) && (name == "rcp" || name == "rsqrt" || name == "round");
+  const Kind first = kindOf(op.operands[0]);
+  if (name == "ldexp") return op.math().approximate && first == Kind::F32 && kindOf(op.operands.back()) == first;
+  if (op.operands.size() != 1) return false;
+  if (name == "popc") return isInteger(fn.dtype(op.operands[0]));
+  return isFloat(first) && first == kindOf(op.result()) && (name == "rcp" || name == "rsqrt" || name == "round");
 }
 
-std::optional<Reg> inlineMath(Code& code, const ir::Function& fn, const ir::Op& math, const Regs& operands) {
-  if (!isInlined(fn, math)) return std::nullopt;
-  const std::string& name = math.attributes.text;
+std::optional<Reg> inlineMath(Code& code, const ir::Function& fn, const ir::Op& op, const Regs& operands) {
+  if (!isInlined(fn, op)) return std::nullopt;
+  const std::string& name = op.math().text;
   const Reg& x = operands[0];
   if (name == "ldexp") return scaleByPowerOfTwo(code, x, operands.back());
-  if (name == "popc") return code.resize(code.intrinsic("ctpop", {x}), registerKind(fn.dtype(math.result())), false);
+  if (name == "popc") return code.resize(code.intrinsic("ctpop", {x}), registerKind(fn.dtype(op.result())), false);
   if (name == "round") return code.intrinsic("round", {x});
   return code.binary("fdiv", Reg::real(x.kind, 1), name == "rcp" ? x : code.intrinsic("sqrt", {x}));
 }

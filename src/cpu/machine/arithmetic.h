@@ -9,11 +9,11 @@ namespace despina::cpu {
 Reg compute(Code& code, const ir::Function& fn, const ir::Op& op, const Regs& operands);
 
 /// An `Arithmetic` operation.
-Reg arithmetic(Code& code, ir::OpKind kind, DType type, Regs operands, const ir::Attributes& attributes = {},
+Reg arithmetic(Code& code, ir::OpKind kind, DType type, Regs operands, ir::ArithmeticAttributes attributes = {},
                bool mayContract = false);
 
 /// The few `math` functions that are an instruction or two.
-bool isInlined(const ir::Function& fn, const ir::Op& math);
-std::optional<Reg> inlineMath(Code& code, const ir::Function& fn, const ir::Op& math, const Regs& operands);
+bool isInlined(const ir::Function& fn, const ir::Op& op);
+std::optional<Reg> inlineMath(Code& code, const ir::Function& fn, const ir::Op& op, const Regs& operands);
 
 }  // namespace despina::cpu

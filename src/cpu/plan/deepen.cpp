@@ -111,10 +111,10 @@ class Deepener {
     if (op->kind == OpKind::Cast) return streams(op->operands[0], axis);
     if (op->kind == OpKind::View) {
       const ValueId source = op->operands[0];
-      return fn_.type(source).elementCount() == fn_.type(tile).elementCount() &&
-             op->attributes.axes == std::vector{1, 0} && streams(source, 1 - axis);
+      return fn_.type(source).elementCount() == fn_.type(tile).elementCount() && op->axes() == std::vector{1, 0} &&
+             streams(source, 1 - axis);
     }
-    return op->kind == OpKind::Load && !op->attributes.isVolatile && loadStreams(Access::of(*op), axis);
+    return op->kind == OpKind::Load && !op->isVolatile() && loadStreams(Access::of(*op), axis);
   }
 
   bool loadStreams(const Access& access, int axis) {

@@ -73,10 +73,10 @@ std::optional<Demand::Ends> Demand::ofResults(const Op& op) const {
 std::optional<Demand::Ends> Demand::ofCombination(const Op& op) const {
   std::optional<Ends> ends = ofResults(op);
   if (ends && op.kind == OpKind::Reduce) {
-    End& end = *ends->emplace(ends->begin() + op.attributes.axis);
+    End& end = *ends->emplace(ends->begin() + op.axis());
     for (const Bound& start : tails_.ofReduction(op).value_or(Tails::Starts{})) end.push_back({start, true});
   }
-  if (ends && op.attributes.reverse) (*ends)[op.attributes.axis].clear();
+  if (ends && op.isReversed()) (*ends)[op.axis()].clear();
   return ends;
 }
 
@@ -120,7 +120,7 @@ void Demand::visit(OpId id) {
   switch (op.kind) {
     case OpKind::View: {
       Ends moved;
-      for (const int axis : op.attributes.axes) moved.push_back((*ends)[axis]);
+      for (const int axis : op.axes()) moved.push_back((*ends)[axis]);
       return need(op.operands[0], moved);
     }
     case OpKind::Reshape: return needAll(op.operands[0]);

@@ -20,7 +20,7 @@ constexpr int kMaxDepth = 200;
 bool isFusible(const Op& op) {
   const Family family = info(op.kind).family;
   return family == Family::Source || family == Family::Shape || isElementwise(op.kind) ||
-         (op.kind == OpKind::Load && !op.attributes.isVolatile);
+         (op.kind == OpKind::Load && !op.isVolatile());
 }
 
 bool broadcasts(const Function& fn, const Op& op, ValueId operand) {
@@ -135,7 +135,7 @@ void Fusion::findGrain(const Op& op) {
   } else if (op.kind == OpKind::View) {
     // A broadcast operand is small and read again and again, so it does not get to choose.
     const int axis = broadcasts(fn_, op, op.operands[0]) ? kNoAxis : grainAsOperand(op.operands[0]);
-    found = axis == kNoAxis ? kNoAxis : op.attributes.axes[axis];
+    found = axis == kNoAxis ? kNoAxis : op.axes()[axis];
   } else if (isElementwise(op.kind)) {
     for (const ValueId operand : op.operands) {
       const int axis = grainAsOperand(operand);

@@ -23,7 +23,7 @@ std::optional<Tails::Starts> laterOf(std::optional<Tails::Starts> a, const std::
 
 /// The axis of a view's operand that runs along `axis` of its result; -1 if the values repeat along that.
 int sourceAxis(const Function& fn, const Op& view, int axis) {
-  const std::vector<int>& axes = view.attributes.axes;
+  const std::vector<int>& axes = view.axes();
   const auto source = static_cast<int>(std::find(axes.begin(), axes.end(), axis) - axes.begin());
   return source < axes.size() && fn.shape(view.operands[0])[source] > 1 ? source : -1;
 }
@@ -61,7 +61,7 @@ std::optional<Tails::Starts> Tails::find(const Op& op, int axis) const {
       return std::nullopt;
     return laterOf(Starts{{access.box[axis].end}}, of(access.value, axis));
   }
-  if (op.kind == OpKind::Reduce) return of(op.operands[0], axis < op.attributes.axis ? axis : axis + 1);
+  if (op.kind == OpKind::Reduce) return of(op.operands[0], axis < op.axis() ? axis : axis + 1);
   if (!isElementwise(op.kind)) return std::nullopt;
   if (std::optional<Starts> bound = findInComparison(op, axis)) return bound;
   std::optional<Starts> starts = Starts{};
@@ -105,7 +105,7 @@ std::optional<Tails::Starts> Tails::ofReduction(const Op& op) const {
   // A sum multiplies by the tail's length, which a narrow float could not hold.
   const DType type = fn_.dtype(op.operands[0]);
   if (combiner == OpKind::Add && bitWidth(type) < (isFloat(type) ? 32 : 8)) return std::nullopt;
-  const std::optional<Starts> starts = of(op.operands[0], op.attributes.axis);
+  const std::optional<Starts> starts = of(op.operands[0], op.axis());
   return starts && !starts->empty() ? starts : std::nullopt;
 }
 

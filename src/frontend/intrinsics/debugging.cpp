@@ -36,7 +36,8 @@ Value devicePrint(Call& call) {
     text.erase(text.find_last_not_of(": ") + 1);
     text += ": ";
   }
-  call.emit.builder.create(OpKind::Print, std::move(operands), {}, {.text = std::move(text), .hex = call.flag("hex")});
+  call.emit.builder.create(OpKind::Print, std::move(operands), {},
+                           ir::PrintAttributes{.text = std::move(text), .hex = call.flag("hex")});
   return {};
 }
 
@@ -47,7 +48,7 @@ Value deviceAssert(Call& call) {
   if (!call["mask"].isNone()) {
     holds = emit.binary(syntax::Operator::Or, holds, emit.unary(syntax::Operator::Not, call.tensor("mask")));
   }
-  emit.builder.create(OpKind::Assert, {holds.id}, {}, {.text = show(call["msg"])});
+  emit.builder.create(OpKind::Assert, {holds.id}, {}, ir::AssertAttributes{.text = show(call["msg"])});
   return {};
 }
 

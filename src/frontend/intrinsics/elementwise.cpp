@@ -30,9 +30,9 @@ Value operation(Call& call) {
   if (std::ssize(operands) != ir::info(kind).operandCount)
     call.refuse("operands", "as many as the operation takes", call["operands"]);
   const auto rounding = static_cast<ir::Rounding>(call.choice("rounding", {"nearest", "zero", "down", "up"}));
-  return call.emit.arithmetic(
-      kind, operands,
-      {.approximate = call.flag("approximate"), .propagateNan = call.flag("propagate_nan"), .rounding = rounding});
+  const ir::ArithmeticAttributes attributes{
+      .approximate = call.flag("approximate"), .propagateNan = call.flag("propagate_nan"), .rounding = rounding};
+  return call.emit.arithmetic(kind, operands, attributes);
 }
 
 /// Whether AMD's back end has that `math` operation, on a first operand of that type.
@@ -78,10 +78,10 @@ Value math(Call& call) {
   if (call.emit.options.runsOn(Vendor::Amd) && !isAmdInstruction(name, dtypes.front(), approximate))
     return writeOut(call, name, operands, result);
   return call.emit.emit(OpKind::Math, std::move(ids), withShape(result, shape),
-                        {.text = name, .approximate = approximate});
+                        ir::MathAttributes{.text = name, .approximate = approximate});
 }
 
-Value hint(Call& call, std::vector<int> ir::Attributes::* promise) {
+Value hint(Call& call, std::vector<int> ir::HintAttributes::* promise) {
   if (call["input"].isNumber()) return call["input"];
   const Tensor input = call.tensor("input");
   const std::vector<int64_t> values = call.integers("values");
@@ -89,7 +89,7 @@ Value hint(Call& call, std::vector<int> ir::Attributes::* promise) {
     fail("invalid-argument", format("{} needs one value for each axis of {}", call.name(), describe(input)));
   }
   if (!call.emit.known(input).as<Tensor>()) return input;
-  ir::Attributes attributes;
+  ir::HintAttributes attributes;
   for (const int64_t value : values) {
     // Only powers of two are of use, and a promise about a number holds for its factors too.
     (attributes.*promise).push_back(static_cast<int>(std::clamp<int64_t>(value & -value, 1, 1 << 30)));
@@ -102,10 +102,10 @@ Values emitAssembly(Call& call, const std::vector<Tensor>& arguments, const std:
   std::vector<ir::Type> lowered;
   std::transform(arguments.begin(), arguments.end(), std::back_inserter(operands), std::mem_fn(&Tensor::id));
   std::transform(types.begin(), types.end(), std::back_inserter(lowered), lower);
-  const ir::Attributes attributes{.pack = pack,
-                                  .text = call.text("asm"),
-                                  .constraints = call.text("constraints"),
-                                  .isVolatile = !call.flag("is_pure")};
+  const ir::AssemblyAttributes attributes{.pack = pack,
+                                          .text = call.text("asm"),
+                                          .constraints = call.text("constraints"),
+                                          .isVolatile = !call.flag("is_pure")};
   const ir::OpId id = call.emit.builder.create(OpKind::InlineAsm, std::move(operands), lowered, attributes);
   Values results;
   for (size_t i = 0; i < types.size(); ++i) results.emplace_back(Tensor{call.emit.fn().op(id).results[i], types[i]});
@@ -136,9 +136,9 @@ constexpr auto kElementwise = std::to_array<NamedIntrinsic>({
     {"where", [](Call& call) -> Value { return call.emit.select(call.tensor("condition"), call["x"], call["y"]); }},
     {"_operation", operation},
     {"_math", math},
-    {"multiple_of", [](Call& call) { return hint(call, &ir::Attributes::multiple); }},
-    {"max_contiguous", [](Call& call) { return hint(call, &ir::Attributes::contiguous); }},
-    {"max_constancy", [](Call& call) { return hint(call, &ir::Attributes::constancy); }},
+    {"multiple_of", [](Call& call) { return hint(call, &ir::HintAttributes::multiple); }},
+    {"max_contiguous", [](Call& call) { return hint(call, &ir::HintAttributes::contiguous); }},
+    {"max_constancy", [](Call& call) { return hint(call, &ir::HintAttributes::constancy); }},
     {"inline_asm_elementwise", inlineAssembly},
 });
 

@@ -34,7 +34,7 @@ Tensor writablePointer(Call& call) {
   return pointer;
 }
 
-ir::Attributes cachePolicy(Call& call) {
+ir::MemoryAttributes cachePolicy(Call& call) {
   return {.cache =
               static_cast<ir::CacheMode>(call.choice("cache_modifier", {"", ".ca", ".cg", ".cs", ".cv", ".wb", ".wt"})),
           .eviction = static_cast<ir::Eviction>(
@@ -44,7 +44,7 @@ ir::Attributes cachePolicy(Call& call) {
 Value load(Call& call) {
   Access access(call, commonShape(Values{call.pointer("pointer"), call["mask"], call["other"]}));
   access.add(call.emit, call["other"].isNone() ? Value(0) : call["other"]);
-  ir::Attributes attributes = cachePolicy(call);
+  ir::MemoryAttributes attributes = cachePolicy(call);
   if (attributes.cache >= ir::CacheMode::WriteBack) call.choice("cache_modifier", {"", ".ca", ".cg", ".cs", ".cv"});
   attributes.isVolatile = call.flag("volatile");
   const Tensor loaded = call.emit.emit(OpKind::Load, access.operands, access.stored, attributes);
@@ -70,7 +70,7 @@ Value store(Call& call) {
   return {};
 }
 
-ir::Attributes orderingOf(Call& call) {
+ir::AtomicAttributes orderingOf(Call& call) {
   return {.ordering = static_cast<ir::Ordering>(call.choice("sem", {"acq_rel", "acquire", "release", "relaxed"})),
           .scope = static_cast<ir::Scope>(call.choice("scope", {"gpu", "cta", "sys"}))};
 }
@@ -79,7 +79,7 @@ Value atomic(Call& call) {
   const Tensor pointer = writablePointer(call);
   Access access(call, commonShape(Values{pointer, call["mask"], call["val"], call["cmp"]}));
   access.add(call.emit, call["val"]);
-  ir::Attributes attributes = orderingOf(call);
+  ir::AtomicAttributes attributes = orderingOf(call);
   const DType dtype = lower(access.type).dtype;
   const std::string kind = call.text("kind");
   const bool moves = kind == "cas" || kind == "xchg";
@@ -91,8 +91,7 @@ Value atomic(Call& call) {
     access.add(call.emit, call["cmp"]);
     return call.emit.emit(OpKind::CompareSwap, access.operands, access.stored, attributes);
   }
-  attributes.atomic =
-      static_cast<ir::AtomicKind>(call.choice("kind", {"add", "min", "max", "and", "or", "xor", "xchg"}));
+  attributes.kind = static_cast<ir::AtomicKind>(call.choice("kind", {"add", "min", "max", "and", "or", "xor", "xchg"}));
   return call.emit.emit(OpKind::Atomic, access.operands, access.stored, attributes);
 }
 

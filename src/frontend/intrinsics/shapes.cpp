@@ -10,7 +10,7 @@ using ir::OpKind;
 Value gridQuery(Call& call, OpKind kind) {
   const int64_t axis = call.integer("axis");
   if (axis < 0 || axis > 2) fail("invalid-axis", format("{} axis must be 0, 1, or 2 but got {}", call.name(), axis));
-  return call.emit.emit(kind, {}, scalarType(DType::I32), {.axis = static_cast<int>(axis)});
+  return call.emit.emit(kind, {}, scalarType(DType::I32), ir::GridAttributes{.axis = static_cast<int>(axis)});
 }
 
 Value arange(Call& call) {
@@ -135,7 +135,8 @@ Value gather(Call& call) {
   shape[axis] = index.shape()[axis];
   requireValidShape(shape);
   const Tensor positions = call.emit.convert(index, {.scalar = DType::I32, .shape = shape});
-  return call.emit.emit(OpKind::Gather, {source.id, positions.id}, withShape(source.type, shape), {.axis = axis});
+  return call.emit.emit(OpKind::Gather, {source.id, positions.id}, withShape(source.type, shape),
+                        ir::AxisAttributes{.axis = axis});
 }
 
 constexpr auto kShapes = std::to_array<NamedIntrinsic>({

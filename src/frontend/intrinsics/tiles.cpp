@@ -91,7 +91,7 @@ Value combine(Call& call, OpKind kind) {
   types.reserve(inputs.size());
   for (const Tensor& input : inputs) types.push_back({input.dtype(), shape});
   const std::optional<ir::BlockId> region = buildCombiner(call, inputs);
-  const ir::Attributes attributes{.axis = axis, .reverse = kind == OpKind::Scan && call.flag("reverse")};
+  const ir::AxisAttributes attributes{.axis = axis, .reverse = kind == OpKind::Scan && call.flag("reverse")};
   if (!region) {
     const Value tiles = call.interpreter.callBuiltin(
         kind == OpKind::Scan ? "_scan_in_steps" : "_reduce_in_steps",
@@ -179,8 +179,9 @@ Value dot(Call& call) {
   };
   const ir::Precision precision = precisionOf(call);
   const Tensor sum = batched(start);
-  const Tensor product = emit.emit(OpKind::Dot, {batched(a).id, batched(b).id, sum.id}, sum.type,
-                                   {.precision = a.dtype() == DType::F32 ? precision : ir::Precision::Ieee});
+  const Tensor product =
+      emit.emit(OpKind::Dot, {batched(a).id, batched(b).id, sum.id}, sum.type,
+                ir::DotAttributes{.precision = a.dtype() == DType::F32 ? precision : ir::Precision::Ieee});
   return emit.cast(emit.reshape(product, shape), result);
 }
 
@@ -193,7 +194,7 @@ Value dotWithScales(Call& call) {
                                        {.scalar = DType::F32, .shape = productShape(a, b)});
   return call.emit.emit(OpKind::Dot,
                         {a.id, b.id, sum.id, call.tensor("input_scales").id, call.tensor("other_scales").id}, sum.type,
-                        {.precision = ir::Precision::Ieee});
+                        ir::DotAttributes{.precision = ir::Precision::Ieee});
 }
 
 constexpr auto kTiles = std::to_array<NamedIntrinsic>({

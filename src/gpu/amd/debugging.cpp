@@ -40,14 +40,14 @@ void record(LlvmModule& module, Operand condition, int site, Operand position, O
 
 void lowerPrint(LlvmModule& module, Role& role, const Op& op) {
   Code& code = role.code;
-  const std::string& text = op.attributes.text;
+  const std::string& text = op.print().text;
   if (op.operands.empty())
     return record(module, code.equal(role.threads.id(), imm(0)), module.addPrintSite({text}), imm(0), {});
   std::vector<int> sites;
   forEachPrintedElement(role, op, [&](const PrintedElement& element) {
     if (element.operand == sites.size()) {
-      sites.push_back(module.addPrintSite({text, true, element.dtype, element.shape, op.attributes.hex,
-                                           op.operands.size() > 1 ? element.operand : -1}));
+      sites.push_back(module.addPrintSite(
+          {text, true, element.dtype, element.shape, op.print().hex, op.operands.size() > 1 ? element.operand : -1}));
     }
     Operand position = imm(0);
     for (size_t axis = 0; axis < element.shape.size(); ++axis)

@@ -65,7 +65,7 @@ AccessPattern AccessPattern::of(const AnalyzedKernel& kernel, OpId access) {
   const Op& op = kernel.fn.op(access);
   const Type& type = kernel.fn.type(op.value());
   const PatternFinder finder(kernel, op);
-  const bool isPlainLoad = op.kind == OpKind::Load && !op.attributes.isVolatile;
+  const bool isPlainLoad = op.kind == OpKind::Load && !op.isVolatile();
   AccessPattern pattern{.elementBytes = byteSize(type.dtype), .isStore = op.kind == OpKind::Store};
   for (int axis = type.rank() - 1; axis >= 0; --axis) {
     const Bits bits = axisBits(type.shape, axis);

@@ -12,7 +12,7 @@ AddressTerms AddressTerms::of(const AnalyzedKernel& kernel, OpId access) {
     const Op* offset = fn.definer(root, OpKind::Offset);
     const Op* view = fn.definer(root, OpKind::View);
     if (offset && kernel.structure.isWithin(root, sum.loop)) {
-      sum.terms.push_back({offset->rhs(), offset->attributes.scale});
+      sum.terms.push_back({offset->rhs(), offset->scale()});
       root = offset->lhs();
     } else if (view && fn.type(view->source()).isScalar()) {
       root = view->source();

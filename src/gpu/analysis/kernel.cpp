@@ -14,8 +14,8 @@ namespace {
 
 /// Impure inline PTX may do anything. An atomic or a volatile load waits only if its answer is used.
 bool mayWait(const Op& op, const analysis::Structure& structure) {
-  if (op.kind == OpKind::InlineAsm) return op.attributes.isVolatile;
-  const bool synchronizes = op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap || op.attributes.isVolatile;
+  if (op.kind == OpKind::InlineAsm) return op.isVolatile();
+  const bool synchronizes = op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap || op.isVolatile();
   return synchronizes && !structure.uses(op.result()).empty();
 }
 
@@ -31,8 +31,7 @@ AnalyzedKernel::AnalyzedKernel(const Function& fn) : fn(fn), structure(fn), inte
     if (info(op.kind).effect == Effect::Writes) writes_.push_back(id);
     if (mayWait(op, structure)) waits_.push_back(id);
     if (op.kind == OpKind::Dot) dots.push_back(id);
-    if (op.kind == OpKind::InlineAsm)
-      observesSchedule_ |= op.attributes.isVolatile || readsSpecialRegister(op.attributes.text);
+    if (op.kind == OpKind::InlineAsm) observesSchedule_ |= op.isVolatile() || readsSpecialRegister(op.assembly().text);
     const bool varies = op.kind == OpKind::ProgramId ||
                         std::ranges::any_of(op.operands, [&](ValueId operand) { return variesWithProgram(operand); });
     for (const ValueId result : op.results) variesWithProgram_[result] = varies;
@@ -49,7 +48,7 @@ bool AnalyzedKernel::mayOverlap(OpId first, OpId second) const {
 }
 
 bool AnalyzedKernel::isStable(OpId load, OpId scope) const {
-  if (fn.op(load).attributes.isVolatile) return false;
+  if (fn.op(load).isVolatile()) return false;
   const auto isInScope = [&](OpId op) { return scope == kNoOp || structure.isWithin(op, scope); };
   // After waiting for another program, we may see what that one wrote: another kernel's writes, too.
   return std::ranges::none_of(waits_, isInScope) &&
@@ -119,7 +118,7 @@ bool AnalyzedKernel::hasDotWithin(OpId op) const {
 
 OpId AnalyzedKernel::innermostLoop(OpId op) const {
   for (OpId outer = structure.parentOf(op); outer != kNoOp; outer = structure.parentOf(outer)) {
-    if (isLoop(fn.op(outer).kind) && !fn.op(outer).attributes.overPrograms) return outer;
+    if (isLoop(fn.op(outer).kind) && !fn.op(outer).isLoopOverPrograms()) return outer;
   }
   return kNoOp;
 }
@@ -137,7 +136,7 @@ bool isAlias(const Function& fn, const Op& op) {
 }
 
 bool isAtomicAccess(const Function& fn, const Op& op) {
-  if (op.kind == OpKind::Load) return op.attributes.isVolatile && fn.type(op.result()).isScalar();
+  if (op.kind == OpKind::Load) return op.isVolatile() && fn.type(op.result()).isScalar();
   return op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap;
 }
 

@@ -33,7 +33,7 @@ bool spansColumns(const AnalyzedKernel& kernel, ValueId vector) {
       if (isElementwise(user.kind) || isAlias(fn, user)) {
         pending.push_back(user.result());
       } else if (user.kind == OpKind::View && fn.shape(value).back() > 1 &&
-                 user.attributes.axes.back() == fn.type(user.result()).rank() - 1) {
+                 user.axes().back() == fn.type(user.result()).rank() - 1) {
         return true;
       }
     }
@@ -74,7 +74,7 @@ bool isColumnVector(const AnalyzedKernel& kernel, OpId load, int leastDistinct) 
 
 bool isBesideDot(const AnalyzedKernel& kernel, OpId load) {
   const OpId loop = kernel.loopOf(load);
-  if (loop == kNoOp || kernel.fn.op(loop).attributes.overPrograms) return false;
+  if (loop == kNoOp || kernel.fn.op(loop).isLoopOverPrograms()) return false;
   const auto depthOf = [&](OpId op) { return kernel.structure.loopDepth(kernel.fn.op(op).result()); };
   return std::ranges::any_of(
       kernel.dots, [&](OpId dot) { return kernel.structure.isWithin(dot, loop) && depthOf(dot) == depthOf(load); });

@@ -11,7 +11,7 @@ namespace {
 bool suitsTensorCores(const Function& fn, const Op& dot) {
   const Type& a = fn.type(dot.lhs());
   const bool hasType = byteSize(a.dtype) == 1  ? a.dtype != DType::I1
-                       : a.dtype == DType::F32 ? dot.attributes.precision == Precision::Tf32 || isTf32x3(fn, dot)
+                       : a.dtype == DType::F32 ? dot.precision() == Precision::Tf32 || isTf32x3(fn, dot)
                                                : a.dtype == DType::F16 || a.dtype == DType::BF16;
   const DType sum = isFloat(a.dtype) || dot.isScaledDot() ? DType::F32 : DType::I32;
   return hasType && fn.dtype(dot.result()) == sum && a.shape.back() * byteSize(a.dtype) >= kDepthBytes;
@@ -20,7 +20,7 @@ bool suitsTensorCores(const Function& fn, const Op& dot) {
 }  // namespace
 
 bool isTf32x3(const Function& fn, const Op& dot) {
-  return fn.dtype(dot.lhs()) == DType::F32 && dot.attributes.precision == Precision::Tf32x3;
+  return fn.dtype(dot.lhs()) == DType::F32 && dot.precision() == Precision::Tf32x3;
 }
 
 bool fitsMma(const Function& fn, const Op& dot) {
@@ -34,7 +34,7 @@ int mfmaElements(const Function& fn, const Op& dot) {
   if (type == DType::F64) return sum == DType::F64 ? 1 : 0;
   if (type == DType::I8) return sum == DType::I32 ? 8 : 0;
   if (sum != DType::F32 || dot.isScaledDot()) return 0;
-  if (type == DType::F32) return dot.attributes.precision == Precision::Tf32 ? 2 : 1;
+  if (type == DType::F32) return dot.precision() == Precision::Tf32 ? 2 : 1;
   if (isFnuz(type) && isFnuz(fn.dtype(dot.rhs()))) return 8;
   return type == DType::F16 || type == DType::BF16 ? 4 : 0;
 }

@@ -28,7 +28,7 @@ class AtomicLowering {
         dtype_(role.fn.dtype(op_.result())),
         layout_(layout),
         isUsed_(!role.kernel.structure.uses(op_.result()).empty()),
-        ordering_(op_.kind == OpKind::Load ? Ordering::Relaxed : op_.attributes.ordering) {}
+        ordering_(op_.kind == OpKind::Load ? Ordering::Relaxed : op_.atomic().ordering) {}
 
   void run() {
     Addresses addresses(role_, id_, layout_, hasVectors() ? kVectorBytes : 0);
@@ -45,7 +45,7 @@ class AtomicLowering {
     // Two fences round many atomics cost less than an ordering on each.
     const bool isFenced = values.elements.size() > addresses.vector || !hasInstruction();
     if (isFenced) ordering_ = Ordering::Relaxed;
-    if (isFenced && releases) code_.append({inst::Fence{op_.attributes.scope}});
+    if (isFenced && releases) code_.append({inst::Fence{op_.atomic().scope}});
 
     Tile old{addresses.layout};
     for (int reg = 0; reg < values.elements.size(); reg += addresses.vector) {
@@ -57,17 +57,14 @@ class AtomicLowering {
       old.elements.insert(old.elements.end(), found.begin(), found.end());
     }
 
-    if (isFenced && acquires) code_.append({inst::Fence{op_.attributes.scope}});
+    if (isFenced && acquires) code_.append({inst::Fence{op_.atomic().scope}});
     if (isUsed_) role_.bind(op_.result(), sharesResult(role_.tileKernel, id_) ? share(old) : old);
   }
 
-  bool isFloatAdd() const {
-    return op_.kind == OpKind::Atomic && op_.attributes.atomic == AtomicKind::Add && isFloat(dtype_);
-  }
+  bool is(AtomicKind kind) const { return op_.kind == OpKind::Atomic && op_.atomic().kind == kind; }
+  bool isFloatAdd() const { return is(AtomicKind::Add) && isFloat(dtype_); }
   bool isFloatExtreme() const {
-    const AtomicKind kind = op_.attributes.atomic;
-    return op_.kind == OpKind::Atomic && (kind == AtomicKind::Min || kind == AtomicKind::Max) && isFloat(dtype_) &&
-           bitWidth(dtype_) >= 32;
+    return (is(AtomicKind::Min) || is(AtomicKind::Max)) && isFloat(dtype_) && bitWidth(dtype_) >= 32;
   }
   bool hasVectors() const {
     return isFloatAdd() && role_.threads.module.target.hasVectorAtomics && hasInstruction() && dtype_ != DType::F64;
@@ -77,7 +74,7 @@ class AtomicLowering {
     if (op_.kind == OpKind::Load || isFloatExtreme()) return true;
     if (isFloatAdd())
       return dtype_ == DType::BF16 ? role_.threads.module.target.hasBf16Arithmetic : bitWidth(dtype_) >= 16;
-    const bool movesBits = op_.kind == OpKind::CompareSwap || op_.attributes.atomic == AtomicKind::Exchange;
+    const bool movesBits = op_.kind == OpKind::CompareSwap || is(AtomicKind::Exchange);
     return bitWidth(dtype_) >= 32 && (movesBits || !isFloat(dtype_));
   }
 
@@ -89,17 +86,16 @@ class AtomicLowering {
       old.push_back(code_.fresh(input.kind));
       code_.assign(old.back(), op_.kind == OpKind::Load ? input : immediate(input.kind, 0));
     }
-    const Scope scope = op_.attributes.scope;
     if (op_.kind == OpKind::Load) {
       code_.append({volatileLoad(byteSize(dtype_), address.offset), old, {address.base}, live});
     } else if (op_.kind == OpKind::CompareSwap) {
-      code_.append({inst::CompareSwap{ordering_, scope, address.offset},
+      code_.append({inst::CompareSwap{ordering_, op_.atomic().scope, address.offset},
                     old,
                     {address.base, expected, code_.inRegister(inputs[0])},
                     live});
     } else {
-      const inst::Atomic atomic{op_.attributes.atomic, dtype_, static_cast<int>(values.size()), ordering_, scope,
-                                address.offset};
+      const inst::Atomic atomic{op_.atomic().kind,  dtype_,        static_cast<int>(values.size()), ordering_,
+                                op_.atomic().scope, address.offset};
       code_.append({atomic, old, withAddress(code_, address, inputs), live});
     }
     return isPacked ? unpack(code_, dtype_, old, static_cast<int>(values.size())) : old;
@@ -107,7 +103,7 @@ class AtomicLowering {
 
   /// Floats are ordered as signed integers if they are positive, and as unsigned ones in reverse if negative.
   Operands useIntegers(const Address& address, Operand live, Operand value) {
-    const bool isMax = op_.attributes.atomic == AtomicKind::Max;
+    const bool isMax = is(AtomicKind::Max);
     const auto isNan = [&](Operand x) { return code_.compare(Relation::Unordered, dtype_, x, x); };
     // A NaN is passed over, so it becomes the bits that change nothing.
     const Operand neutral = immediate(value.kind, isMax ? -1 : INT64_MAX >> (64 - bitWidth(dtype_)));
@@ -119,7 +115,7 @@ class AtomicLowering {
                                 integerType(bits.kind, !negative),
                                 1,
                                 ordering_,
-                                op_.attributes.scope,
+                                op_.atomic().scope,
                                 address.offset};
       code_.append(
           {atomic, {old}, {address.base, bits}, code_.bitAnd(live, code_.bitXor(isNegative, truth(!negative)))});
@@ -132,9 +128,8 @@ class AtomicLowering {
   Operand combine(Operand old, Operand value, Operand expected) {
     constexpr std::array kKinds = {OpKind::Add, OpKind::Min, OpKind::Max, OpKind::And, OpKind::Or, OpKind::Xor};
     if (op_.kind == OpKind::CompareSwap) return code_.select(code_.equal(old, expected), value, old);
-    if (op_.attributes.atomic == AtomicKind::Exchange) return value;
-    return applyArithmetic(role_.threads.module, kKinds[static_cast<size_t>(op_.attributes.atomic)], dtype_,
-                           {old, value});
+    if (is(AtomicKind::Exchange)) return value;
+    return applyArithmetic(role_.threads.module, kKinds[static_cast<size_t>(op_.atomic().kind)], dtype_, {old, value});
   }
 
   /// What has no instruction retries a compare-and-swap on the element, or for a byte on the word that holds it.
@@ -158,7 +153,7 @@ class AtomicLowering {
                           : bitcast(code_, dtype_, wordType, next);
             // A maximum soon stops changing, and then nobody need contend for it.
             const Operand seen = code_.variable(word);
-            code_.append({inst::CompareSwap{Ordering::Relaxed, op_.attributes.scope},
+            code_.append({inst::CompareSwap{Ordering::Relaxed, op_.atomic().scope},
                           {seen},
                           {aligned, word, next},
                           code_.invert(code_.equal(next, word))});

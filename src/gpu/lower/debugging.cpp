@@ -4,12 +4,12 @@ namespace despina::gpu {
 
 using namespace ir;
 
-void forEachPrintedElement(Role& role, const Op& print, const std::function<void(const PrintedElement&)>& show) {
+void forEachPrintedElement(Role& role, const Op& op, const std::function<void(const PrintedElement&)>& show) {
   Code& code = role.code;
-  auto trueSize = print.attributes.axes.begin();  // the sizes before padding, one operand after another
-  for (int n = 0; n < print.operands.size(); ++n) {
-    const Type& type = role.fn.type(print.operands[n]);
-    const Tile tile = role.get(print.operands[n], role.layouts.of(print.operands[n]));
+  auto trueSize = op.print().axes.begin();  // the sizes before padding, one operand after another
+  for (int n = 0; n < op.operands.size(); ++n) {
+    const Type& type = role.fn.type(op.operands[n]);
+    const Tile tile = role.get(op.operands[n], role.layouts.of(op.operands[n]));
     const Shape shape(trueSize, trueSize + type.rank());
     trueSize += type.rank();
     for (int reg = 0; reg < tile.elements.size(); ++reg) {

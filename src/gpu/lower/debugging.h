@@ -16,7 +16,7 @@ struct PrintedElement {
   Operand isShown;
 };
 
-void forEachPrintedElement(Role& role, const ir::Op& print, const std::function<void(const PrintedElement&)>& show);
+void forEachPrintedElement(Role& role, const ir::Op& op, const std::function<void(const PrintedElement&)>& show);
 
 /// Whether this thread is to report that the `assert` fails.
 Operand assertionFails(Role& role, const ir::Op& assertion);

@@ -12,15 +12,15 @@ namespace {
 
 AccessHints hintsOf(const AnalyzedKernel& kernel, OpId id) {
   const Op& op = kernel.fn.op(id);
-  return {.isVolatile = op.attributes.isVolatile,
+  return {.isVolatile = op.memory().isVolatile,
           .isReadOnly = op.kind == OpKind::Load && kernel.isStable(id),
-          .cache = op.attributes.cache,
-          .eviction = op.attributes.eviction};
+          .cache = op.memory().cache,
+          .eviction = op.memory().eviction};
 }
 
 /// A load's eviction policy holds for the L2 cache too, which takes it as an operand.
 std::optional<Operand> cachePolicyOf(Role& role, const Op& load) {
-  const Attributes& attributes = load.attributes;
+  const MemoryAttributes& attributes = load.memory();
   if (attributes.eviction == Eviction::Normal || attributes.isVolatile || !role.threads.module.target.hasCachePolicies)
     return std::nullopt;
   return role.code.compute(Kind::B64, inst::CachePolicy{attributes.eviction});
@@ -29,7 +29,7 @@ std::optional<Operand> cachePolicyOf(Role& role, const Op& load) {
 /// What masked lanes get, as eight bytes of memory, if the load itself is to give it. It then needs no branch.
 std::optional<uint64_t> fillOf(const Role& role, const Op& load) {
   const std::optional<uint64_t> bits = role.fn.constantBits(load.value());
-  if (!bits || load.attributes.isVolatile || role.threads.module.target.hasPredication) return std::nullopt;
+  if (!bits || load.isVolatile() || role.threads.module.target.hasPredication) return std::nullopt;
   uint64_t pattern = *bits;
   for (int width = 8 * byteSize(role.fn.dtype(load.value())); width < 64; width *= 2) pattern |= pattern << width;
   return pattern;

@@ -22,7 +22,7 @@ void lowerCollective(Role& role, OpId id) {
   Collective collective{.plan = CollectivePlan::of(role.fn, role.layouts, op),
                         .scratch = role.scratchOf(id),
                         .shape = role.fn.shape(op.source()),
-                        .axis = op.attributes.axis};
+                        .axis = op.axis()};
   for (const ValueId operand : op.operands) {
     collective.tiles.push_back(role.get(operand, collective.plan.operands));
     collective.dtypes.push_back(role.fn.dtype(operand));
@@ -33,8 +33,8 @@ void lowerCollective(Role& role, OpId id) {
   if (const std::optional<OpKind> simple = simpleCombiner(role.fn, op)) {
     collective.identity = constant(role.code, collective.dtypes[0], identityOf(*simple, collective.dtypes[0]));
   }
-  const std::vector<Tile> results = op.kind == OpKind::Reduce ? reduce(role.threads, collective)
-                                                              : scan(role.threads, collective, op.attributes.reverse);
+  const std::vector<Tile> results =
+      op.kind == OpKind::Reduce ? reduce(role.threads, collective) : scan(role.threads, collective, op.isReversed());
   for (size_t i = 0; i < results.size(); ++i) role.bind(op.results[i], results[i]);
 }
 
@@ -64,7 +64,7 @@ void lowerGather(Role& role, OpId id) {
   Threads& threads = role.threads;
   const Type& type = role.fn.type(op.source());
   const Shape& shape = role.fn.shape(op.result());
-  const int axis = op.attributes.axis;
+  const int axis = op.axis();
   const int bytes = byteSize(type.dtype);
   const Layout& layout = role.layouts.of(op.result());
   const Tile source = role.get(op.source(), role.layouts.of(op.source()));

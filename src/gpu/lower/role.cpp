@@ -134,13 +134,13 @@ Tile Role::compute(OpId id, const Layout& layout) {
   const Type& type = fn.type(op.result());
   const auto repeated = [&](Operand element) { return Tile{layout, Operands(layout.registerCount(), element)}; };
   switch (op.kind) {
-    case OpKind::Constant: return repeated(constant(code, type.dtype, op.attributes.bits));
+    case OpKind::Constant: return repeated(constant(code, type.dtype, op.bits()));
     case OpKind::ProgramId: {
-      const Operand block = threads.special(inst::Read::Source::Block, op.attributes.axis);
+      const Operand block = threads.special(inst::Read::Source::Block, op.grid().axis);
       // With no cluster there may be no such block, and loads on its behalf could go astray.
       return repeated(isPartner_ ? code.bitXor(block, code.sub(threads.clusterSize(), imm(1))) : block);
     }
-    case OpKind::NumPrograms: return repeated(threads.special(inst::Read::Source::BlockCount, op.attributes.axis));
+    case OpKind::NumPrograms: return repeated(threads.special(inst::Read::Source::BlockCount, op.grid().axis));
     case OpKind::Iota: {
       Tile tile{layout};
       const Operand own = threads.coordinate(layout, type.shape, 0);
@@ -151,7 +151,7 @@ Tile Role::compute(OpId id, const Layout& layout) {
       return tile;
     }
     case OpKind::View: {
-      const IndexMap map = IndexMap::ofView(type.shape, fn.shape(op.source()), op.attributes.axes);
+      const IndexMap map = IndexMap::ofView(type.shape, fn.shape(op.source()), op.axes());
       const Tile source = get(op.source(), layout.through(map));
       Tile tile{layout};
       for (int reg = 0; reg < layout.registerCount(); ++reg)

@@ -62,13 +62,13 @@ std::pair<std::string, Operand> printable(Role& role, DType type, Operand elemen
 }  // namespace
 
 void lowerPrint(PtxModule& module, Role& role, const Op& op) {
-  const std::string text = escaped(op.attributes.text);
+  const std::string text = escaped(op.print().text);
   if (op.operands.empty()) return printLine(module, role.code.equal(role.threads.id(), imm(0)), text, {});
   forEachPrintedElement(role, op, [&](const PrintedElement& element) {
     const std::string index =
         join(element.shape, ", ", [](int64_t size) { return format("%{}d", std::to_string(size - 1).size()); });
     const std::string operand = op.operands.size() > 1 ? format("(operand {}) ", element.operand) : "";
-    const auto [specifier, value] = printable(role, element.dtype, element.value, op.attributes.hex);
+    const auto [specifier, value] = printable(role, element.dtype, element.value, op.print().hex);
     Operands values = element.coordinates;
     values.push_back(value);
     printLine(module, element.isShown, format("idx ({}) {}{}{}", index, text, operand, specifier), values);
@@ -85,7 +85,7 @@ void lowerAssert(PtxModule& module, Role& role, const Op& op) {
       fails,
       [&] {
         module.call("__assertfail", std::nullopt,
-                    {module.string(op.attributes.text), module.string(where.file), imm(where.line),
+                    {module.string(op.message()), module.string(where.file), imm(where.line),
                      module.string(role.fn.name), imm64(1)});
       },
       false);

@@ -17,8 +17,8 @@ namespace {
 class InlineAsm {
  public:
   InlineAsm(Code& code, const Function& fn, const Op& op)
-      : code_(code), fn_(fn), op_(op), pack_(std::max(op.attributes.pack, 1)) {
-    for (const char letter : op.attributes.constraints.substr(0, op.attributes.constraints.find('~'))) {
+      : code_(code), fn_(fn), op_(op), pack_(std::max(op.assembly().pack, 1)) {
+    for (const char letter : op.assembly().constraints.substr(0, op.assembly().constraints.find('~'))) {
       const size_t which = std::string_view("bchrfld").find(letter);
       constexpr std::array kKinds = {Kind::Pred, Kind::B16, Kind::B16, Kind::B32, Kind::B32, Kind::B64, Kind::B64};
       if (which != std::string_view::npos) kinds_.push_back(kKinds[which]);
@@ -71,7 +71,7 @@ class InlineAsm {
   }
 
   Ptx substituted() const {
-    const std::string& text = op_.attributes.text;
+    const std::string& text = op_.assembly().text;
     Ptx result;
     for (const char *at = text.data(), *end = at + text.size(); at != end;) {
       size_t number = 0;
@@ -102,7 +102,7 @@ class InlineAsm {
 std::vector<Operands> applyInlinePtx(Code& code, const Function& fn, const Op& op,
                                      const std::vector<Operands>& operands, int count) {
   std::vector<Operands> results(op.results.size());
-  const int pack = std::max(op.attributes.pack, 1);
+  const int pack = std::max(op.assembly().pack, 1);
   InlineAsm text(code, fn, op);
   for (int first = 0; first < count; first += pack) {
     std::vector<Operands> inputs(operands.size());

@@ -90,7 +90,7 @@ class RoleLowering {
     }
     switch (op.kind) {
       case OpKind::Dot: return lowerDot(id);
-      case OpKind::AwaitDots: awaitDots(op.attributes.pending.value_or(0)); break;
+      case OpKind::AwaitDots: awaitDots(TileKernel::pendingDots(op)); break;
       case OpKind::TmemLoad: tensorMemory_.load(op.source(), TileKernel::tmemNumber(op)); break;
       case OpKind::TmemStore: tensorMemory_.store(op.source(), TileKernel::tmemNumber(op)); break;
       case OpKind::Fill: rings_.fill(TileKernel::bufferNumber(op)); break;

@@ -87,8 +87,8 @@ CollectivePlan CollectivePlan::of(const Function& fn, const Layouts& layouts, co
     dtypes.push_back(fn.dtype(operand));
   }
   const Shape& shape = fn.shape(leader);
-  if (op.kind == OpKind::Scan) return planScan(layouts.of(leader), axisBits(shape, op.attributes.axis), dtypes);
-  return planReduction(layouts.of(leader), layouts.of(op.result()), shape, op.attributes.axis, dtypes);
+  if (op.kind == OpKind::Scan) return planScan(layouts.of(leader), axisBits(shape, op.axis()), dtypes);
+  return planReduction(layouts.of(leader), layouts.of(op.result()), shape, op.axis(), dtypes);
 }
 
 }  // namespace despina::gpu

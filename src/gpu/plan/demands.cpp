@@ -60,8 +60,7 @@ Demands demandsIn(const AnalyzedKernel& kernel, OpId id, const Layout& layout) {
   const Op& op = fn.op(id);
   if (info(op.kind).family == Family::Memory) return demandsOfAccess(kernel, id, layout);
   if (op.kind != OpKind::View) return allIn(op.operands, layout);
-  return {{op.source(),
-           layout.through(IndexMap::ofView(fn.shape(op.result()), fn.shape(op.source()), op.attributes.axes))}};
+  return {{op.source(), layout.through(IndexMap::ofView(fn.shape(op.result()), fn.shape(op.source()), op.axes()))}};
 }
 
 Demands demandsOf(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, OpId id) {
@@ -125,7 +124,7 @@ Layout halvesOf(const Layouts& layouts, const Op& op) {
 
 Layout packedLayout(const Layouts& layouts, const Op& op) {
   Layout layout = layouts.of(op.result());
-  const auto isInPack = [&](uint32_t bit) { return bit != 0 && op.attributes.pack % (2 * bit) == 0; };
+  const auto isInPack = [&](uint32_t bit) { return bit != 0 && op.assembly().pack % (2 * bit) == 0; };
   for (Bits* threads : {&layout.lanes, &layout.warps}) {
     for (uint32_t& bit : *threads) {
       if (!isInPack(bit)) continue;

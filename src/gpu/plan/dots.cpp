@@ -84,7 +84,7 @@ class DotPlanner {
     for (; source && isAlias(fn_, *source); source = fn_.definer(root)) {
       root = source->source();
       if (source->kind != OpKind::View) continue;
-      const IndexMap step = IndexMap::ofView(fn_.shape(source->result()), fn_.shape(root), source->attributes.axes);
+      const IndexMap step = IndexMap::ofView(fn_.shape(source->result()), fn_.shape(root), source->axes());
       found.toBuffer.bits = step(found.toBuffer.bits);
     }
     if (source) found.buffer = plan_.bufferOf(fn_.definerId(root));
@@ -312,9 +312,9 @@ class DotPlanner {
       const AccessPattern& pattern = kernel_.patternOf(fn_.definerId(value));
       return {pattern.innerAxis >= 0 ? pattern.innerAxis : unknown.axis, pattern.vector};
     }
-    if (op && op->kind == OpKind::View && isAlias(fn_, *op) && !op->attributes.axes.empty()) {
+    if (op && op->kind == OpKind::View && isAlias(fn_, *op) && !op->axes().empty()) {
       const Grain source = grainOf(op->source());
-      return {op->attributes.axes[source.axis], source.vector};
+      return {op->axes()[source.axis], source.vector};
     }
     return op && isElementwise(op->kind) ? grainOf(op->operands[op->kind == OpKind::Select ? 1 : 0]) : unknown;
   }

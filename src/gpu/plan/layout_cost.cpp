@@ -69,7 +69,7 @@ class CostModel {
 
   double collectiveCost(const Op& op) const {
     const Layout layout = CollectivePlan::of(fn_, layouts_, op).operands;
-    const Bits axis = axisBits(fn_.shape(op.source()), op.attributes.axis);
+    const Bits axis = axisBits(fn_.shape(op.source()), op.axis());
     const int laneSteps = countBits(layout.lanes, span(axis));
     const int warpSteps = countBits(layout.warps, span(axis));
     double cost = layout.registerCount();
@@ -134,7 +134,7 @@ double frequencyOf(const AnalyzedKernel& kernel, BlockId block) {
   for (OpId owner = kernel.structure.ownerOf(block); owner != kNoOp; owner = kernel.structure.parentOf(owner)) {
     const Op& op = kernel.fn.op(owner);
     if (op.kind == OpKind::While) frequency *= kTypicalIterations;
-    if (op.kind == OpKind::For && !op.attributes.overPrograms && !op.attributes.isBrief)
+    if (op.kind == OpKind::For && !op.loop().overPrograms && !op.loop().isBrief)
       frequency *= static_cast<double>(std::clamp<int64_t>(kernel.mostIterations(owner), 1, kTypicalIterations));
   }
   return frequency;

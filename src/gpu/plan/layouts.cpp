@@ -105,7 +105,7 @@ class Assigner {
   }
 
   IndexMap viewMap(const Op& view) const {
-    return IndexMap::ofView(fn_.shape(view.result()), fn_.shape(view.source()), view.attributes.axes);
+    return IndexMap::ofView(fn_.shape(view.result()), fn_.shape(view.source()), view.axes());
   }
 
   void spreadBackward(OpId id, const Layout& layout) {
@@ -130,7 +130,7 @@ class Assigner {
     if (const auto half = halvedLayout(layout); half && op.kind == OpKind::Split) offerAll(op.results, *half);
     if (op.kind == OpKind::Reduce) {
       offerAll(op.operands, layout);
-      offerAll(op.results, reducedLayout(layout, fn_.shape(op.source()), op.attributes.axis, !isBroadcast(op.results)));
+      offerAll(op.results, reducedLayout(layout, fn_.shape(op.source()), op.axis(), !isBroadcast(op.results)));
     }
   }
 

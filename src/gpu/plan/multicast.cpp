@@ -18,16 +18,16 @@ bool runsInStep(const AnalyzedKernel& kernel, const Plan& plan) {
     const OpId owner = kernel.fn.definer(value) ? kernel.fn.definerId(value)
                                                 : kernel.structure.ownerOf(kernel.structure.blockOf(value));
     return !kernel.structure.sources(value).empty() &&
-           !(isLoop(kernel.fn.op(owner).kind) && kernel.fn.op(owner).attributes.isInStep);
+           !(isLoop(kernel.fn.op(owner).kind) && kernel.fn.op(owner).isInStep());
   };
   if (std::ranges::any_of(plan.producerValues, isOwn)) return false;
   bool isPersistent = false;
   for (const OpId id : plan.producerControl) {
     const Op& op = kernel.fn.op(id);
     // Blocks form clusters only for an even number of programs, and then take equally many.
-    isPersistent |= op.attributes.overPrograms;
-    if (op.attributes.isInStep) continue;
-    if (op.kind == OpKind::While || op.attributes.overPrograms || kernel.variesWithProgram(op.steering())) return false;
+    isPersistent |= op.isLoopOverPrograms();
+    if (op.isInStep()) continue;
+    if (op.kind == OpKind::While || op.isLoopOverPrograms() || kernel.variesWithProgram(op.steering())) return false;
   }
   return isPersistent;
 }

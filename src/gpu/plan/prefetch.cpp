@@ -54,7 +54,7 @@ class Chooser {
     chooseIn(Function::body());
     fn_.walk(Function::body(), [&](OpId id) {
       const Op& op = fn_.op(id);
-      if (op.kind == OpKind::For && !op.attributes.overPrograms) return chooseInLoop(id);
+      if (op.kind == OpKind::For && !op.loop().overPrograms) return chooseInLoop(id);
       for (const BlockId region : op.regions) chooseIn(region);
     });
     return std::move(chosen_);
@@ -63,7 +63,7 @@ class Chooser {
  private:
   bool isCandidate(OpId id) const {
     const Op& op = fn_.op(id);
-    return op.kind == OpKind::Load && !op.attributes.isVolatile && plan_.bufferOf(id) < 0;
+    return op.kind == OpKind::Load && !op.isVolatile() && plan_.bufferOf(id) < 0;
   }
 
   bool isOperand(OpId load) const { return std::ranges::count(operands_, load) > 0 && isBesideDot(kernel_, load); }
@@ -84,7 +84,7 @@ class Chooser {
 
   void chooseInLoop(OpId loop) {
     const int64_t iterations = kernel_.mostIterations(loop);
-    if (iterations < 2 || fn_.op(loop).attributes.stages == 1) return;
+    if (iterations < 2 || fn_.op(loop).loop().stages == 1) return;
     std::vector<OpId> loads = fn_.block(fn_.op(loop).regions[0]).ops;
     std::erase_if(loads, [&](OpId id) { return !isCandidate(id) || !isAddressableAhead(kernel_, id); });
     std::ranges::sort(loads, {}, [&](OpId load) { return std::pair(registersOf(load), load); });

@@ -51,7 +51,7 @@ class Stager {
 
   /// A loop's own hint can only lower the kernel's number, which is at least as large unless it did not fit.
   int slotsIn(OpId loop) const {
-    const int hint = fn_.op(loop).attributes.stages;
+    const int hint = fn_.op(loop).loop().stages;
     return hint > 0 ? std::min(hint, plan_.strategy.stages) : plan_.strategy.stages;
   }
 

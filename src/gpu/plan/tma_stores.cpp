@@ -20,11 +20,11 @@ bool mayFollowItself(const AnalyzedKernel& kernel, OpId store) {
 /// Whether TMA's reducing store, which is relaxed and gives nothing back, could stand in for the access.
 bool isUnorderedSum(const AnalyzedKernel& kernel, OpId id) {
   const Op& op = kernel.fn.op(id);
-  if (op.kind != OpKind::Atomic || op.attributes.atomic != AtomicKind::Add) return false;
+  if (op.kind != OpKind::Atomic || op.atomic().kind != AtomicKind::Add) return false;
   const DType dtype = kernel.fn.dtype(op.value());
   if (dtype != DType::F32 && dtype != DType::F16 && dtype != DType::BF16) return false;
-  if (!kernel.structure.uses(op.result()).empty() || op.attributes.scope == Scope::System) return false;
-  if (op.attributes.ordering == Ordering::Relaxed) return true;
+  if (!kernel.structure.uses(op.result()).empty() || op.atomic().scope == Scope::System) return false;
+  if (op.atomic().ordering == Ordering::Relaxed) return true;
   // A release that no write precedes publishes nothing.
   bool isPast = false;
   for (const OpId other : kernel.accesses) {

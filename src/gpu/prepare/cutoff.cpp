@@ -39,7 +39,7 @@ std::optional<unsigned> axesBehind(const AnalyzedKernel& kernel, ValueId value) 
     const Op& op = kernel.fn.op(id);
     const bool isRepeatable = op.kind == OpKind::Load ? kernel.isStable(id) : !kernel.fn.hasEffects(id);
     if (!isRepeatable || !op.regions.empty() || !kernel.fn.type(op.result()).isScalar()) return {};
-    if (op.kind == OpKind::ProgramId) axes |= 1U << op.attributes.axis;
+    if (op.kind == OpKind::ProgramId) axes |= 1U << op.grid().axis;
   }
   return axes;
 }
@@ -134,7 +134,7 @@ class ReachWriter {
       if (op.kind != OpKind::ProgramId) {
         cloner_.clone({id});
       } else {
-        cloner_.map(op.result(), op.attributes.axis == cutoff_.groupAxis ? group_ : out_.integer({DType::I32}, 0));
+        cloner_.map(op.result(), op.grid().axis == cutoff_.groupAxis ? group_ : out_.integer({DType::I32}, 0));
       }
     }
     return cloner_[value];

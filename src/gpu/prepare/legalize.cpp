@@ -22,7 +22,7 @@ void expandTf32x3(Op& op, Builder& out) {
   const Type& type = out.fn.type(op.result());
   const auto [aHigh, aLow] = splitForTf32(out, op.lhs());
   const auto [bHigh, bLow] = splitForTf32(out, op.rhs());
-  op.attributes.precision = Precision::Tf32;
+  op.attributes = DotAttributes{Precision::Tf32};
   const ValueId zero = out.constant(type, 0);
   ValueId small = out.emit(OpKind::Dot, {aLow, bHigh, zero}, type, op.attributes);
   small = out.emit(OpKind::Dot, {aHigh, bLow, small}, type, op.attributes);

@@ -17,7 +17,7 @@ void skipIdleMasks(Function& fn) {
       const OpId loop = kernel.loopOf(id);
       // A loop of a few steps is the author's own way to visit the diagonal.
       isWanted[id] = op.kind == OpKind::Select && loop != kNoOp && kernel.dotBehind(op.ifTrue()) != kNoOp &&
-                     kernel.integers.range(fn.op(loop).tripCount()).high > 4 && !fn.op(loop).attributes.isBrief;
+                     kernel.integers.range(fn.op(loop).tripCount()).high > 4 && !fn.op(loop).loop().isBrief;
     });
   }
   forEachOp(fn, [&](OpId id, Builder& out) {
@@ -29,7 +29,7 @@ void skipIdleMasks(Function& fn) {
     skipped.yield({op.ifTrue()});
     Builder masked = out.at(fn.addBlock());
     masked.yield({masked.select(op.condition(), op.ifTrue(), op.ifFalse())});
-    op = {OpKind::If, {isIdle.holds()}, op.results, {skipped.block, masked.block}, {}, op.location};
+    replace(op, OpKind::If, {isIdle.holds()}, {}, {skipped.block, masked.block});
   });
 }
 

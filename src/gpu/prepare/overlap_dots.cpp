@@ -136,9 +136,7 @@ class Rotation {
 
     Builder skipped = before.at(fn_.addBlock());
     skipped.yield(initial);
-    loop_ = {
-        OpKind::If,    {before.binary(OpKind::Lt, number(0), count)}, loop_.results, {taken.block, skipped.block}, {},
-        loop_.location};
+    replace(loop_, OpKind::If, {before.binary(OpKind::Lt, number(0), count)}, {}, {taken.block, skipped.block});
   }
 
  private:

@@ -80,8 +80,9 @@ class Padder {
   }
 
   void recordSizes(Op& print) {
+    std::vector<int>& sizes = print.attributes.as<PrintAttributes>().axes;
     for (const ValueId operand : print.operands) {
-      for (const int64_t size : trueShapes_[operand]) print.attributes.axes.push_back(static_cast<int>(size));
+      for (const int64_t size : trueShapes_[operand]) sizes.push_back(static_cast<int>(size));
     }
   }
 
@@ -127,8 +128,8 @@ class Padder {
   void padCollective(OpId id, Builder& out) {
     Op& op = fn_.op(id);
     const ValueId first = op.operands[0];
-    if (!isPadded(first, op.attributes.axis) || (op.kind == OpKind::Scan && !op.attributes.reverse)) return;
-    const ValueId real = isReal(out, first, op.attributes.axis);
+    if (!isPadded(first, op.axis()) || (op.kind == OpKind::Scan && !op.isReversed())) return;
+    const ValueId real = isReal(out, first, op.axis());
     if (const std::optional<OpKind> simple = simpleCombiner(fn_, op)) {
       op.operands[0] = out.select(real, first, out.constant(fn_.type(first), identityOf(*simple, fn_.dtype(first))));
       return;

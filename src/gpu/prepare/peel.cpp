@@ -64,7 +64,7 @@ void peel(Builder& before, Op& loop, const std::vector<OpId>& tests) {
   for (const OpId id : tests) {
     Op& test = fn.op(id);
     if (test.kind != OpKind::Constant)
-      test = {OpKind::Constant, {}, test.results, {}, {.bits = test.kind == OpKind::Ne ? 1U : 0U}, test.location};
+      replace(test, OpKind::Constant, {}, ConstantAttributes{.bits = test.kind == OpKind::Ne ? 1U : 0U});
   }
   Builder inside = before.at(fn.addBlock());
   for (ValueId& argument : arguments) argument = fn.addArgument(inside.block, fn.type(argument));
@@ -76,7 +76,7 @@ void peel(Builder& before, Op& loop, const std::vector<OpId>& tests) {
   Builder skipped = before.at(fn.addBlock());
   skipped.yield({loop.operands.begin() + 1, loop.operands.end()});
   const ValueId runs = before.binary(OpKind::Lt, zero, count);
-  loop = {OpKind::If, {runs}, loop.results, {taken.block, skipped.block}, {}, loop.location};
+  replace(loop, OpKind::If, {runs}, {}, {taken.block, skipped.block});
 }
 
 }  // namespace

@@ -147,7 +147,7 @@ class ScaleSharer {
       inside.yield({cloner[last.result()]});
       return inside.block;
     };
-    last = {OpKind::If, {isShared_}, last.results, {useInstead(shared_), useInstead(loaded)}, {}, last.location};
+    replace(last, OpKind::If, {isShared_}, {}, {useInstead(shared_), useInstead(loaded)});
   }
 
   Function& fn_;

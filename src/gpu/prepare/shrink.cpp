@@ -79,8 +79,7 @@ class Shrinker {
     const Op* op = fn_.definer(value);
     Shape shape(fn_.shape(value).size(), 1);
     if (op && op->kind == OpKind::View) {
-      for (size_t axis = 0; axis < op->attributes.axes.size(); ++axis)
-        shape[op->attributes.axes[axis]] = fn_.shape(op->source())[axis];
+      for (size_t axis = 0; axis < op->axes().size(); ++axis) shape[op->axes()[axis]] = fn_.shape(op->source())[axis];
     } else if (op && op->kind != OpKind::Hint && (op->kind == OpKind::Constant || isElementwise(op->kind))) {
       for (const ValueId operand : op->operands) grow(shape, sliceShape(operand));
     } else {

@@ -46,7 +46,7 @@ class Trends {
     if (!op || !op->regions.empty()) return all == kLevel ? kLevel : kErratic;
     for (const ValueId operand : op->operands) all = all | of(operand);
     switch (op->kind) {
-      case OpKind::ProgramId: return op->attributes.axis == axis_ ? kRising : kLevel;
+      case OpKind::ProgramId: return op->grid().axis == axis_ ? kRising : kLevel;
       case OpKind::NumPrograms: return kErratic;  // the author spreads the work already
       case OpKind::Sub: return cancels(value) ? kLevel : of(op->lhs()) | opposite(of(op->rhs()));
       case OpKind::Select: return all == kLevel ? kLevel : of(op->ifTrue()) | of(op->ifFalse());
@@ -70,8 +70,9 @@ class Trends {
 /// how long a block runs.
 bool isOfFusion(const AnalyzedKernel& kernel, OpId control) {
   const Op& op = kernel.fn.op(control);
-  const OpId loop = op.kind == OpKind::If ? kernel.loopOf(control) : control;
-  return op.attributes.isBrief || (loop != kNoOp && kernel.fn.op(loop).attributes.overPrograms);
+  if (op.kind == OpKind::For) return op.loop().isBrief || op.loop().overPrograms;
+  const OpId loop = kernel.loopOf(control);
+  return op.kind == OpKind::If && loop != kNoOp && kernel.fn.op(loop).isLoopOverPrograms();
 }
 
 /// How the number of iterations and branches around the dots follows each axis.
@@ -93,8 +94,8 @@ std::array<Trend, 3> workTrends(const AnalyzedKernel& kernel, const std::vector<
 void reverseAxis(Function& fn, int axis) {
   forEachOp(fn, [&](OpId id, Builder& out) {
     Op& op = fn.op(id);
-    if (op.kind != OpKind::ProgramId || op.attributes.axis != axis) return;
-    const auto ask = [&](OpKind kind) { return out.emit(kind, {}, {DType::I32}, {.axis = axis}); };
+    if (op.kind != OpKind::ProgramId || op.grid().axis != axis) return;
+    const auto ask = [&](OpKind kind) { return out.emit(kind, {}, {DType::I32}, GridAttributes{.axis = axis}); };
     const ValueId last = out.binary(OpKind::Sub, ask(OpKind::NumPrograms), out.integer({DType::I32}, 1));
     // The larger of the two keeps in sight that an id is never negative.
     forward(op, out.binary(OpKind::Max, out.binary(OpKind::Sub, last, ask(OpKind::ProgramId)),
@@ -149,7 +150,7 @@ class ProgramLoop {
   /// the block after the one that took the last program of the group before.
   /// `original` describes the function as it was. Neighbouring blocks differ along `freeAxis`, which no guard looks at.
   void scheduleLive(const AnalyzedKernel& original, const Cutoff& cutoff, int freeAxis) {
-    for (const OpId guard : cutoff.guards) fn_.op(guard).attributes.isInStep = true;
+    for (const OpId guard : cutoff.guards) fn_.op(guard).attributes = BranchAttributes{.isInStep = true};
     Values counts = sizes_;
     const ValueId groups = cutoff.groupAxis < 0 ? number(1) : std::exchange(counts[cutoff.groupAxis], number(1));
     // A block that has a program to itself need look at no other group.
@@ -213,7 +214,7 @@ class ProgramLoop {
     });
     answer(OpKind::NumPrograms, inside, parameters_);
     carried.insert(carried.begin(), out_.cast(count, DType::I32));
-    out_.create(OpKind::For, carried, types, {.overPrograms = true, .isInStep = true}, {inside});
+    out_.create(OpKind::For, carried, types, LoopAttributes{.overPrograms = true, .isInStep = true}, {inside});
   }
 
   /// Moves the program's own operations here.
@@ -229,7 +230,7 @@ class ProgramLoop {
   void answer(OpKind question, BlockId block, const Values& answers) {
     fn_.walk(block, [&](OpId id) {
       Op& op = fn_.op(id);
-      if (op.kind == question) forward(op, answers[op.attributes.axis]);
+      if (op.kind == question) forward(op, answers[op.grid().axis]);
     });
   }
 

@@ -28,8 +28,12 @@ Alu aluOf(OpKind kind) {
 /// One operation on one element of each operand.
 class Arithmetic {
  public:
-  Arithmetic(Module& module, OpKind kind, const Attributes& attributes, bool mayContract)
+  Arithmetic(Module& module, OpKind kind, ArithmeticAttributes attributes, bool mayContract)
       : module_(module), code_(module.code), kind_(kind), attributes_(attributes), mayContract_(mayContract) {}
+  Arithmetic(Module& module, const Function& fn, const Op& op)
+      : Arithmetic(module, op.kind,
+                   info(op.kind).family == Family::Arithmetic ? op.arithmetic() : ArithmeticAttributes{},
+                   fn.allowsContraction) {}
 
   Operand apply(DType type, Operands in) {
     const bool isComparison = info(kind_).family == Family::Comparison;
@@ -156,7 +160,7 @@ class Arithmetic {
   Module& module_;
   Code& code_;
   OpKind kind_;
-  const Attributes& attributes_;
+  ArithmeticAttributes attributes_;
   bool mayContract_;
 };
 
@@ -165,10 +169,10 @@ std::optional<inst::Arithmetic> mathInstruction(const Function& fn, const Op& op
   static const std::unordered_map<std::string_view, Alu> kApproximate = {
       {"exp2", Alu::Exp2}, {"log2", Alu::Log2}, {"rsqrt", Alu::Rsqrt}, {"rcp", Alu::Rcp},
       {"sin", Alu::Sin},   {"cos", Alu::Cos},   {"tanh", Alu::Tanh}};
-  const std::string& name = op.attributes.text;
+  const std::string& name = op.math().text;
   const DType type = fn.dtype(op.operands.front());
   const auto found = kApproximate.find(name);
-  if (found != kApproximate.end() && op.attributes.approximate && type == DType::F32)
+  if (found != kApproximate.end() && op.math().approximate && type == DType::F32)
     return inst::Arithmetic{.alu = found->second, .type = type, .isApproximate = true};
   if ((name == "popc" || name == "clz") && bitWidth(fn.dtype(op.result())) == 32 && bitWidth(type) >= 32)
     return inst::Arithmetic{name == "popc" ? Alu::PopCount : Alu::LeadingZeros, integerType(kindOf(type), false)};
@@ -185,7 +189,7 @@ Operand applyMath(Module& module, const Function& fn, const Op& op, Operands in)
     in[i] = cast(module, fn.dtype(op.operands[i]), types.back(), {in[i]})[0];
   }
   const DType wide = widened(result);
-  const Operand value = module.callMath(op.attributes.text, wide, types, in);
+  const Operand value = module.callMath(op.math().text, wide, types, in);
   return cast(module, wide, result, {value})[0];
 }
 
@@ -198,11 +202,11 @@ Operand applyOne(Module& module, const Function& fn, const Op& op, const Operand
     case OpKind::Hint: return in[0];
     case OpKind::Math: return applyMath(module, fn, op, in);
     case OpKind::Offset:
-      return code.add(in[0], code.mul(bitWidth(type) == 64 ? in[1] : code.widen(in[1], isSigned(type)),
-                                      imm64(op.attributes.scale)));
+      return code.add(in[0],
+                      code.mul(bitWidth(type) == 64 ? in[1] : code.widen(in[1], isSigned(type)), imm64(op.scale())));
     default: break;
   }
-  return Arithmetic(module, op.kind, op.attributes, fn.allowsContraction).apply(type, in);
+  return Arithmetic(module, fn, op).apply(type, in);
 }
 
 }  // namespace
@@ -211,13 +215,13 @@ Operands applyElementwise(Module& module, const Function& fn, const Op& op, cons
   Code& code = module.code;
   const DType type = fn.dtype(op.operands.front());
   if (op.kind == OpKind::Cast) {
-    return cast(module, type, fn.dtype(op.result()), inputs[0], op.attributes.rounding);
+    return cast(module, type, fn.dtype(op.result()), inputs[0], op.cast().rounding);
   }
-  if (op.kind == OpKind::Math && type == DType::F32 && !op.attributes.approximate) {
-    if (op.attributes.text == "sin") return sines(code, inputs[0]);
-    if (op.attributes.text == "cos") return cosines(code, inputs[0]);
+  if (op.kind == OpKind::Math && type == DType::F32 && !op.math().approximate) {
+    if (op.math().text == "sin") return sines(code, inputs[0]);
+    if (op.math().text == "cos") return cosines(code, inputs[0]);
   }
-  const Arithmetic arithmetic(module, op.kind, op.attributes, fn.allowsContraction);
+  const Arithmetic arithmetic(module, fn, op);
   const size_t step = inputs[0].size() % 2 == 0 && arithmetic.hasHalfInstruction(type) ? 2 : 1;
   Operands results;
   for (size_t i = 0; i < inputs[0].size(); i += step) {
@@ -250,7 +254,7 @@ Operands applyCombiner(Module& module, const Function& fn, BlockId region, const
       const std::vector<Operands> results = module.applyInlineAsm(op, inputs, 1);
       for (size_t i = 0; i < results.size(); ++i) values[op.results[i]] = results[i][0];
     } else if (op.kind == OpKind::Constant) {
-      values[op.result()] = constant(module.code, fn.dtype(op.result()), op.attributes.bits);
+      values[op.result()] = constant(module.code, fn.dtype(op.result()), op.bits());
     } else {
       values[op.result()] = applyElementwise(module, fn, op, inputs)[0];
     }

@@ -45,7 +45,7 @@ struct State {
 
 bool hasOrdering(const Op& op, Ordering ordering) {
   const bool isAtomic = op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap;
-  return isAtomic && (op.attributes.ordering == ordering || op.attributes.ordering == Ordering::AcquireRelease);
+  return isAtomic && (op.atomic().ordering == ordering || op.atomic().ordering == Ordering::AcquireRelease);
 }
 
 class BarrierPlacer {
@@ -87,7 +87,7 @@ class BarrierPlacer {
     const SharedUse use = SharedUse::of(tile_, id);
     Summary summary{.first = {.accesses = accessesOf(id)}, .hasBarrier = use.hasBarrier};
     if (!use.hasBarrier) summary.last.accesses = summary.first.accesses;
-    if (fn_.op(id).attributes.tmem) summary.first.moves = summary.last.moves = {id};
+    if (fn_.op(id).attributes.is<TmemAttributes>()) summary.first.moves = summary.last.moves = {id};
     if (use.scratchBytes > 0) summary.first.shared = summary.last.shared = {tile_.shared.scratch.at(id)};
     for (const int buffer : use.opens) summary.first.shared.insert(tile_.shared.buffers.at(buffer));
     for (const int buffer : use.closes) summary.last.shared.insert(tile_.shared.buffers.at(buffer));
@@ -158,7 +158,7 @@ class BarrierPlacer {
       if (std::ranges::any_of(earlier.moves, [&](OpId first) { return mayCollide(fn_.op(first), fn_.op(second)); }))
         return true;
     }
-    if (loop != kNoOp && fn_.op(loop).attributes.overPrograms) return false;
+    if (loop != kNoOp && fn_.op(loop).isLoopOverPrograms()) return false;
     for (const OpId second : later.accesses) {
       if (std::ranges::any_of(earlier.accesses, [&](OpId first) { return mustBeOrdered(first, second, loop); }))
         return true;

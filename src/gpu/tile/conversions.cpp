@@ -67,7 +67,7 @@ class ConversionInserter {
   void visitSchedule(const Op& op) {
     if (op.kind == OpKind::Acquire) return visitAcquire(tile_.bufferOf(op));
     if (op.kind == OpKind::TmemStore) return meet({op.source(), tile_.tensorBufferOf(op).layout}, depth());
-    if (!op.attributes.group) return;
+    if (!op.attributes.is<GroupAttributes>()) return;
     const LoadGroup& group = tile_.groupOf(op);
     const bool issues = op.kind == OpKind::StartCopies || op.kind == OpKind::CopyNext || op.kind == OpKind::LoadFirst ||
                         op.kind == OpKind::LoadNext || op.kind == OpKind::LoadEarly;

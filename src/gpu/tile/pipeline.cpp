@@ -90,9 +90,10 @@ class BlockScheduler {
       schedule();
     }
     tile_.consumer.fn.block(block_).ops = std::exchange(out_, {});
-    if (!inFlight_.empty()) emit(OpKind::AwaitDots, Attributes{.pending = 0});
+    if (!inFlight_.empty()) emit(OpKind::AwaitDots, AwaitAttributes{.pending = 0});
     for (const Lifetime& lifetime : lifetimes_) {
-      if (lifetime.isHeld) emit(OpKind::Release, {.buffer = lifetime.buffer}, {fn_.op(owner_).tripCount()});
+      if (lifetime.isHeld)
+        emit(OpKind::Release, BufferAttributes{.buffer = lifetime.buffer}, {fn_.op(owner_).tripCount()});
     }
     return std::move(out_);
   }
@@ -120,7 +121,7 @@ class BlockScheduler {
   }
 
   void emit(OpKind kind, const LoadGroup& group) {
-    if (!group.loads.empty()) emit(kind, Attributes{.group = tile_.numberOf(group)});
+    if (!group.loads.empty()) emit(kind, GroupAttributes{.group = tile_.numberOf(group)});
   }
 
   LoadGroup groupOf(OpId loop, BlockId block, const std::set<OpId>& chosen) const {
@@ -250,7 +251,7 @@ class BlockScheduler {
     for (auto [each, end] = moves.equal_range(ops_[position_]); each != end; ++each) {
       const TensorMove& move = each->second;
       await([&](const Flight& flight) { return occupies(plan_, flight.dot, flight.isPrevious, move.buffer); });
-      emit(kind, {.tmem = move.buffer}, {move.value});
+      emit(kind, TmemAttributes{.tmem = move.buffer}, {move.value});
     }
   }
 
@@ -264,7 +265,7 @@ class BlockScheduler {
       if (plan_.buffers[lifetime.buffer].panels.rowCount() == 1) {
         for (const ValueId operand : fn_.op(ops_[position_]).operands) awaitValue(operand);
       }
-      emit(OpKind::Acquire, Attributes{.buffer = lifetime.buffer});
+      emit(OpKind::Acquire, BufferAttributes{.buffer = lifetime.buffer});
       lifetime.isHeld = true;
       hasWritten |= plan_.buffers[lifetime.buffer].feed == Feed::Registers;
     }
@@ -277,11 +278,11 @@ class BlockScheduler {
   void releaseBuffers(int done) {
     for (Lifetime& lifetime : lifetimes_) {
       if (lifetime.isHeldOver && !isBeingRead(lifetime.buffer, true)) {
-        emit(OpKind::Release, {.buffer = lifetime.buffer}, {kernel_.iterationOf(owner_)});
+        emit(OpKind::Release, BufferAttributes{.buffer = lifetime.buffer}, {kernel_.iterationOf(owner_)});
         lifetime.isHeldOver = false;
       }
       if (lifetime.isHeld && lifetime.last <= done && !isBeingRead(lifetime.buffer, false)) {
-        emit(OpKind::Release, Attributes{.buffer = lifetime.buffer});
+        emit(OpKind::Release, BufferAttributes{.buffer = lifetime.buffer});
         lifetime.isHeld = false;
       }
     }
@@ -295,7 +296,7 @@ class BlockScheduler {
     copyNext();
     inFlight_.erase(inFlight_.begin(), youngest.base());
     hasDrained_ |= inFlight_.empty();
-    emit(OpKind::AwaitDots, Attributes{.pending = static_cast<int>(inFlight_.size())});
+    emit(OpKind::AwaitDots, AwaitAttributes{.pending = static_cast<int>(inFlight_.size())});
     releaseBuffers(position_ - 1);
   }
 

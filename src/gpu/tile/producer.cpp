@@ -31,7 +31,7 @@ class ProducerWriter {
         producer_.runsInPlace[id] = false;
         out.push_back(id);
       }
-      if (isFilled) out.push_back(producer_.add(OpKind::Fill, op.location, {.buffer = buffer}));
+      if (isFilled) out.push_back(producer_.add(OpKind::Fill, op.location, BufferAttributes{.buffer = buffer}));
     }
     fn_.block(block).ops = std::move(out);
   }
@@ -48,7 +48,9 @@ class ProducerWriter {
     }
     for (const BlockId region : op.regions) write(region);
     if (const LoadGroup group = gatheredLoadsOf(id); !group.loads.empty()) {
-      const auto add = [&](OpKind kind) { return producer_.add(kind, op.location, {.group = tile_.numberOf(group)}); };
+      const auto add = [&](OpKind kind) {
+        return producer_.add(kind, op.location, GroupAttributes{.group = tile_.numberOf(group)});
+      };
       out.push_back(add(OpKind::LoadFirst));
       std::vector<OpId>& body = fn_.block(op.regions[0]).ops;
       body.insert(body.begin(), {add(OpKind::TakeLoads), add(OpKind::LoadNext)});
@@ -61,7 +63,7 @@ class ProducerWriter {
     const AnalyzedKernel& kernel = tile_.kernel;
     LoadGroup group{loop};
     for (const Buffer& buffer : plan_.buffers) {
-      if (!buffer.isProduced() || kernel.loopOf(buffer.load) != loop || fn_.op(loop).attributes.overPrograms) continue;
+      if (!buffer.isProduced() || kernel.loopOf(buffer.load) != loop || fn_.op(loop).isLoopOverPrograms()) continue;
       if (hasIndexLoads(kernel, buffer.load) && isAddressableAhead(kernel, buffer.load))
         group.loads.push_back(buffer.load);
     }

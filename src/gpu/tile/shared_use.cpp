@@ -38,7 +38,7 @@ SharedUse SharedUse::of(const TileKernel& tile, OpId id) {
   if (const auto store = tile.tmaStores.stores.find(id); store != tile.tmaStores.stores.end())
     return {.hasBarrier = store->second.mayFollowItself};
   if (isAtomicAccess(fn, op)) return sharesResult(tile, id) ? exchangeOf(fn.type(op.result())) : SharedUse();
-  const bool isOwnBuffer = op.attributes.buffer && tile.bufferOf(op).feed == Feed::Registers;
+  const bool isOwnBuffer = op.attributes.is<BufferAttributes>() && tile.bufferOf(op).feed == Feed::Registers;
   const std::vector<int> own = isOwnBuffer ? std::vector{TileKernel::bufferNumber(op)} : std::vector<int>();
   switch (op.kind) {
     case OpKind::Barrier:

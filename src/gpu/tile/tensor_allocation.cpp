@@ -40,7 +40,7 @@ class TensorLiveness {
     for (const OpId id : fn_.block(block).ops) {
       const Op& op = fn_.op(id);
       const int start = ++clock_;
-      if (op.attributes.tmem) touch(*op.attributes.tmem, start);
+      if (op.attributes.is<TmemAttributes>()) touch(TileKernel::tmemNumber(op), start);
       if (plan_.isTcgen05(id)) inFlight_.push_back(id);
       for (const BlockId region : op.regions) visit(region);
       // What a loop carries or leaves in flight is live in all of it.
@@ -48,7 +48,7 @@ class TensorLiveness {
       for (const ValueId result : op.results) {
         if (const int home = plan_.tensorMemory.homeOf(result); home >= 0) touch(home, start);
       }
-      while (op.attributes.pending && inFlight_.size() > *op.attributes.pending) inFlight_.pop_front();
+      while (op.kind == OpKind::AwaitDots && inFlight_.size() > TileKernel::pendingDots(op)) inFlight_.pop_front();
     }
   }
 

@@ -117,11 +117,12 @@ struct TileKernel {
 
   /// The group's number. It is added if it is new.
   int numberOf(const LoadGroup& group);
-  const LoadGroup& groupOf(const ir::Op& op) const { return groups[op.attributes.group.value_or(0)]; }
+  const LoadGroup& groupOf(const ir::Op& op) const { return groups[op.attributes.as<ir::GroupAttributes>().group]; }
   const Buffer& bufferOf(const ir::Op& op) const { return plan.buffers[bufferNumber(op)]; }
-  static int bufferNumber(const ir::Op& op) { return op.attributes.buffer.value_or(0); }
+  static int bufferNumber(const ir::Op& op) { return op.attributes.as<ir::BufferAttributes>().buffer; }
   const TensorBuffer& tensorBufferOf(const ir::Op& op) const { return plan.tensorMemory.buffers[tmemNumber(op)]; }
-  static int tmemNumber(const ir::Op& op) { return op.attributes.tmem.value_or(0); }
+  static int tmemNumber(const ir::Op& op) { return op.attributes.as<ir::TmemAttributes>().tmem; }
+  static int pendingDots(const ir::Op& op) { return op.attributes.as<ir::AwaitAttributes>().pending; }
   bool isWgmma(ir::OpId id) const { return plan.dots.contains(id) && plan.dots.at(id).unit == Unit::Wgmma; }
   bool isAsynchronous(ir::OpId id) const { return plan.dots.contains(id) && plan.dots.at(id).isAsynchronous(); }
 };

@@ -75,7 +75,7 @@ class AsynchronyChecker {
       case OpKind::For:
       case OpKind::While: return checkLoop(id);
       case OpKind::Dot: return checkDot(id);
-      case OpKind::AwaitDots: return await(op.attributes.pending.value_or(0));
+      case OpKind::AwaitDots: return await(TileKernel::pendingDots(op));
       case OpKind::Acquire:
         if (tile_.bufferOf(op).feed == Feed::Registers) state_.unpublished.insert(TileKernel::bufferNumber(op));
         return state_.held[TileKernel::bufferNumber(op)].push_back(0);
@@ -96,7 +96,8 @@ class AsynchronyChecker {
   bool disturbs(OpId id, const Flight& flight) const {
     const Op& op = fn_.op(id);
     if (tile_.plan.isTcgen05(flight.dot))
-      return op.attributes.tmem && occupies(tile_.plan, flight.dot, flight.isPrevious, *op.attributes.tmem);
+      return op.attributes.is<TmemAttributes>() &&
+             occupies(tile_.plan, flight.dot, flight.isPrevious, TileKernel::tmemNumber(op));
     const ValueId inPlace = accumulatorOf(flight.dot);
     if (inPlace != kNoValue && (op.kind == OpKind::Yield || id == flight.dot)) return false;
     return std::ranges::count(op.operands, flight.isPrevious ? inPlace : fn_.op(flight.dot).result()) > 0;

@@ -20,8 +20,8 @@ void checkIndependence(const Source& source) {
   source.fn.walk(Function::body(), [&](OpId id) {
     const Op& op = source.fn.op(id);
     const bool readsAtomically = op.kind == OpKind::Atomic && !source.structure.uses(op.result()).empty();
-    const bool readsRegisters = op.kind == OpKind::InlineAsm && op.attributes.text.find('%') != std::string::npos;
-    if (readsAtomically || readsRegisters || op.attributes.isVolatile || op.kind == OpKind::CompareSwap ||
+    const bool readsRegisters = op.kind == OpKind::InlineAsm && op.assembly().text.find('%') != std::string::npos;
+    if (readsAtomically || readsRegisters || op.isVolatile() || op.kind == OpKind::CompareSwap ||
         op.kind == OpKind::Print)
       throw Declined{"its programs could observe each other"};
   });
@@ -64,7 +64,7 @@ std::vector<Direction> findDirections(const Source& source) {
   IdMap<ValueId, int> axes{-1};
   for (const OpId id : fn.block(Function::body()).ops) {
     const Op& op = fn.op(id);
-    if (op.kind == OpKind::ProgramId) directions.push_back({axes[op.result()] = op.attributes.axis});
+    if (op.kind == OpKind::ProgramId) directions.push_back({axes[op.result()] = op.grid().axis});
     const bool keepsId =
         op.kind == OpKind::Rem || op.kind == OpKind::Cast || op.kind == OpKind::Hint || op.kind == OpKind::Sub;
     if (keepsId) axes[op.result()] = axes[op.source()];

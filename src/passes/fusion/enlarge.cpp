@@ -126,7 +126,7 @@ class Enlarger {
       made = spread(out, op.source(), type.shape, placement);
     } else if (op.kind == OpKind::View) {
       made = tileOf(out, op.source(), placementOfOperand(fn_, op, 0, placement));
-      made.value = out.view(made.value, type.shape, op.attributes.axes);
+      made.value = out.view(made.value, type.shape, op.axes());
     } else {
       std::vector<FusedTile> operands;
       for (const ValueId operand : op.operands) operands.push_back(tileOf(out, operand, placement));
@@ -221,7 +221,7 @@ class Enlarger {
     if (isRemainder) keepInactive(inside, id, next);
     inside.yield(next);
 
-    Attributes attributes = op.attributes;
+    LoopAttributes attributes = op.loop();
     attributes.isBrief = isRemainder;
     const std::vector<Type> types = out.typesOf(state);
     state.insert(state.begin(),
@@ -328,7 +328,7 @@ class Enlarger {
     turn.yield(writeLoop(turn, id, first, member(fn_.op(id).tripCount()), carried));
     part_.member = nullptr;
     state.insert(state.begin(), group_.counts[0]);
-    return out.fn.op(out.create(OpKind::For, state, types, {.isBrief = true}, {turn.block})).results;
+    return out.fn.op(out.create(OpKind::For, state, types, LoopAttributes{.isBrief = true}, {turn.block})).results;
   }
 
   const Variation& variation_;

@@ -44,7 +44,7 @@ class Counting {
     carried.insert(carried.begin(), count);
     for (size_t i = 0; i < carried.size(); ++i) out.fn.addArgument(inside.out.block, {DType::I32});
     inside.out.yield(body(inside, out.fn.block(inside.out.block).arguments));
-    out.create(OpKind::For, carried, types, {.overPrograms = true}, {inside.out.block});
+    out.create(OpKind::For, carried, types, LoopAttributes{.overPrograms = true}, {inside.out.block});
   }
 
   Builder out;
@@ -62,7 +62,7 @@ class GroupFinder {
       : variation_(variation), directions_(variation.directions), extents_(extents), run_(run) {
     variation.source.fn.walk(Function::body(), [&](OpId id) {
       const Op& op = variation.source.fn.op(id);
-      if (op.kind == OpKind::ProgramId && op.attributes.limit > 0) limits_[op.attributes.axis] = op.attributes.limit;
+      if (op.kind == OpKind::ProgramId && op.grid().limit > 0) limits_[op.grid().axis] = op.grid().limit;
     });
   }
 
@@ -117,7 +117,8 @@ class GroupFinder {
 
  private:
   static ValueId ask(Counting& at, OpKind question, int axis, int limit = 0) {
-    return at.out.emit(question, {}, {DType::I32}, {.axis = axis, .limit = limit == INT32_MAX ? 0 : limit});
+    return at.out.emit(question, {}, {DType::I32},
+                       GridAttributes{.axis = axis, .limit = limit == INT32_MAX ? 0 : limit});
   }
 
   static ValueId roomAlong(Counting& at, const Group& group, int axis) {
@@ -283,9 +284,9 @@ class GroupFinder {
 }  // namespace
 
 ValueId Group::answer(const Function& fn, ValueId value) const {
-  if (const Op* op = fn.definer(value, OpKind::ProgramId)) return ids[op->attributes.axis];
+  if (const Op* op = fn.definer(value, OpKind::ProgramId)) return ids[op->grid().axis];
   const Op* op = fn.definer(value, OpKind::NumPrograms);
-  return op ? gridSizes[op->attributes.axis] : kNoValue;
+  return op ? gridSizes[op->grid().axis] : kNoValue;
 }
 
 Grid forEachGroup(Builder& out, const Variation& variation, Extents extents, Grouping grouping,

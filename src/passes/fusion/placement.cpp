@@ -28,16 +28,16 @@ int axisOfOperand(const Function& fn, const Op& op, int operand, int axis) {
   const int last = static_cast<int>(shape.size()) - 1;
   switch (op.kind) {
     case OpKind::View: {
-      const auto found = std::ranges::find(op.attributes.axes, axis);
-      const int source = static_cast<int>(found - op.attributes.axes.begin());
+      const auto found = std::ranges::find(op.axes(), axis);
+      const int source = static_cast<int>(found - op.axes().begin());
       return source <= last && shape[source] == fn.shape(op.result())[axis] ? source : -1;
     }
     case OpKind::Reshape: return axisBeforeReshape(shape, fn.shape(op.result()), axis);
-    case OpKind::Reduce: return axis < op.attributes.axis ? axis : axis + 1;
+    case OpKind::Reduce: return axis < op.axis() ? axis : axis + 1;
     case OpKind::Dot: return operand % 3 < 2 && axis == last - operand % 3 ? -1 : axis;  // scales too
     case OpKind::Scan:
     case OpKind::Gather:
-      if (axis == op.attributes.axis) throw kMixesMembers;
+      if (axis == op.axis()) throw kMixesMembers;
       return axis;
     case OpKind::Join:
       if (axis > last) throw kMixesMembers;

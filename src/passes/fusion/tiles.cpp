@@ -28,11 +28,10 @@ Indexed sumOffsets(Builder& out, ValueId pointers) {
     throw Declined{"a longer index might overflow"};
   const auto [base, index, scale] = sumOffsets(out, op->source());
   if (op->kind == OpKind::Hint) return {base, index, scale};
-  if (op->kind == OpKind::View)
-    return {out.view(base, shape, op->attributes.axes), out.view(index, shape, op->attributes.axes), scale};
-  if (fn.dtype(op->rhs()) != DType::I32) return {out.offset(base, op->rhs(), op->attributes.scale), index, scale};
-  if (scale != 0 && scale != op->attributes.scale) throw Declined{"a longer index might overflow"};
-  return {base, out.binary(OpKind::Add, index, op->rhs()), op->attributes.scale};
+  if (op->kind == OpKind::View) return {out.view(base, shape, op->axes()), out.view(index, shape, op->axes()), scale};
+  if (fn.dtype(op->rhs()) != DType::I32) return {out.offset(base, op->rhs(), op->scale()), index, scale};
+  if (scale != 0 && scale != op->scale()) throw Declined{"a longer index might overflow"};
+  return {base, out.binary(OpKind::Add, index, op->rhs()), op->scale()};
 }
 
 }  // namespace
@@ -128,7 +127,7 @@ FusedTile GroupTiles::apply(Builder& out, const Op& op, std::vector<FusedTile> o
     const bool cancels =
         !isZero(operands[0].drift) && fn_.dtype(op.rhs()) == DType::I32 && analysis::hasSmallTensors(fn_);
     if (!cancels) operands[1] = {settle(out, operands[1], placement)};
-    drift = operands[0].drift + operands[1].drift * op.attributes.scale;
+    drift = operands[0].drift + operands[1].drift * op.scale();
     mayHaveWrapped |= cancels;
   }
   const bool passesOn =
@@ -145,7 +144,7 @@ std::optional<Steps> GroupTiles::driftOf(const Op& op, const std::vector<FusedTi
   if (op.kind == OpKind::Hint) return drift(0);
   if (op.kind == OpKind::Offset) {
     const bool keepsDrift = bitWidth(fn_.dtype(op.rhs())) == 64 || growsWithoutWrapping(op.rhs(), drift(1));
-    return keepsDrift ? std::optional(drift(0) + drift(1) * op.attributes.scale) : std::nullopt;
+    return keepsDrift ? std::optional(drift(0) + drift(1) * op.scale()) : std::nullopt;
   }
   const DType from = fn_.dtype(op.lhs());
   const DType to = fn_.dtype(op.result());

@@ -160,7 +160,7 @@ std::optional<Steps> Variation::proveSteps(const Op& op) const {
     Steps steps;
     for (size_t i = 0; i < directions.size(); ++i) {
       const auto [gridAxis, stride] = directions[i];
-      if (gridAxis == op.attributes.axis) steps[i] = stride == kNoValue ? 1 : source.integers.congruent(stride);
+      if (gridAxis == op.grid().axis) steps[i] = stride == kNoValue ? 1 : source.integers.congruent(stride);
     }
     return steps;
   }
@@ -197,7 +197,7 @@ std::optional<Steps> Variation::stepsOnceWidened(const Op& op) const {
   const std::optional<Steps> integer = stepsOf(op.operands.back());
   if (op.kind == OpKind::Cast || !integer) return integer;
   const std::optional<Steps> pointer = stepsOf(op.lhs());
-  return pointer ? std::optional(*pointer + *integer * op.attributes.scale) : std::nullopt;
+  return pointer ? std::optional(*pointer + *integer * op.scale()) : std::nullopt;
 }
 
 std::optional<Steps> Variation::guessSteps(OpId id) {

@@ -78,7 +78,7 @@ bool usesTensorCores(const ir::Function& fn, const ir::Op& dot) {
 void truncateTf32Operands(ir::Function& fn) {
   ir::forEachOp(fn, [&](ir::OpId id, ir::Builder& out) {
     const ir::Op& dot = fn.op(id);
-    if (dot.kind != ir::OpKind::Dot || dot.attributes.precision != ir::Precision::Tf32) return;
+    if (dot.kind != ir::OpKind::Dot || dot.precision() != ir::Precision::Tf32) return;
     if (fn.dtype(dot.lhs()) != DType::F32 || !usesTensorCores(fn, dot)) return;
     for (ir::ValueId& operand : std::span(fn.op(id).operands).first(2)) {
       const ir::ValueId bits = out.bitcast(operand, DType::U32);

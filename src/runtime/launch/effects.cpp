@@ -86,7 +86,7 @@ MemoryEffects memoryEffectsOf(const ir::Function& fn) {
       for (const ir::ValueId operand : op.operands) {
         for (const ir::ValueId pointer : origins.pointersBehind(operand)) {
           read.push_back(pointer);
-          if (op.attributes.isVolatile) written.push_back(pointer);
+          if (op.isVolatile()) written.push_back(pointer);
         }
       }
     }
@@ -103,7 +103,7 @@ bool programsMayWait(const ir::Function& fn) {
   fn.walk(ir::Function::body(), [&](ir::OpId id) {
     const ir::Op& op = fn.op(id);
     if (info(op.kind).family != ir::Family::Memory || op.results.empty() || structure.uses(op.result()).empty()) return;
-    const bool synchronises = op.kind != ir::OpKind::Load || op.attributes.isVolatile;
+    const bool synchronises = op.kind != ir::OpKind::Load || op.isVolatile();
     for (ir::OpId outer = structure.parentOf(id); outer != ir::kNoOp; outer = structure.parentOf(outer)) {
       found |= fn.op(outer).kind == ir::OpKind::While || (synchronises && fn.op(outer).kind == ir::OpKind::For);
     }

@@ -59,7 +59,7 @@ double operationsPerCycle(Device device, int architecture, const ir::Function& f
     const ir::Op& op = fn.op(id);
     if (op.kind != ir::OpKind::Dot) return;
     const int bytes = byteSize(fn.dtype(op.operands[0]));
-    if (bytes <= 2 || op.attributes.precision == ir::Precision::Tf32) most = std::max(most, halves * 2 / bytes);
+    if (bytes <= 2 || op.precision() == ir::Precision::Tf32) most = std::max(most, halves * 2 / bytes);
   });
   return most;
 }

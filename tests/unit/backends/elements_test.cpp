@@ -55,6 +55,11 @@ struct Case {
   Attributes attributes;
 };
 
+Rounding roundingOf(const Attributes& attributes) {
+  if (attributes.is<CastAttributes>()) return attributes.as<CastAttributes>().rounding;
+  return attributes.is<ArithmeticAttributes>() ? attributes.as<ArithmeticAttributes>().rounding : Rounding::NearestEven;
+}
+
 bool agree(const Case& test, const std::vector<uint64_t>& operands, uint64_t found, uint64_t expected) {
   if (isInteger(test.result))
     return found == expected || ((test.kind == OpKind::Div || test.kind == OpKind::Rem) && operands[1] == 0);
@@ -103,8 +108,8 @@ class Trial {
         if (agree(test, operands, found, expected)) continue;
         ADD_FAILURE() << format(
             "{} {} to {}, rounding {}, on '{}': of {} gave {:#x}, not {:#x}", info(test.kind).spelling,
-            toString(test.operands[0]), toString(test.result), static_cast<int>(test.attributes.rounding), target.name,
-            join(operands, ", ", [](uint64_t bits) { return format("{:#x}", bits); }), found, expected);
+            toString(test.operands[0]), toString(test.result), static_cast<int>(roundingOf(test.attributes)),
+            target.name, join(operands, ", ", [](uint64_t bits) { return format("{:#x}", bits); }), found, expected);
         break;
       }
     }
@@ -158,14 +163,15 @@ TEST(Elements, FloatArithmetic) {
   for (const DType type : {F16, BF16, F32, F64}) {
     std::vector<Case> cases{{Neg, {type}, type}, {Abs, {type}, type}};
     for (const OpKind kind : {Add, Sub, Mul, Div, Rem, Min, Max}) cases.push_back({kind, {type, type}, type});
-    for (const OpKind kind : {Min, Max}) cases.push_back({kind, {type, type}, type, {.propagateNan = true}});
+    for (const OpKind kind : {Min, Max})
+      cases.push_back({kind, {type, type}, type, ArithmeticAttributes{.propagateNan = true}});
     for (const OpKind kind : {Eq, Ne, Lt, Le}) cases.push_back({kind, {type, type}, I1});
     for (int mode = 0; mode < 4; ++mode)
-      cases.push_back({Round, {type}, type, {.rounding = static_cast<Rounding>(mode)}});
+      cases.push_back({Round, {type}, type, ArithmeticAttributes{.rounding = static_cast<Rounding>(mode)}});
     if (bitWidth(type) >= 32) {
-      cases.insert(
-          cases.end(),
-          {{Sqrt, {type}, type}, {Fma, {type, type, type}, type}, {Math, {type, type}, type, {.text = "atan2"}}});
+      cases.insert(cases.end(), {{Sqrt, {type}, type},
+                                 {Fma, {type, type, type}, type},
+                                 {Math, {type, type}, type, MathAttributes{.text = "atan2"}}});
     }
     check(cases);
   }
@@ -179,7 +185,7 @@ TEST(Elements, Casts) {
     for (const DType to : types) {
       const int modes = isFloat(from) && isFloat(to) && bitWidth(to) < bitWidth(from) ? 4 : 1;
       for (int mode = 0; mode < modes; ++mode)
-        cases.push_back({OpKind::Cast, {from}, to, {.rounding = static_cast<Rounding>(mode)}});
+        cases.push_back({OpKind::Cast, {from}, to, CastAttributes{.rounding = static_cast<Rounding>(mode)}});
     }
     check(cases);
   }

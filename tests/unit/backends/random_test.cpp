@@ -162,7 +162,7 @@ class Generator {
         if (rank == 0) break;
         return out_.emit(Gather,
                          {tile(shape, depth), out_.binary(And, tile(shape, 0), out_.integer(type, shape[axis] - 1))},
-                         type, {.axis = axis});
+                         type, AxisAttributes{.axis = axis});
       case 12: return leaf(shape, depth);
       default: break;
     }
@@ -201,7 +201,7 @@ class Generator {
     } else {
       in.yield({in.binary(Mul, x[0], x[2]), in.binary(Add, kind == Scan ? in.binary(Mul, x[1], x[2]) : x[1], x[3])});
     }
-    const Attributes attributes{.axis = axis, .reverse = kind == Scan && below(2) == 0};
+    const AxisAttributes attributes{.axis = axis, .reverse = kind == Scan && below(2) == 0};
     return fn.op(out_.create(kind, operands, std::vector<Type>(count, {dtype_, to}), attributes, {in.block}))
         .results.back();
   }
@@ -276,7 +276,8 @@ Function shrink(Function fn, const Target& target) {
     Op& op = smaller.op(*id);
     if (op.kind != Store && (op.kind == Constant || op.results.size() != 1 || fn.type(op.result()).isScalar()))
       continue;
-    op = op.kind == Store ? Op{Barrier} : Op{.kind = Constant, .results = op.results, .attributes = {.bits = 1}};
+    op = op.kind == Store ? Op{Barrier}
+                          : Op{.kind = Constant, .results = op.results, .attributes = ConstantAttributes{.bits = 1}};
     if (!op.results.empty() && fn.dtype(op.result()) == DType::Pointer) continue;
     passes::removeDeadCode(smaller);
     if (!agrees(smaller, target)) fn = std::move(smaller);

@@ -88,11 +88,11 @@ void expectOnlyAmdInstructions(const ir::Function& fn, std::string_view expressi
     EXPECT_NE(op.kind, ir::OpKind::InlineAsm) << expression;
     if (op.kind != ir::OpKind::Math) return;
     const DType type = fn.dtype(op.operands[0]);
-    const std::string_view allowed = isInteger(type)             ? " popc clz brev "
-                                     : type == F64               ? " ldexp "
-                                     : op.attributes.approximate ? " exp2 log2 rcp rsqrt "
-                                                                 : " sin cos ldexp ";
-    EXPECT_NE(allowed.find(format(" {} ", op.attributes.text)), allowed.npos) << expression << op.attributes.text;
+    const std::string_view allowed = isInteger(type)         ? " popc clz brev "
+                                     : type == F64           ? " ldexp "
+                                     : op.math().approximate ? " exp2 log2 rcp rsqrt "
+                                                             : " sin cos ldexp ";
+    EXPECT_NE(allowed.find(format(" {} ", op.math().text)), allowed.npos) << expression << op.math().text;
   });
 }
 

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "despina/error.h"
+#include "ir/builder.h"
 #include "ir/printer.h"
 #include "ir/reader.h"
 #include "ir/verifier.h"
@@ -60,8 +61,22 @@ TEST(Text, ErrorsPointAtTheWord) {
   EXPECT_EQ(faultOf<Error>("%a = add %n, %m : i32"),
             "<ir>:2:15: %m is not defined\n%a = add %n, %m : i32\n              ^");
   EXPECT_PRED2(holds, faultOf<Error>("%a = plus %n : i32"), "'plus' is not an operation");
+  EXPECT_PRED2(holds, faultOf<Error>("%a = add %n, %n axis=1 : i32"), "'add' has no attribute 'axis'");
   EXPECT_PRED2(holds, faultOf<Error>("%a = constant 300 : i8"), "'300' is not a value of i8");
   EXPECT_PRED2(holds, faultOf<Error>("%a = iota : i32[0]"), "the tile is empty or too large");
+}
+
+TEST(Attributes, BelongToTheirOperations) {
+  Function fn;
+  Builder out(fn);
+  Op& id = fn.op(out.create(OpKind::ProgramId, {}, {{DType::I32}}));
+  out.yield();
+  EXPECT_EQ(id.grid(), GridAttributes{});
+  EXPECT_THROW(id.axis(), InternalError);
+  EXPECT_THROW(out.create(OpKind::ProgramId, {}, {{DType::I32}}, AxisAttributes{}), InternalError);
+  verify(fn);
+  id.attributes = AxisAttributes{};
+  EXPECT_THROW(verify(fn), InternalError);
 }
 
 TEST(Verifier, MarksTheFaultOnThePrintedFunction) {
@@ -72,7 +87,8 @@ TEST(Verifier, MarksTheFaultOnThePrintedFunction) {
 TEST(Verifier, FindsEachKindOfFault) {
   const std::pair<std::string, std::string> cases[] = {
       {"%a = add %n : i32", "wrong number of operands"},
-      {"%a = add %n, %n axis=1 : i32", "'add' has no attribute 'axis'"},
+      {"%a = add %n, %n approximate : i32", "'add' has no attribute 'approximate'"},
+      {"%t = constant true : i1\nstore %p, %t, %n is_volatile", "'store' has no attribute 'is_volatile'"},
       {"%a = sqrt %n : i32", "does not take this element type"},
       {"for %n (%k: i32) {}\n%a = neg %k : i32", "operand 0 is not defined at this point"},
       {"%a = for %n, %n : i32 (%k: i32, %c: i32) {}", "what the region yields should be (i32), not ()"},
