@@ -7,6 +7,7 @@
 
 #include "eval/combine.h"
 #include "eval/product.h"
+#include "ir/cases.h"
 #include "ir/element.h"
 #include "support/check.h"
 #include "support/format.h"
@@ -95,12 +96,18 @@ void Evaluator::runOp(OpId id) {
 
 void Evaluator::runSource(const Op& op) {
   Tile& tile = tiles_[op.result()];
-  if (tile.empty()) {
-    tile.assign(fn_.type(op.result()).elementCount(), op.kind == OpKind::Constant ? op.bits() : 0);
-    if (op.kind == OpKind::Iota) std::iota(tile.begin(), tile.end(), 0);
+  switch (op.kind) {
+    case OpKind::Constant:
+      if (tile.empty()) tile.assign(fn_.type(op.result()).elementCount(), op.bits());
+      return;
+    case OpKind::Iota:
+      if (!tile.empty()) return;
+      tile.resize(fn_.type(op.result()).elementCount());
+      return std::iota(tile.begin(), tile.end(), 0);
+    case OpKind::ProgramId: return tile.assign(1, program_[op.grid().axis]);
+    case OpKind::NumPrograms: return tile.assign(1, sizes_[op.grid().axis]);
+    case DESPINA_FAMILIES(Arithmetic, Schedule): internalError("not a source");
   }
-  if (op.kind == OpKind::ProgramId) tile[0] = program_[op.grid().axis];
-  if (op.kind == OpKind::NumPrograms) tile[0] = sizes_[op.grid().axis];
 }
 
 void Evaluator::runAccess(const Op& op) {
@@ -115,7 +122,9 @@ void Evaluator::runWholeTile(const Op& op) {
     case OpKind::Reduce: return reduce(fn_, op, tiles_);
     case OpKind::Scan: return scan(fn_, op, tiles_);
     case OpKind::Dot: return multiply(fn_, op, tiles_);
-    default: throw Error(fn_.diagnose(op.location, "unsupported", "this inline PTX can only run on an NVIDIA GPU"));
+    case OpKind::InlineAsm:
+      throw Error(fn_.diagnose(op.location, "unsupported", "this inline PTX can only run on an NVIDIA GPU"));
+    case DESPINA_ALL_BUT(Tile): internalError("not an operation on whole tiles");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/cases.h"
 #include "support/check.h"
 
 namespace despina::eval {
@@ -87,7 +88,7 @@ void rearrange(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
       everyOther(first, 1, tiles[op.results[1]]);
       break;
     case OpKind::Gather: result = gather(first, {from, op.axis()}, tiles[op.operands[1]], {to, op.axis()}); break;
-    default: internalError("not a shape operation");
+    case DESPINA_ALL_BUT(Shape): internalError("not a shape operation");
   }
 }
 

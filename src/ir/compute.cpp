@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/cases.h"
 #include "ir/element.h"
 #include "support/check.h"
 
@@ -124,6 +125,7 @@ uint64_t Computation::operator()(std::span<const uint64_t> operands) const {
   const uint64_t a = operands.front();
   const uint64_t b = operands.back();
   switch (kind_) {
+    case DESPINA_FAMILY(Arithmetic): return isFloat(result_) ? onFloats(operands) : wrap(result_, onIntegers(a, b));
     case OpKind::Eq:
     case OpKind::Ne:
     case OpKind::Lt:
@@ -133,8 +135,10 @@ uint64_t Computation::operator()(std::span<const uint64_t> operands) const {
     case OpKind::Offset: return a + static_cast<uint64_t>(decodeInteger(last_, b)) * static_cast<uint64_t>(scale_);
     case OpKind::Bitcast:
     case OpKind::Hint: return a;
-    default: return isFloat(result_) ? onFloats(operands) : wrap(result_, onIntegers(a, b));
+    case OpKind::Math:
+    case DESPINA_NOT_ELEMENTWISE: break;
   }
+  internalError("not a simple operation on elements");
 }
 
 [[gnu::always_inline]] inline bool Computation::compare(uint64_t a, uint64_t b) const {
@@ -165,8 +169,12 @@ uint64_t Computation::operator()(std::span<const uint64_t> operands) const {
       return b < 64 ? a >> b : 0;
     case OpKind::Neg: return -a;
     case OpKind::Abs: return isLess(type, a, 0) ? -a : a;
-    default: internalError("not an operation on integers");
+    case OpKind::Fma:
+    case OpKind::Round:
+    case OpKind::Sqrt:
+    case DESPINA_ALL_BUT(Arithmetic): break;
   }
+  internalError("not an operation on integers");
 }
 
 // A double has more than twice the digits of any narrower type, so rounding through it is as good as rounding once.
@@ -192,8 +200,15 @@ uint64_t Computation::operator()(std::span<const uint64_t> operands) const {
       if (type != DType::F32) return encodeFloat(type, std::fma(a, factor, b));
       return encodeFloat(type, std::fma(static_cast<float>(a), static_cast<float>(factor), static_cast<float>(b)));
     }
-    default: internalError("not an operation on floats");
+    case OpKind::MulHigh:
+    case OpKind::And:
+    case OpKind::Or:
+    case OpKind::Xor:
+    case OpKind::Shl:
+    case OpKind::Shr:
+    case DESPINA_ALL_BUT(Arithmetic): break;
   }
+  internalError("not an operation on floats");
 }
 
 /// With the operation and its types as constants, the C++ compiler boils `onElements` down to a few instructions.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/access.h"
+#include "ir/cases.h"
 #include "ir/combiner.h"
 #include "ir/element.h"
 #include "ir/printer.h"
@@ -22,6 +23,15 @@ bool isCounter(DType type) { return type == DType::I32 || type == DType::I64; }
 
 bool suitsArithmetic(OpKind kind, DType type) {
   switch (kind) {
+    case OpKind::Add:
+    case OpKind::Sub:
+    case OpKind::Mul:
+    case OpKind::Div:
+    case OpKind::Rem:
+    case OpKind::Min:
+    case OpKind::Max:
+    case OpKind::Neg:
+    case OpKind::Abs: return isNumber(type);
     case OpKind::MulHigh:
     case OpKind::And:
     case OpKind::Or:
@@ -31,8 +41,9 @@ bool suitsArithmetic(OpKind kind, DType type) {
     case OpKind::Fma:
     case OpKind::Round: return isArithmeticFloat(type);
     case OpKind::Sqrt: return type == DType::F32 || type == DType::F64;
-    default: return isNumber(type);
+    case DESPINA_ALL_BUT(Arithmetic): break;
   }
+  internalError("not an arithmetic operation");
 }
 
 size_t regionCount(OpKind kind) {
@@ -153,30 +164,45 @@ class Verifier {
   }
 
   void checkTypes(const Op& op) const {
-    switch (info(op.kind).family) {
-      case Family::Source: return checkSource(op);
-      case Family::Arithmetic: return checkArithmetic(op);
-      case Family::Comparison: return checkComparison(op);
-      case Family::Elementwise: return checkElementwise(op);
-      case Family::Shape: return checkShape(op);
-      case Family::Tile: return checkTile(op);
-      case Family::Memory: return checkMemory(op);
-      case Family::Control: return checkControl(op);
-      case Family::Statement:
-      case Family::Schedule: return checkStatement(op);
+    switch (op.kind) {
+      case OpKind::Constant: return checkConstant(op, onlyResult(op));
+      case OpKind::Iota: return checkIota(onlyResult(op));
+      case OpKind::ProgramId:
+      case OpKind::NumPrograms: return checkGridQuery(op);
+      case DESPINA_FAMILY(Arithmetic): return checkArithmetic(op);
+      case DESPINA_FAMILY(Comparison): return checkComparison(op);
+      case DESPINA_FAMILY(Elementwise): return checkElementwise(op);
+      case DESPINA_FAMILY(Shape): return checkShape(op);
+      case OpKind::Reduce:
+      case OpKind::Scan: return checkCombination(op);
+      case OpKind::Dot: return checkDot(op);
+      case OpKind::InlineAsm: return checkInlineAsm(op);
+      case DESPINA_FAMILY(Memory): return checkMemory(op);
+      case OpKind::If: return checkIf(op, typesOf(op.results));
+      case OpKind::For: return checkFor(op, typesOf(op.results));
+      case OpKind::While: return checkWhile(op, typesOf(op.results));
+      case OpKind::Assert:
+      case OpKind::Assume:
+        requireResults(op, {});
+        return require(fn_.dtype(op.condition()) == DType::I1, "the condition must be i1");
+      case OpKind::Yield:
+      case OpKind::Print:
+      case OpKind::Barrier:
+      case DESPINA_FAMILY(Schedule): return requireResults(op, {});
     }
   }
 
-  void checkSource(const Op& op) const {
-    const Type& type = onlyResult(op);
-    if (op.kind == OpKind::Constant) {
-      require(op.bits() >> (bitWidth(type.dtype) - 1) <= 1, "the bits do not fit the type");
-    } else if (op.kind == OpKind::Iota) {
-      require(type.rank() == 1 && isCounter(type.dtype), "the result must be a one-dimensional i32 or i64 tile");
-    } else {
-      requireResults(op, {{DType::I32}});
-      require(op.grid().axis >= 0 && op.grid().axis < 3, "a grid has three axes");
-    }
+  void checkConstant(const Op& op, const Type& type) const {
+    require(op.bits() >> (bitWidth(type.dtype) - 1) <= 1, "the bits do not fit the type");
+  }
+
+  void checkIota(const Type& type) const {
+    require(type.rank() == 1 && isCounter(type.dtype), "the result must be a one-dimensional i32 or i64 tile");
+  }
+
+  void checkGridQuery(const Op& op) const {
+    requireResults(op, {{DType::I32}});
+    require(op.grid().axis >= 0 && op.grid().axis < 3, "a grid has three axes");
   }
 
   void checkArithmetic(const Op& op) const {
@@ -205,7 +231,8 @@ class Verifier {
         return require(first == DType::Pointer && type.dtype == DType::Pointer && isIndex(fn_.dtype(op.operands[1])),
                        "expected a pointer from a pointer and an integer");
       case OpKind::Hint: return checkHint(op);
-      default: return require(!op.math().text.empty(), "the function has no name");
+      case OpKind::Math: return require(!op.math().text.empty(), "the function has no name");
+      case DESPINA_ALL_BUT(Elementwise): internalError("not of the element-wise family");
     }
   }
 
@@ -232,7 +259,8 @@ class Verifier {
         require(!type.isScalar() && type.shape.back() == 2, "the last axis must have size 2");
         type.shape.pop_back();
         return requireResults(op, {type, type});
-      default: return checkGather(op, type, fn_.type(op.operands[1]));
+      case OpKind::Gather: return checkGather(op, type, fn_.type(op.indices()));
+      case DESPINA_ALL_BUT(Shape): internalError("not a shape operation");
     }
   }
 
@@ -255,9 +283,7 @@ class Verifier {
     requireResults(op, {indices.with(source.dtype)});
   }
 
-  void checkTile(const Op& op) const {
-    if (op.kind == OpKind::Dot) return checkDot(op);
-    if (op.kind != OpKind::InlineAsm) return checkCombination(op);
+  void checkInlineAsm(const Op& op) const {
     require(!op.results.empty() && op.assembly().pack >= 1, "there must be a result, and `pack` must be positive");
     for (const Values* values : {&op.operands, &op.results}) {
       for (const ValueId value : *values) require(fn_.shape(value) == fn_.shape(op.result()), "the shapes differ");
@@ -347,31 +373,23 @@ class Verifier {
     requireTypes(fn_.yielded(id), yielded, "what the region yields");
   }
 
-  void checkControl(const Op& op) const {
-    const Types results = typesOf(op.results);
-    if (op.kind == OpKind::If) {
-      requireTypes(op.operands, {{DType::I1}}, "the condition");
-      for (const BlockId region : op.regions) checkRegion(region, {}, results);
-    } else if (op.kind == OpKind::For) {
-      require(!op.operands.empty() && isCounter(fn_.dtype(op.operands[0])), "the count must be i32 or i64");
-      Types arguments = results;
-      arguments.insert(arguments.begin(), {fn_.dtype(op.operands[0])});
-      requireTypes(op.operands, arguments, "the operands");
-      checkRegion(op.regions[0], arguments, results);
-    } else if (op.kind == OpKind::While) {
-      requireTypes(op.operands, results, "the operands");
-      checkRegion(op.regions[0], results, {{DType::I1}});
-      checkRegion(op.regions[1], results, results);
-    } else {
-      requireResults(op, {});
-    }
+  void checkIf(const Op& op, const Types& results) const {
+    requireTypes(op.operands, {{DType::I1}}, "the condition");
+    for (const BlockId region : op.regions) checkRegion(region, {}, results);
   }
 
-  void checkStatement(const Op& op) const {
-    requireResults(op, {});
-    if (op.kind == OpKind::Assert || op.kind == OpKind::Assume) {
-      require(fn_.dtype(op.operands[0]) == DType::I1, "the condition must be i1");
-    }
+  void checkFor(const Op& op, const Types& results) const {
+    require(!op.operands.empty() && isCounter(fn_.dtype(op.operands[0])), "the count must be i32 or i64");
+    Types arguments = results;
+    arguments.insert(arguments.begin(), {fn_.dtype(op.operands[0])});
+    requireTypes(op.operands, arguments, "the operands");
+    checkRegion(op.regions[0], arguments, results);
+  }
+
+  void checkWhile(const Op& op, const Types& results) const {
+    requireTypes(op.operands, results, "the operands");
+    checkRegion(op.regions[0], results, {{DType::I1}});
+    checkRegion(op.regions[1], results, results);
   }
 
   const Function& fn_;

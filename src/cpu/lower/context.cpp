@@ -6,6 +6,7 @@
 #include "cpu/machine/arithmetic.h"
 #include "cpu/machine/convert.h"
 #include "cpu/run/frame.h"
+#include "ir/cases.h"
 #include "ir/math_call.h"
 #include "support/check.h"
 #include "support/format.h"
@@ -64,12 +65,15 @@ Reg Context::compute(const Op& op, const Regs& operands) {
     case OpKind::Constant: return constant(fn.dtype(op.result()), op.bits());
     case OpKind::ProgramId: return programId_[op.grid().axis];
     case OpKind::NumPrograms: return gridSize_[op.grid().axis];
-    case OpKind::Math: {
+    case DESPINA_ELEMENTWISE: {
+      if (op.kind != OpKind::Math) return cpu::compute(code, fn, op, operands);
       const std::optional<Reg> inlined = inlineMath(code, fn, op, operands);
       return inlined ? *inlined : callMath(op, operands);
     }
-    default: return cpu::compute(code, fn, op, operands);
+    case OpKind::Iota:
+    case DESPINA_FAMILIES(Shape, Schedule): break;
   }
+  internalError("not an operation on elements");
 }
 
 Reg Context::nextProgramId(int axis) {

@@ -6,6 +6,8 @@
 #include "cpu/lower/operations.h"
 #include "cpu/lower/sweep.h"
 #include "cpu/run/frame.h"
+#include "ir/cases.h"
+#include "support/check.h"
 
 namespace despina::cpu {
 
@@ -64,10 +66,16 @@ class ProgramWriter {
       case OpKind::Assert: return lowerAssert(op);
       case OpKind::InlineAsm:
         throw Error(fn_.diagnose(op.location, "unsupported", "this inline PTX can only run on an NVIDIA GPU"));
-      default:
+      case DESPINA_FAMILIES(Source, Shape):
+      case OpKind::Load:
         for (const ValueId result : op.results) {
           if (context_.fusion.isKept(result)) keep(result);
         }
+        return;
+      case OpKind::Yield:
+      case OpKind::Assume:
+      case OpKind::Barrier: return;
+      case DESPINA_FAMILY(Schedule): internalError("the CPU does not run the tile IR");
     }
   }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "cpu/machine/convert.h"
+#include "ir/cases.h"
 #include "support/check.h"
 #include "support/format.h"
 
@@ -226,8 +227,10 @@ Reg Step::computeShape(const Op& op, ValueId value, const Point& at) {
       if (side.known) return element(op.operands[side.is(0) ? 0 : 1], inner);
       return code_.select(code_.equal(side, 0), element(source, inner), element(op.operands[1], inner));
     }
-    default: return gather(op, at);
+    case OpKind::Gather: return gather(op, at);
+    case DESPINA_ALL_BUT(Shape): break;
   }
+  internalError("not a shape operation");
 }
 
 Reg Step::gather(const Op& op, const Point& at) {

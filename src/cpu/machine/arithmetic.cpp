@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cpu/machine/convert.h"
+#include "ir/cases.h"
 #include "support/check.h"
 #include "support/format.h"
 
@@ -63,8 +64,12 @@ Reg onIntegers(Code& code, OpKind kind, bool isSigned, const Reg& a, const Reg& 
     case OpKind::Shr: return shift(code, isSigned ? "ashr" : "lshr", a, b);
     case OpKind::Neg: return code.binary("sub", 0, a);
     case OpKind::Abs: return isSigned ? code.intrinsic("smax", {a, code.binary("sub", 0, a)}) : a;
-    default: internalError("not an operation on integers");
+    case OpKind::Fma:
+    case OpKind::Round:
+    case OpKind::Sqrt:
+    case DESPINA_ALL_BUT(Arithmetic): break;
   }
+  internalError("not an operation on integers");
 }
 
 /// x * 2^n, where x is near 1 or zero, and n is a whole number not above 250.
@@ -143,8 +148,15 @@ Reg onFloats(Code& code, OpKind kind, const Regs& operands, ir::ArithmeticAttrib
     case OpKind::Fma: return code.intrinsic("fma", operands);
     case OpKind::Round: return code.intrinsic(kRoundings[static_cast<size_t>(attributes.rounding)], operands);
     case OpKind::Sqrt: return code.intrinsic("sqrt", operands);
-    default: internalError("not an operation on floats");
+    case OpKind::MulHigh:
+    case OpKind::And:
+    case OpKind::Or:
+    case OpKind::Xor:
+    case OpKind::Shl:
+    case OpKind::Shr:
+    case DESPINA_ALL_BUT(Arithmetic): break;
   }
+  internalError("not an operation on floats");
 }
 
 DType workingType(DType type) { return isFloat(type) && type != DType::F64 ? DType::F32 : type; }
@@ -179,15 +191,22 @@ Reg arithmetic(Code& code, OpKind kind, DType type, Regs operands, ir::Arithmeti
 Reg compute(Code& code, const ir::Function& fn, const ir::Op& op, const Regs& operands) {
   const DType first = fn.dtype(op.operands[0]);
   const DType result = fn.dtype(op.result());
-  if (info(op.kind).family == ir::Family::Comparison) return comparison(code, op.kind, first, operands[0], operands[1]);
   switch (op.kind) {
+    case DESPINA_FAMILY(Arithmetic):
+      return arithmetic(code, op.kind, result, operands, op.arithmetic(), fn.allowsContraction);
+    case OpKind::Eq:
+    case OpKind::Ne:
+    case OpKind::Lt:
+    case OpKind::Le: return comparison(code, op.kind, first, operands[0], operands[1]);
     case OpKind::Select: return code.select(operands[0], operands[1], operands[2]);
     case OpKind::Cast: return cast(code, operands[0], first, result, op.cast().rounding);
     case OpKind::Bitcast: return code.bitcast(operands[0], registerKind(result));
     case OpKind::Offset: return offset(code, operands[0], operands[1], fn.dtype(op.operands[1]), op.scale());
     case OpKind::Hint: return operands[0];
-    default: return arithmetic(code, op.kind, result, operands, op.arithmetic(), fn.allowsContraction);
+    case OpKind::Math:
+    case DESPINA_NOT_ELEMENTWISE: break;
   }
+  internalError("not a simple operation on elements");
 }
 
 bool isInlined(const ir::Function& fn, const ir::Op& op) {

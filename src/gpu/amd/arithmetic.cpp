@@ -43,8 +43,11 @@ class IntegerArithmetic {
       case Alu::InsertBits: return insertBits(in[0], in[1], in[2], in[3]);
       case Alu::PopCount: return out_.convert("trunc", out_.intrinsic("ctpop", in), "i32");
       case Alu::LeadingZeros: return out_.convert("trunc", out_.intrinsic("ctlz", {in[0], i1(false)}), "i32");
-      default: internalError("not an operation on integers");
+      case Alu::PermuteBytes:  // which reads its operands in its own way
+      case Alu::Neg:
+      case DESPINA_FLOAT_ALUS: break;
     }
+    internalError("not an operation on integers");
   }
 
  private:
@@ -133,8 +136,12 @@ Value floatArithmetic(LlvmText& out, const inst::Arithmetic& op, const Values& i
     case Alu::Log2: return out.intrinsic("log2", in);  // the same instruction, after scaling a subnormal number
     case Alu::Rsqrt: return out.intrinsic("amdgcn.rsq", in);
     case Alu::Rcp: return out.intrinsic("amdgcn.rcp", in);
-    default: internalError("gfx942 has no such operation on floats");
+    case Alu::Sin:
+    case Alu::Cos:
+    case Alu::Tanh:
+    case DESPINA_INTEGER_ALUS: break;
   }
+  internalError("gfx942 has no such operation on floats");
 }
 
 /// The instruction gives NaN for what is too large, where a cast saturates.

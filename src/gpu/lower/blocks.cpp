@@ -2,13 +2,16 @@
 
 #include <set>
 
+#include "gpu/lower/convert.h"
 #include "gpu/lower/global.h"
 #include "gpu/lower/lookahead.h"
 #include "gpu/lower/operations.h"
 #include "gpu/plan/demands.h"
 #include "gpu/plan/prefetch.h"
 #include "gpu/thread/pack.h"
+#include "ir/cases.h"
 #include "ir/control.h"
+#include "support/check.h"
 
 namespace despina::gpu {
 
@@ -113,9 +116,13 @@ class BlockLowering {
   void lower(OpId id) {
     const Op& op = fn_.op(id);
     switch (op.kind) {
+      case DESPINA_FAMILIES(Source, Memory):
+      case DESPINA_FAMILY(Statement): return lowerOperation(role_, buffers_, id);
       case OpKind::If: return branch(id);
       case OpKind::For: return countedLoop(id);
       case OpKind::While: return conditionalLoop(id);
+      case OpKind::Yield: internalError("a yield is its owner's to lower");
+      case OpKind::Convert: return convertTile(id);
       case OpKind::Acquire: return buffers_.stage(TileKernel::bufferNumber(op));
       case OpKind::Release: return;
       case OpKind::LoadFirst: return loadFirst(tile_.groupOf(op));
@@ -123,8 +130,24 @@ class BlockLowering {
       case OpKind::LoadNext: return loadNext(tile_.groupOf(op));
       case OpKind::LoadEarly: return loadEarly(tile_.groupOf(op));
       case OpKind::Prefetch: return prefetch(tile_.groupOf(op));
-      default: return lowerOperation(role_, buffers_, id);
+      case OpKind::AwaitDots:
+      case OpKind::TmemStore:
+      case OpKind::TmemLoad:
+      case OpKind::Fill:
+      case OpKind::StartCopies:
+      case OpKind::AwaitCopies:
+      case OpKind::CopyNext:
+      case OpKind::EndCopies:
+      case OpKind::TakeTurn:
+      case OpKind::PassTurn: internalError("the vendor must lower this operation");
     }
+  }
+
+  void convertTile(OpId id) {
+    const ValueId value = fn_.op(id).source();
+    const Conversion& conversion = tile_.conversions.at(id);
+    role_.supply(value,
+                 convert(threads_, conversion, {role_.get(value, conversion.from)}, role_.scratchOf(id)).front());
   }
 
   Operand iterationOf(OpId loop) { return role_.scalar(role_.kernel.iterationOf(loop)); }

@@ -10,8 +10,8 @@ namespace despina::gpu {
 /// It gives their number, which is 0 for one that is left to the shared lowering.
 using VendorLowering = std::function<size_t(std::span<const ir::OpId>)>;
 
-/// Writes one role's program: its control flow and its pipelines through registers here, and the rest through `vendor`
-/// or `lowerOperation`.
+/// Writes one role's program: its control flow, conversions and pipelines through registers here, and the rest through
+/// `vendor` or `lowerOperation`.
 void lowerBlocks(Role& role, Buffers& buffers, const VendorLowering& vendor);
 
 }  // namespace despina::gpu

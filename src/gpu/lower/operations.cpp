@@ -2,14 +2,16 @@
 
 #include "gpu/lower/atomics.h"
 #include "gpu/lower/collectives.h"
-#include "gpu/lower/convert.h"
 #include "gpu/lower/dots.h"
 #include "gpu/lower/global.h"
+#include "gpu/lower/shared.h"
 #include "gpu/plan/demands.h"
 #include "gpu/thread/arithmetic.h"
 #include "gpu/thread/cast.h"
 #include "gpu/thread/pack.h"
+#include "ir/cases.h"
 #include "ir/combiner.h"
+#include "support/check.h"
 
 namespace despina::gpu {
 
@@ -102,21 +104,21 @@ void lowerInlineAsm(Role& role, const Op& op) {
   for (size_t i = 0; i < results.size(); ++i) role.bind(op.results[i], {layout, results[i]});
 }
 
-void lowerConvert(Role& role, OpId id) {
-  const ValueId value = role.fn.op(id).source();
-  const Conversion& conversion = role.tileKernel.conversions.at(id);
-  role.supply(value, convert(role.threads, conversion, {role.get(value, conversion.from)}, role.scratchOf(id)).front());
-}
-
 }  // namespace
 
 void lowerOperation(Role& role, const Buffers& buffers, OpId id) {
   const Op& op = role.fn.op(id);
-  if (isAtomicAccess(role.fn, op)) return lowerAtomic(role, id, role.layouts.accesses.at(id));
   switch (op.kind) {
-    case OpKind::Load: return role.bind(op.result(), load(role, id, role.layouts.accesses.at(id)));
+    case DESPINA_FAMILY(Source):
+    case DESPINA_ELEMENTWISE:
+    case OpKind::View:
+    case OpKind::Reshape: return role.bind(op.result(), role.compute(id, role.layouts.of(op.result())));
+    case OpKind::Atomic:
+    case OpKind::CompareSwap: return lowerAtomic(role, id, role.layouts.accesses.at(id));
+    case OpKind::Load:
+      if (isAtomicAccess(role.fn, op)) return lowerAtomic(role, id, role.layouts.accesses.at(id));
+      return role.bind(op.result(), load(role, id, role.layouts.accesses.at(id)));
     case OpKind::Store: return store(role, id, role.layouts.accesses.at(id));
-    case OpKind::Convert: return lowerConvert(role, id);
     case OpKind::Dot: return role.bind(op.result(), lowerFmaDot(role, buffers, id));
     case OpKind::Reduce:
     case OpKind::Scan: return lowerCollective(role, id);
@@ -126,7 +128,10 @@ void lowerOperation(Role& role, const Buffers& buffers, OpId id) {
     case OpKind::InlineAsm: return lowerInlineAsm(role, op);
     case OpKind::Assume: return;
     case OpKind::Barrier: return role.threads.barrier();
-    default: return role.bind(op.result(), role.compute(id, role.layouts.of(op.result())));
+    case OpKind::Print:
+    case OpKind::Assert: internalError("the vendor must lower this operation");
+    case DESPINA_FAMILY(Control):
+    case DESPINA_FAMILY(Schedule): internalError("only a block can lower this operation");
   }
 }
 

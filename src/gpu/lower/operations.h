@@ -4,7 +4,7 @@
 
 namespace despina::gpu {
 
-/// Writes one operation that neither steers the program nor belongs to a pipeline, and binds its results.
+/// Writes one operation that neither steers the program nor belongs to its schedule, and binds its results.
 void lowerOperation(Role& role, const Buffers& buffers, ir::OpId id);
 
 }  // namespace despina::gpu

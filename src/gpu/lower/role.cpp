@@ -9,6 +9,7 @@
 #include "gpu/lower/shared.h"
 #include "gpu/thread/arithmetic.h"
 #include "gpu/thread/cast.h"
+#include "ir/cases.h"
 #include "support/check.h"
 
 namespace despina::gpu {
@@ -160,9 +161,16 @@ Tile Role::compute(OpId id, const Layout& layout) {
     }
     case OpKind::Reshape: return get(op.source(), layout);
     case OpKind::Load: return load(*this, id, layout);
-    default: break;
+    case DESPINA_ELEMENTWISE: break;
+    case OpKind::Join:
+    case OpKind::Split:
+    case OpKind::Gather:
+    case DESPINA_FAMILY(Tile):
+    case OpKind::Store:
+    case OpKind::Atomic:
+    case OpKind::CompareSwap:
+    case DESPINA_FAMILIES(Control, Schedule): internalError("this operation cannot be computed in any layout");
   }
-  DESPINA_CHECK(isElementwise(op.kind));
   // A mask or a quotient is often the same for a whole vector, and then needs computing only once for it.
   const Layout distinct = layouts.isRematerialized[op.result()] ? layout.without(evenBits(kernel, op)) : layout;
   std::vector<Operands> inputs;

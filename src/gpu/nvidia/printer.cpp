@@ -64,8 +64,9 @@ std::string floatOpcode(const inst::Arithmetic& op) {
     case Alu::Sin: return with("sin.approx");
     case Alu::Cos: return with("cos.approx");
     case Alu::Tanh: return with("tanh.approx");
-    default: internalError("not an operation on floats");
+    case DESPINA_INTEGER_ALUS: break;
   }
+  internalError("not an operation on floats");
 }
 
 std::string integerOpcode(const inst::Arithmetic& op) {
@@ -95,8 +96,10 @@ std::string integerOpcode(const inst::Arithmetic& op) {
     case Alu::PermuteBytes: return onBits("prmt");
     case Alu::PopCount: return onBits("popc");
     case Alu::LeadingZeros: return onBits("clz");
-    default: internalError("not an operation on integers");
+    case Alu::Neg:
+    case DESPINA_FLOAT_ALUS: break;
   }
+  internalError("not an operation on integers");
 }
 
 std::string accessQualifiers(Space space, const AccessHints& hints) {

@@ -20,10 +20,19 @@ std::string_view suffixOf(DType type) {
     case DType::BF16: return "bf16";
     case DType::F32: return "f32";
     case DType::F64: return "f64";
+    case DType::I8:
+    case DType::I16:
+    case DType::I32: return "s32";
+    case DType::U8:
+    case DType::U16:
+    case DType::U32: return "u32";
     case DType::I64: return "s64";
-    default: DESPINA_CHECK(!isFloat(type));
+    case DType::U64:
+    case DType::Pointer: return "u64";
+    case DType::F8E4M3Fnuz:
+    case DType::F8E5M2Fnuz: break;
   }
-  return bitWidth(type) == 64 ? "u64" : isSigned(type) ? "s32" : "u32";
+  internalError("PTX has no such type");
 }
 
 std::string_view operandType(DType type) {

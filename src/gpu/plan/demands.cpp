@@ -5,7 +5,9 @@
 
 #include "gpu/analysis/address_terms.h"
 #include "gpu/plan/collectives.h"
+#include "ir/cases.h"
 #include "ir/control.h"
+#include "support/check.h"
 
 namespace despina::gpu {
 
@@ -65,9 +67,13 @@ Demands demandsIn(const AnalyzedKernel& kernel, OpId id, const Layout& layout) {
 
 Demands demandsOf(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, OpId id) {
   const Op& op = kernel.fn.op(id);
-  if (info(op.kind).family == Family::Memory) return demandsIn(kernel, id, layouts.accesses.at(id));
-  if (info(op.kind).family == Family::Control) return demandsOfControl(kernel, layouts, id);
   switch (op.kind) {
+    case DESPINA_FAMILY(Source):
+    case DESPINA_ELEMENTWISE:
+    case OpKind::View:
+    case OpKind::Reshape: return demandsIn(kernel, id, layouts.of(op.result()));
+    case DESPINA_FAMILY(Memory): return demandsIn(kernel, id, layouts.accesses.at(id));
+    case DESPINA_FAMILY(Control): return demandsOfControl(kernel, layouts, id);
     case OpKind::Dot: return demandsOfDot(op, plan.dots.at(id));
     case OpKind::Reduce:
     case OpKind::Scan: return allIn(op.operands, CollectivePlan::of(kernel.fn, layouts, op).operands);
@@ -78,9 +84,11 @@ Demands demandsOf(const AnalyzedKernel& kernel, const Plan& plan, const Layouts&
       if (op.results.empty()) break;
       return allIn(op.operands, packedLayout(layouts, op));
     case OpKind::Assume: return {};
-    default: break;
+    case OpKind::Print:
+    case OpKind::Assert:
+    case OpKind::Barrier:
+    case DESPINA_FAMILY(Schedule): break;
   }
-  if (!op.results.empty()) return demandsIn(kernel, id, layouts.of(op.result()));
   Demands demands;
   for (const ValueId operand : op.operands) demands.push_back({operand, layouts.of(operand)});
   return demands;
@@ -88,19 +96,26 @@ Demands demandsOf(const AnalyzedKernel& kernel, const Plan& plan, const Layouts&
 
 Layout layoutMade(const AnalyzedKernel& kernel, const Plan& plan, const Layouts& layouts, ValueId result) {
   const OpId id = kernel.fn.definerId(result);
-  if (id == kNoOp || info(kernel.fn.op(id).kind).family == Family::Control)
-    return channelLayout(kernel, layouts, result);
+  if (id == kNoOp) return channelLayout(kernel, layouts, result);
   const Op& op = kernel.fn.op(id);
-  if (info(op.kind).family == Family::Memory) return layouts.accesses.at(id);
   switch (op.kind) {
+    case DESPINA_FAMILY(Source):
+    case DESPINA_ELEMENTWISE:
+    case OpKind::View:
+    case OpKind::Reshape:
+    case OpKind::Gather: return layouts.of(op.result());
+    case DESPINA_FAMILY(Memory): return layouts.accesses.at(id);
+    case DESPINA_FAMILY(Control): return channelLayout(kernel, layouts, result);
     case OpKind::Dot: return plan.dots.at(id).accumulator;
     case OpKind::Reduce:
     case OpKind::Scan: return CollectivePlan::of(kernel.fn, layouts, op).results;
     case OpKind::Join: return joinedLayout(halvesOf(layouts, op));
     case OpKind::Split: return halvesOf(layouts, op);
     case OpKind::InlineAsm: return packedLayout(layouts, op);
-    default: return layouts.of(op.result());
+    case DESPINA_FAMILY(Statement):
+    case DESPINA_FAMILY(Schedule): break;
   }
+  internalError("this operation has no results");
 }
 
 const Layout& channelLayout(const AnalyzedKernel& kernel, const Layouts& layouts, ValueId value) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/access.h"
+#include "ir/cases.h"
 #include "ir/combiner.h"
 #include "ir/rewrite.h"
 
@@ -32,9 +33,11 @@ class Padder {
     if (std::none_of(op.operands.begin(), op.operands.end(), padded) &&
         std::none_of(op.results.begin(), op.results.end(), padded))
       return;
-    if (info(op.kind).family == Family::Memory) return padAccess(op, out);
     switch (op.kind) {
-      case OpKind::Hint: return forward(op, op.source());
+      case DESPINA_FAMILY(Memory): return padAccess(op, out);
+      case DESPINA_ELEMENTWISE:
+        if (op.kind == OpKind::Hint) forward(op, op.source());
+        return;
       case OpKind::Reshape: return padReshape(op, out);
       case OpKind::Scan:
       case OpKind::Reduce: return padCollective(id, out);
@@ -50,7 +53,18 @@ class Padder {
         op.operands = {
             out.select(isReal(out, op.condition()), op.condition(), out.boolean(true, fn_.shape(op.condition())))};
         return;
-      default: return;
+      // These need nothing more than their larger shapes.
+      case DESPINA_FAMILY(Source):
+      case OpKind::View:
+      case OpKind::Join:
+      case OpKind::Split:
+      case OpKind::Gather:
+      case OpKind::InlineAsm:
+      case DESPINA_FAMILY(Control):
+      case OpKind::Print:
+      case OpKind::Assume:
+      case OpKind::Barrier:
+      case DESPINA_FAMILY(Schedule): return;
     }
   }
 

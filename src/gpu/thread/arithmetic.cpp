@@ -9,6 +9,7 @@
 #include "gpu/thread/pack.h"
 #include "gpu/thread/rounding.h"
 #include "gpu/thread/sine.h"
+#include "ir/cases.h"
 #include "support/check.h"
 
 namespace despina::gpu {
@@ -18,11 +19,28 @@ using namespace ir;
 namespace {
 
 Alu aluOf(OpKind kind) {
-  static const std::unordered_map<OpKind, Alu> kAlus = {
-      {OpKind::Add, Alu::Add}, {OpKind::Sub, Alu::Sub},   {OpKind::Mul, Alu::Mul},    {OpKind::Div, Alu::Div},
-      {OpKind::Min, Alu::Min}, {OpKind::Max, Alu::Max},   {OpKind::Neg, Alu::Neg},    {OpKind::Abs, Alu::Abs},
-      {OpKind::Fma, Alu::Fma}, {OpKind::Sqrt, Alu::Sqrt}, {OpKind::Round, Alu::Round}};
-  return kAlus.at(kind);
+  switch (kind) {
+    case OpKind::Add: return Alu::Add;
+    case OpKind::Sub: return Alu::Sub;
+    case OpKind::Mul: return Alu::Mul;
+    case OpKind::Div: return Alu::Div;
+    case OpKind::MulHigh: return Alu::MulHigh;
+    case OpKind::Min: return Alu::Min;
+    case OpKind::Max: return Alu::Max;
+    case OpKind::And: return Alu::And;
+    case OpKind::Or: return Alu::Or;
+    case OpKind::Xor: return Alu::Xor;
+    case OpKind::Shl: return Alu::Shl;
+    case OpKind::Shr: return Alu::Shr;
+    case OpKind::Neg: return Alu::Neg;
+    case OpKind::Abs: return Alu::Abs;
+    case OpKind::Fma: return Alu::Fma;
+    case OpKind::Round: return Alu::Round;
+    case OpKind::Sqrt: return Alu::Sqrt;
+    case OpKind::Rem:
+    case DESPINA_ALL_BUT(Arithmetic): break;
+  }
+  internalError("no one instruction does this operation");
 }
 
 /// One operation on one element of each operand.
@@ -88,8 +106,14 @@ class Arithmetic {
   bool canKeepNan(DType type) const { return type != DType::F64 && module_.target.hasAmpereArithmetic; }
 
   Relation relation(DType type) const {
-    if (kind_ == OpKind::Ne) return isFloat(type) ? Relation::UnorderedOrNotEqual : Relation::NotEqual;
-    return kind_ == OpKind::Eq ? Relation::Equal : kind_ == OpKind::Lt ? Relation::Less : Relation::LessOrEqual;
+    switch (kind_) {
+      case OpKind::Eq: return Relation::Equal;
+      case OpKind::Ne: return isFloat(type) ? Relation::UnorderedOrNotEqual : Relation::NotEqual;
+      case OpKind::Lt: return Relation::Less;
+      case OpKind::Le: return Relation::LessOrEqual;
+      case DESPINA_ALL_BUT(Comparison): break;
+    }
+    internalError("not a comparison");
   }
 
   Operand comparePredicates(Operand a, Operand b) {
@@ -126,8 +150,15 @@ class Arithmetic {
       case OpKind::Max: return code_.apply(aluOf(kind_), type, in);
       case OpKind::Shl: return wrap(code_, type, code_.apply(Alu::Shl, integerType(kind, false), {in[0], count()}));
       case OpKind::Shr: return code_.apply(Alu::Shr, type, {in[0], count()});
-      default: return onBits(in);
+      case OpKind::And:
+      case OpKind::Or:
+      case OpKind::Xor: return onBits(in);
+      case OpKind::Fma:
+      case OpKind::Round:
+      case OpKind::Sqrt:
+      case DESPINA_ALL_BUT(Arithmetic): break;
     }
+    internalError("not an operation on integers");
   }
 
   /// Exact: taking off a truncated quotient's worth by one fused operation never rounds.
@@ -197,6 +228,8 @@ Operand applyOne(Module& module, const Function& fn, const Op& op, const Operand
   Code& code = module.code;
   const DType type = fn.dtype(op.operands.back());
   switch (op.kind) {
+    case DESPINA_FAMILY(Arithmetic):
+    case DESPINA_FAMILY(Comparison): return Arithmetic(module, fn, op).apply(type, in);
     case OpKind::Select: return code.select(in[0], in[1], in[2]);
     case OpKind::Bitcast: return bitcast(code, type, fn.dtype(op.result()), in[0]);
     case OpKind::Hint: return in[0];
@@ -204,9 +237,10 @@ Operand applyOne(Module& module, const Function& fn, const Op& op, const Operand
     case OpKind::Offset:
       return code.add(in[0],
                       code.mul(bitWidth(type) == 64 ? in[1] : code.widen(in[1], isSigned(type)), imm64(op.scale())));
-    default: break;
+    case OpKind::Cast:  // which takes all of a thread's elements at once
+    case DESPINA_NOT_ELEMENTWISE: break;
   }
-  return Arithmetic(module, fn, op).apply(type, in);
+  internalError("not an operation on single elements");
 }
 
 }  // namespace

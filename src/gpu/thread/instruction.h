@@ -60,6 +60,12 @@ enum class Alu : uint8_t {
   Tanh,
 };
 
+// Case labels for the operations that take only integers, and only floats.
+// clang-format off
+#define DESPINA_INTEGER_ALUS Alu::MulHigh ... Alu::LeadingZeros
+#define DESPINA_FLOAT_ALUS Alu::Fma ... Alu::Tanh
+// clang-format on
+
 enum class Relation : uint8_t {
   /// Of the registers' bits, whatever they hold.
   Identical,

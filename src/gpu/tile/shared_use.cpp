@@ -1,6 +1,8 @@
 #include "gpu/tile/shared_use.h"
 
 #include "gpu/plan/collectives.h"
+#include "ir/cases.h"
+#include "support/check.h"
 
 namespace despina::gpu {
 
@@ -24,6 +26,37 @@ std::vector<int> buffersOf(const TileKernel& tile, const Op& op) {
   return buffers;
 }
 
+/// The operation's buffer, if the consumers fill it themselves.
+std::vector<int> ownBufferOf(const TileKernel& tile, const Op& op) {
+  return tile.bufferOf(op).feed == Feed::Registers ? std::vector{TileKernel::bufferNumber(op)} : std::vector<int>();
+}
+
+SharedUse useOfSchedule(const TileKernel& tile, OpId id) {
+  const Op& op = tile.consumer.fn.op(id);
+  switch (op.kind) {
+    case OpKind::Convert: return useOf(tile.conversions.at(id));
+    case OpKind::Acquire: return {.opens = ownBufferOf(tile, op), .hasBarrier = tile.bufferOf(op).isShifted};
+    case OpKind::Release: return {.closes = ownBufferOf(tile, op)};
+    case OpKind::StartCopies: return {.opens = buffersOf(tile, op)};
+    case OpKind::AwaitCopies: return {.hasBarrier = true};
+    case OpKind::EndCopies: return {.closes = buffersOf(tile, op)};
+    case OpKind::AwaitDots:
+    case OpKind::TmemStore:
+    case OpKind::TmemLoad:
+    case OpKind::Fill:
+    case OpKind::CopyNext:
+    case OpKind::LoadFirst:
+    case OpKind::TakeLoads:
+    case OpKind::LoadNext:
+    case OpKind::LoadEarly:
+    case OpKind::Prefetch:
+    case OpKind::TakeTurn:
+    case OpKind::PassTurn: return {};
+    case DESPINA_FAMILIES(Source, Statement): break;
+  }
+  internalError("not an operation of the schedule");
+}
+
 }  // namespace
 
 bool sharesResult(const TileKernel& tile, OpId atomic) {
@@ -37,23 +70,28 @@ SharedUse SharedUse::of(const TileKernel& tile, OpId id) {
   if (!tile.consumer.runsInPlace[id]) return {};
   if (const auto store = tile.tmaStores.stores.find(id); store != tile.tmaStores.stores.end())
     return {.hasBarrier = store->second.mayFollowItself};
-  if (isAtomicAccess(fn, op)) return sharesResult(tile, id) ? exchangeOf(fn.type(op.result())) : SharedUse();
-  const bool isOwnBuffer = op.attributes.is<BufferAttributes>() && tile.bufferOf(op).feed == Feed::Registers;
-  const std::vector<int> own = isOwnBuffer ? std::vector{TileKernel::bufferNumber(op)} : std::vector<int>();
   switch (op.kind) {
-    case OpKind::Barrier:
-    case OpKind::AwaitCopies: return {.hasBarrier = true};
+    case DESPINA_FAMILY(Memory):
+      return isAtomicAccess(fn, op) && sharesResult(tile, id) ? exchangeOf(fn.type(op.result())) : SharedUse();
+    case OpKind::Barrier: return {.hasBarrier = true};
     case OpKind::Dot: return {.hasBarrier = tile.plan.isTcgen05(id)};
-    case OpKind::Convert: return useOf(tile.conversions.at(id));
     case OpKind::Reduce:
     case OpKind::Scan: return useOf(CollectivePlan::of(fn, tile.layouts, op).exchange);
     case OpKind::Gather: return exchangeOf(fn.type(op.source()));
-    case OpKind::Acquire: return {.opens = own, .hasBarrier = tile.bufferOf(op).isShifted};
-    case OpKind::Release: return {.closes = own};
-    case OpKind::StartCopies: return {.opens = buffersOf(tile, op)};
-    case OpKind::EndCopies: return {.closes = buffersOf(tile, op)};
-    default: return {};
+    case DESPINA_FAMILY(Schedule): return useOfSchedule(tile, id);
+    case DESPINA_FAMILY(Source):
+    case DESPINA_ELEMENTWISE:
+    case OpKind::View:
+    case OpKind::Reshape:
+    case OpKind::Join:
+    case OpKind::Split:
+    case OpKind::InlineAsm:
+    case DESPINA_FAMILY(Control):
+    case OpKind::Print:
+    case OpKind::Assert:
+    case OpKind::Assume: break;
   }
+  return {};
 }
 
 }  // namespace despina::gpu
