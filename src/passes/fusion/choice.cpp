@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ir/combiner.h"
+#include "ir/control.h"
 #include "passes/fusion/placement.h"
 #include "support/format.h"
 
