@@ -97,6 +97,39 @@ def test_what_the_loop_writes_is_only_prefetched_to_the_cache(device):
     assert "load_next" not in compiled.asm["pipeline"] and "prefetch.global.L2" in compiled.asm["ptx"]
 
 
+WINDOW = """\
+def window(X, Out, Seen):
+    i = tl.arange(0, 2048)
+    inside = (i >= BEGIN) & (i < END)
+    x = tl.load(X + i, inside, other=-1.0)
+    tl.store(Seen + i, x)
+    tl.store(Out + i, x, inside)
+"""
+
+
+def copy_window(device, begin, end):
+    """Each thread has four vectors of four elements, 512 apart."""
+    x, out, seen = torch.arange(2048.0, device=device), *torch.zeros(2, 2048, device=device)
+    compiled = define(WINDOW, "window", BEGIN=begin, END=end)[(1,)](x, out, seen)
+    inside = (x >= begin) & (x < end)
+    assert torch.equal(seen, x.where(inside, -1)) and torch.equal(out, x.where(inside, 0))
+    return compiled
+
+
+@pytest.mark.parametrize(
+    ("begin", "end", "plain", "predicated"), [(0, 1536, 3, 0), (0, 1200, 2, 1), (512, 2048, 3, 0), (600, 1600, 1, 2)]
+)
+@pytest.mark.reads_ptx
+def test_constant_bounds_predicate_only_the_vectors_that_straddle_them(device, begin, end, plain, predicated):
+    predicates = re.findall(r"(@%p\d+ )?ld\.global", copy_window(device, begin, end).asm["ptx"])
+    assert sorted(map(bool, predicates)) == plain * [False] + predicated * [True]
+
+
+@pytest.mark.parametrize(("begin", "end"), [(0, 1), (0, 509), (0, 511), (0, 513), (1, 1023), (511, 513), (1533, 2047)])
+def test_constant_bounds_may_cut_a_vector(device, begin, end):
+    copy_window(device, begin, end)
+
+
 @pytest.mark.parametrize(("offset", "barriers"), [("512 + i", 0), ("511 - i", 1), ("i", 0)])
 @pytest.mark.reads_ptx
 def test_only_accesses_that_may_meet_in_other_threads_get_a_barrier(device, offset, barriers):

@@ -95,6 +95,7 @@ Operand Addresses::readBox() {
     axis.stride = isNarrow ? code_.narrow(axis.stride) : code_.mul(axis.stride, imm64(byteSize(dtype)));
     axis.ownBegin = code_.sub(axis.begin, own);
     axis.ownEnd = code_.sub(axis.end, own);
+    axis.largestOwn = coordinate(shape_, a, span(layout.lanes + layout.warps));
     ownOffset = advance(ownOffset, axis, own);
     axes_.push_back(axis);
   }
@@ -154,13 +155,25 @@ Address Addresses::of(int reg) {
   return address;
 }
 
+Operand Addresses::reachesBegin(const Axis& axis, int at) {
+  if (axis.begin.isImmediate && at >= axis.begin.value) return truth(true);
+  if (axis.begin.isImmediate && at + axis.largestOwn < axis.begin.value) return truth(false);
+  return code_.less(axis.ownBegin, imm(at + 1));
+}
+
+Operand Addresses::precedesEnd(const Axis& axis, int at) {
+  if (axis.end.isImmediate && at + axis.largestOwn < axis.end.value) return truth(true);
+  if (axis.end.isImmediate && at >= axis.end.value) return truth(false);
+  return code_.less(imm(at), axis.ownEnd);
+}
+
 Operand Addresses::passesOtherTests(int reg, int except) {
   const uint32_t index = layout.indexOf(reg);
   Operand live = masks_.at(toMask_(index));
   for (int a = 0; a < axes_.size(); ++a) {
     const int at = coordinate(shape_, a, index);
-    if (!axes_[a].begin.is(0)) live = code_.bitAnd(live, code_.less(axes_[a].ownBegin, imm(at + 1)));
-    if (!axes_[a].end.is(shape_[a]) && a != except) live = code_.bitAnd(live, code_.less(imm(at), axes_[a].ownEnd));
+    live = code_.bitAnd(live, reachesBegin(axes_[a], at));
+    if (a != except) live = code_.bitAnd(live, precedesEnd(axes_[a], at));
   }
   return live;
 }
@@ -168,7 +181,7 @@ Operand Addresses::passesOtherTests(int reg, int except) {
 Operand Addresses::isLive(int reg, int count) {
   if (axes_.empty() || innerAxis_ < 0 || axes_[innerAxis_].end.is(shape_[innerAxis_])) return passesOtherTests(reg, -1);
   const int last = coordinate(shape_, innerAxis_, layout.indexOf(reg)) + count - 1;
-  return code_.bitAnd(passesOtherTests(reg, innerAxis_), code_.less(imm(last), axes_[innerAxis_].ownEnd));
+  return code_.bitAnd(passesOtherTests(reg, innerAxis_), precedesEnd(axes_[innerAxis_], last));
 }
 
 Operand Addresses::liveCount(int reg) {

@@ -49,12 +49,18 @@ class Addresses {
     /// The bounds within the tile, and the same less this thread's share of the coordinate.
     Operand begin, end;
     Operand ownBegin, ownEnd;
+    /// The largest share that any thread has.
+    int largestOwn = 0;
   };
 
   /// Fills `axes_`, and gives this thread's share of the offset in bytes.
   Operand readBox();
   void addUp(const AddressTerms& sum);
   Operand advance(Operand address, const Axis& axis, Operand steps);
+  /// Whether the element at `at`, plus this thread's share, is within the bound. A constant bound settles that for all
+  /// registers but those that straddle it, and the others then need neither a predicate nor a fill value.
+  Operand reachesBegin(const Axis& axis, int at);
+  Operand precedesEnd(const Axis& axis, int at);
   Operand passesOtherTests(int reg, int except);
 
   Role& role_;

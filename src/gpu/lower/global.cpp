@@ -86,6 +86,7 @@ class Loader {
 
   void readElements(int first, const Operands& words) {
     const Operand isCut = code_.invert(addresses_.isLive(first, addresses_.vector));
+    if (isCut.is(0)) return;
     Operands elements;
     for (int reg = first; reg < first + addresses_.vector; ++reg) {
       const Operands own = prepare(reg, 1);
