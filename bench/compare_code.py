@@ -66,7 +66,12 @@ def use_despina(build: Path, targets: list[int]) -> Callable[[int], None]:
     from despina import _native
 
     despina.install()
-    return lambda target: _native.redirect(False, 0, targets.index(target), lambda address, size: None)
+    def select(target: int) -> None:
+        # A kernel is fitted to what its assembler makes of it, so that must be the one that judges it.
+        os.environ["TRITON_PTXAS_PATH"] = str(machine_code.assembler(target))
+        _native.redirect(False, 0, targets.index(target), lambda address, size: None)
+
+    return select
 
 
 def use_triton() -> Callable[[int], None]:

@@ -36,12 +36,16 @@ def essence(ptx: Path) -> str:
     return re.sub(r"\s*\.(loc|file) .*", "", ptx.read_text())
 
 
+def assembler(target: int) -> Path:
+    return TOOLS / ("ptxas-blackwell" if target >= 100 else "ptxas")
+
+
 def disassemble(ptx: Path, target: int) -> str:
     """The assembler's report and then the SASS, which are kept beside the PTX."""
     listing, cubin = ptx.with_suffix(".sass"), ptx.with_suffix(".cubin")
     if not listing.exists() or listing.stat().st_mtime < ptx.stat().st_mtime:
-        ptxas, chip = "ptxas-blackwell" if target >= 100 else "ptxas", f"sm_{target}{'a' * (target >= 90)}"
-        commands = ([TOOLS / ptxas, "-v", f"-arch={chip}", ptx, "-o", cubin], [TOOLS / "nvdisasm", "-c", cubin])
+        ptxas, chip = assembler(target), f"sm_{target}{'a' * (target >= 90)}"
+        commands = ([ptxas, "-v", f"-arch={chip}", ptx, "-o", cubin], [TOOLS / "nvdisasm", "-c", cubin])
         listing.write_bytes(b"".join(subprocess.check_output(each, stderr=subprocess.STDOUT) for each in commands))
     return listing.read_text()
 
