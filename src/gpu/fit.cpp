@@ -21,6 +21,8 @@ constexpr int kBytesInFlight = 144 * 1024;
 constexpr int kLeastStoreBytesPerWarp = 2048;
 constexpr int kMostStoreBytes = 64 * 1024;
 
+enum class Prefetching : uint8_t { Anywhere, ToCacheOnly };
+
 /// A plan for one number of stages.
 struct Candidate {
   Plan plan;
@@ -56,7 +58,7 @@ class Fitter {
     for (int stages = strategy_.stages;; --stages) {
       if (std::optional<Version> version = attemptDeeply(stages, 1)) {
         Program program = climbOccupancyStep(*version);
-        return tradeStageForBlock({*std::move(version), std::move(program)});
+        return tradeStageForBlock(tradePrefetchesForSpills({*std::move(version), std::move(program)}));
       }
       if (candidate(stages).plan.rings.empty()) break;
     }
@@ -165,10 +167,27 @@ class Fitter {
         blocksWith(fewer) < kLeastGain * blocks)
       return program;
     Program tighter = lowerAndAssemble(version.tile, {.atLaunch = fewer, .areLimited = true});
-    // Spills go through to the L2 cache, so even a few words are worth only one of the first steps.
-    const int mostSpilledBytes = blocks <= 2 ? 32 : 0;
+    // Spills go through to the L2 cache. A few words are worth it only to a lone block that leaves memory idle while it
+    // computes.
+    const bool loadsAhead = !version.prefetches.toRegisters.empty() || !version.prefetches.toCache.empty();
+    const int mostSpilledBytes = blocks == 1 && !loadsAhead ? 32 : 0;
     const std::optional<Assembly>& retried = tighter.assembly;
     return retried && !retried->serializesWgmma && retried->spilledBytes <= mostSpilledBytes ? tighter : program;
+  }
+
+  /// The estimate of spare registers can be too high. A prefetched tile that is then spilled must first arrive, so it
+  /// hides no latency.
+  Lowered tradePrefetchesForSpills(Lowered lowered) {
+    const std::optional<Assembly>& first = lowered.program.assembly;
+    const Plan& plan = lowered.version.tile.plan;
+    if (!first || first->spilledBytes == 0 || plan.hasProducer() || lowered.version.prefetches.toRegisters.empty())
+      return lowered;
+    std::optional<Version> plain = attempt(plan.strategy.stages, 1, Prefetching::ToCacheOnly);
+    if (!plain) return lowered;
+    Program program = climbOccupancyStep(*plain);
+    const std::optional<Assembly>& retried = program.assembly;
+    if (!retried || retried->serializesWgmma || retried->spilledBytes > 0) return lowered;
+    return {*std::move(plain), std::move(program)};
   }
 
   /// Before Hopper, `num_stages` is tuned for Triton, whose loops there have one buffer fewer. That one is given up
@@ -225,7 +244,7 @@ class Fitter {
   }
 
   /// Depth in the rings is worth more than room for results, so those get what is left.
-  std::optional<Version> attempt(int stages, int blocks) {
+  std::optional<Version> attempt(int stages, int blocks, Prefetching prefetching = Prefetching::Anywhere) {
     const auto& [plan, layouts, neededRegisters] = candidate(stages);
     const int limit = target_.sharedBytesPerBlock(blocks);
     const int room = limit - SharedMemoryMap(plan).bytes;
@@ -236,7 +255,8 @@ class Fitter {
     const int spareRegisters = std::max(registers.atLaunch, registers.consumer) - neededRegisters;
     if (room < 0 || (blocks > 1 && spareRegisters < 0)) return std::nullopt;
 
-    const Prefetches prefetches = choosePrefetches(kernel_, plan, layouts, spareRegisters);
+    Prefetches prefetches = choosePrefetches(kernel_, plan, layouts, spareRegisters);
+    if (prefetching == Prefetching::ToCacheOnly) prefetches = {.toCache = prefetches.toCache};
     const int leastStoreBytes = plan.strategy.warps * kLeastStoreBytesPerWarp;
     int storeBytes = std::clamp(static_cast<int>(std::bit_floor<unsigned>(room)), leastStoreBytes, kMostStoreBytes);
     for (;; storeBytes /= 2) {

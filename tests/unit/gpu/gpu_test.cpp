@@ -31,6 +31,62 @@ TEST(GpuPasses, GiveTheExpectedIr) {
   });
 }
 
+const char* const kClear = R"(kernel clear(%Out: ptr divisor=16) {
+  %yes = constant true : i1
+  %zeros = constant 0.0 : fp32[4096]
+  %at0 = constant 0 : i64
+  %at1 = constant 1 : i64
+  %end = constant 4096 : i64
+  store %Out, %yes, %zeros, %at1, %at0, %end
+})";
+
+/// Its loop loads one iteration ahead, into registers.
+const char* const kTotal =
+    R"(kernel total(%X: ptr divisor=16 overlap_group=1, %Out: ptr divisor=16 overlap_group=2, %n: i32) {
+  %yes = constant true : i1
+  %zeros = constant 0.0 : fp32[512]
+  %at0 = constant 0 : i64
+  %at1 = constant 1 : i64
+  %end = constant 512 : i64
+  %total = for %n, %zeros : fp32[512] (%k: i32, %sum: fp32[512]) {
+    %row = offset %X, %k scale=2048 : ptr
+    %x = load %row, %yes, %zeros, %at1, %at0, %end : fp32[512]
+    %next = add %sum, %x : fp32[512]
+    yield %next
+  }
+  store %Out, %yes, %total, %at1, %at0, %end
+})";
+
+TEST(GpuFit, SpillsOnlyForALoneBlockThatDoesNotLoadAhead) {
+  const auto spilledBytes = [](const char* kernel, int registers, int capped) {
+    Options options{.target = TargetInfo::of(80), .warps = 16};
+    options.assemble = [&](const Program& program) {
+      return program.text.find(".maxnreg") == std::string::npos ? Assembly{.registers = registers}
+                                                                : Assembly{.registers = capped, .spilledBytes = 8};
+    };
+    return compile(ir::read(kernel), options).assembly.value_or(Assembly{}).spilledBytes;
+  };
+  EXPECT_EQ(spilledBytes(kClear, 72, 64), 8);
+  EXPECT_EQ(spilledBytes(kClear, 48, 40), 0);  // two blocks are resident as it is
+  EXPECT_EQ(spilledBytes(kTotal, 72, 64), 0);
+}
+
+TEST(GpuFit, StopsLoadingAheadIfThatEndsTheSpills) {
+  const auto loadsAhead = [](int spilledWith, int spilledWithout) {
+    const auto hasTwoLoads = [](const Program& program) {
+      return program.text.find("ld.global") != program.text.rfind("ld.global");
+    };
+    Options options{.target = TargetInfo::of(80), .warps = 4};
+    options.assemble = [&](const Program& program) {
+      return Assembly{.registers = 255, .spilledBytes = hasTwoLoads(program) ? spilledWith : spilledWithout};
+    };
+    return hasTwoLoads(compile(ir::read(kTotal), options));
+  };
+  EXPECT_TRUE(loadsAhead(0, 0));
+  EXPECT_FALSE(loadsAhead(16, 0));
+  EXPECT_TRUE(loadsAhead(16, 8));
+}
+
 TEST(GpuFit, GivesAnAssemblerThatSpillsTheRegistersThatNoOtherBlockCouldUse) {
   const auto withRegisters = [](int registers) {
     Options options{.target = TargetInfo::of(80), .warps = 32};
@@ -38,15 +94,7 @@ TEST(GpuFit, GivesAnAssemblerThatSpillsTheRegistersThatNoOtherBlockCouldUse) {
       return program.text.find(".maxnreg 64") == std::string::npos ? Assembly{.registers = registers, .spilledBytes = 8}
                                                                    : Assembly{.registers = 48};
     };
-    const char* const kernel = R"(kernel clear(%Out: ptr divisor=16) {
-      %yes = constant true : i1
-      %zeros = constant 0.0 : fp32[4096]
-      %at0 = constant 0 : i64
-      %at1 = constant 1 : i64
-      %end = constant 4096 : i64
-      store %Out, %yes, %zeros, %at1, %at0, %end
-    })";
-    return compile(ir::read(kernel), options).assembly.value_or(Assembly{}).registers;
+    return compile(ir::read(kClear), options).assembly.value_or(Assembly{}).registers;
   };
   EXPECT_EQ(withRegisters(40), 48);
   EXPECT_EQ(withRegisters(32), 32);  // two such blocks are resident
