@@ -162,7 +162,7 @@ constexpr std::array kFunctions = {
     REAL("cyl_bessel_i1", 1, besselI(1, a.x)),
     REAL("llrint", 1, std::nearbyint(a.x)),
     REAL("llround", 1, std::round(a.x)),
-    REAL("ilogb", 1, std::ilogb(a.x)),
+    REAL("ilogb", 1, std::fmax(std::logb(a.x), -kInfinity)),  // C's own differs by host at zero and NaN
     REAL("isnan", 1, std::isnan(a.x)),
     REAL("isinf", 1, std::isinf(a.x)),
     REAL("isfinite", 1, std::isfinite(a.x)),

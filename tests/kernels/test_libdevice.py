@@ -51,6 +51,13 @@ def test_classifying(device):
     check(device, code, i32([100, 10, 11, 1]), x=x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_ilogb_has_libdevices_values_on_any_host(device, dtype):
+    x = torch.tensor([0.0, -0.0, torch.nan, torch.inf, -torch.inf, 0.3, -8.0, 1e30], dtype=dtype)
+    least, most = -(2**31), 2**31 - 1
+    check(device, "libdevice.ilogb(x)", i32([least, least, least, most, most, -2, 3, 99]), x=x)
+
+
 def test_bits(device):
     x = integers(32, low=1, high=2**31)
     expected = i32([n.bit_count() * 100 + 32 - n.bit_length() for n in x.tolist()])

@@ -20,6 +20,7 @@ def tally(X, Y, Out, Count, n):
     x = tl.maximum(tl.load(X + i, mask=i < n), tl.load(Y + i, mask=i < n))
     tl.store(Out + i, libdevice.tgamma(x) + tl.exp(x), mask=i < n)
     tl.atomic_add(Count, n)
+    tl.store(Count + 1 + i, libdevice.ilogb(tl.load(X + i, mask=i < n, other=0.0)))
 
 
 if __name__ == "__main__":
@@ -34,4 +35,4 @@ if __name__ == "__main__":
         product[(1,)](a, b, np.zeros((23, 19), sums), 23, 19, 27, 32, operands)
     x, y = random.random((2, 61), "float32") + 1
     x.view("int32")[::3] = y.view("int32")[1::3] = 0x7F800001  # a signalling NaN
-    tally[(1,)](x, y, np.zeros(61, "float32"), np.zeros(1, "int32"), 61)
+    tally[(1,)](x, y, np.zeros(61, "float32"), np.zeros(65, "int32"), 61)

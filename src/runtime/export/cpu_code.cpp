@@ -69,10 +69,11 @@ std::string embeddable(const std::string& assembly, const std::string& prefix) {
 std::optional<std::string> mathInC(const cpu::Manifest::Math& math) {
   constexpr std::string_view kLibm =
       " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor fmax"
-      " fmin fmod hypot ilogb j0 j1 lgamma llrint llround log log10 log1p log2 logb nearbyint pow remainder rint round"
+      " fmin fmod hypot j0 j1 lgamma llrint llround log log10 log1p log2 logb nearbyint pow remainder rint round"
       " sin sinh sqrt tan tanh tgamma trunc y0 y1 ";
   static const std::map<std::string_view, std::string_view> kFormulas = {
       {"exp10", "pow(10, x0)"},
+      {"ilogb", "fmin(fmax(logb(x0), INT32_MIN), INT32_MAX)"},
       {"ldexp", "ldexp(x0, (int)fmin(fmax(x1, -1e5), 1e5))"},
       {"normcdf", "erfc(-x0 / M_SQRT2) / 2"},
       {"powi", "pow(x0, x1)"},
