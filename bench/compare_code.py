@@ -66,6 +66,7 @@ def use_despina(build: Path, targets: list[int]) -> Callable[[int], None]:
     from despina import _native
 
     despina.install()
+
     def select(target: int) -> None:
         # A kernel is fitted to what its assembler makes of it, so that must be the one that judges it.
         os.environ["TRITON_PTXAS_PATH"] = str(machine_code.assembler(target))
