@@ -48,6 +48,12 @@ struct Lowered {
   Program program;
 };
 
+/// Whether the assembler has taken the program, kept its dots asynchronous, and spilled no more than this.
+bool assemblesWell(const Program& program, int mostSpilledBytes) {
+  const std::optional<Assembly>& assembly = program.assembly;
+  return assembly && !assembly->serializesWgmma && assembly->spilledBytes <= mostSpilledBytes;
+}
+
 class Fitter {
  public:
   Fitter(const AnalyzedKernel& kernel, const TargetInfo& target, const Strategy& strategy, const Options& options)
@@ -117,8 +123,7 @@ class Fitter {
     constexpr int kMostSpilledByAll = 256;
     if (!version) return std::nullopt;
     Program program = lowerAndAssemble(version->tile, version->registers);
-    const std::optional<Assembly>& assembly = program.assembly;
-    if (assembly && (assembly->serializesWgmma || assembly->spilledBytes > kMostSpilledByAll)) return std::nullopt;
+    if (program.assembly && !assemblesWell(program, kMostSpilledByAll)) return std::nullopt;
     return Lowered{*std::move(version), std::move(program)};
   }
 
@@ -139,8 +144,7 @@ class Fitter {
     const int most = std::min(target_.registersPerThread(strategy_.warps, blocks), version.registers.atLaunch);
     if (most <= first.registers) return program;
     Program roomier = lowerAndAssemble(version.tile, {.atLaunch = most, .areLimited = true});
-    const std::optional<Assembly>& retried = roomier.assembly;
-    return retried && !retried->serializesWgmma && retried->spilledBytes < first.spilledBytes ? roomier : program;
+    return assemblesWell(roomier, first.spilledBytes - 1) ? roomier : program;
   }
 
   /// Occupancy is a staircase in the number of registers. A kernel that is just over a step is assembled again under
@@ -171,8 +175,7 @@ class Fitter {
     // computes.
     const bool loadsAhead = !version.prefetches.toRegisters.empty() || !version.prefetches.toCache.empty();
     const int mostSpilledBytes = blocks == 1 && !loadsAhead ? 32 : 0;
-    const std::optional<Assembly>& retried = tighter.assembly;
-    return retried && !retried->serializesWgmma && retried->spilledBytes <= mostSpilledBytes ? tighter : program;
+    return assemblesWell(tighter, mostSpilledBytes) ? tighter : program;
   }
 
   /// The estimate of spare registers can be too high. A prefetched tile that is then spilled must first arrive, so it
@@ -185,8 +188,7 @@ class Fitter {
     std::optional<Version> plain = attempt(plan.strategy.stages, 1, Prefetching::ToCacheOnly);
     if (!plain) return lowered;
     Program program = climbOccupancyStep(*plain);
-    const std::optional<Assembly>& retried = program.assembly;
-    if (!retried || retried->serializesWgmma || retried->spilledBytes > 0) return lowered;
+    if (!assemblesWell(program, 0)) return lowered;
     return {*std::move(plain), std::move(program)};
   }
 
