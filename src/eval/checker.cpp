@@ -162,7 +162,7 @@ void Checker::checkRaces(const Op& op, const Lanes& lanes) {
       if (const auto rival = races_.read(lane.address, size)) refuse(lane, *rival);
     }
   }
-  if (synchronizes(op) && !lanes.empty()) races_.synchronize();
+  if (op.synchronizes() && !lanes.empty()) races_.synchronize();
 }
 
 void Checker::checkAssumption(const Op& op) const {

@@ -114,7 +114,7 @@ void Evaluator::runAccess(const Op& op) {
   findLiveLanes(fn_, op, tiles_, lanes_);
   beforeAccess(op, lanes_);
   if (access(fn_, op, lanes_, tiles_)) ++changes_;
-  if (synchronizes(op)) ++synchronizations_;
+  if (op.synchronizes()) ++synchronizations_;
 }
 
 void Evaluator::runWholeTile(const Op& op) {

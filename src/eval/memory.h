@@ -35,11 +35,6 @@ inline uint64_t readElement(uint64_t address, int size) {
 /// can look at them first.
 void findLiveLanes(const ir::Function& fn, const ir::Op& op, const Tiles& tiles, Lanes& lanes);
 
-/// Whether programs can order their work by it.
-inline bool synchronizes(const ir::Op& op) {
-  return op.kind == ir::OpKind::Atomic || op.kind == ir::OpKind::CompareSwap || op.isVolatile();
-}
-
 /// Carries the operation out on those elements. False if memory is surely as it was.
 bool access(const ir::Function& fn, const ir::Op& op, const Lanes& lanes, Tiles& tiles);
 

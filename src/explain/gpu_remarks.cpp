@@ -63,9 +63,8 @@ class GpuRemarker {
     const auto found = decisions_.tile.layouts.accesses.find(id);
     const gpu::Layout layout =
         found != decisions_.tile.layouts.accesses.end() ? found->second : pattern.coalesced(plan_.strategy.threads());
-    const bool isAtomic = op.kind != OpKind::Load && op.kind != OpKind::Store;
     const std::string width =
-        isAtomic ? "" : format("{} bytes a thread, ", pattern.vectorIn(layout) * pattern.elementBytes);
+        op.isAtomic() ? "" : format("{} bytes a thread, ", pattern.vectorIn(layout) * pattern.elementBytes);
     const int run = contiguousBytes(pattern, layout);
     if (pattern.innerAxis < 0) {
       add(id, format("{}: {}not known to be coalesced", access, width), adviseOnScatter(fn_, kernel_.structure, op));
@@ -74,7 +73,7 @@ class GpuRemarker {
           format("a warp touches runs of only {} bytes, and memory moves {} at a time. Widen the tile along axis {}",
                  run, kSectorBytes, pattern.innerAxis));
     } else {
-      add(id, format("{}: {}coalesced", access, width), isAtomic ? "" : adviseOnWidth(id, pattern));
+      add(id, format("{}: {}coalesced", access, width), op.isAtomic() ? "" : adviseOnWidth(id, pattern));
     }
     if (op.kind == OpKind::Load && !remarkOnPrefetch(id)) remarkOnUnstaged(id);
   }

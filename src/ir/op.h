@@ -125,6 +125,9 @@ struct Op {
   bool isVolatile() const {
     return (kind == OpKind::Load && memory().isVolatile) || (kind == OpKind::InlineAsm && assembly().isVolatile);
   }
+  bool isAtomic() const { return kind == OpKind::Atomic || kind == OpKind::CompareSwap; }
+  /// Whether programs can order their work by it.
+  bool synchronizes() const { return isAtomic() || isVolatile(); }
   bool isLoopOverPrograms() const { return kind == OpKind::For && loop().overPrograms; }
   bool isInStep() const {
     return (kind == OpKind::For && loop().isInStep) || (kind == OpKind::If && branch().isInStep);

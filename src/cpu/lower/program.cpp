@@ -49,8 +49,7 @@ class ProgramWriter {
 
   void lowerOp(OpId id) {
     const Op& op = fn_.op(id);
-    const bool seesOtherPrograms = op.isVolatile() || op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap;
-    if (seesOtherPrograms && whileDepth_ > 0) context_.manifest.mayWait = true;
+    if (op.synchronizes() && whileDepth_ > 0) context_.manifest.mayWait = true;
     if (op.isVolatile()) code_.emit(R"(fence syncscope("singlethread") seq_cst)");
     switch (op.kind) {
       case OpKind::Store: return lowerStore(context_, id);

@@ -56,8 +56,7 @@ Reg shouldBypassCaches(Context& context, OpId store, const Regs& extents) {
   // anyway.
   const auto forbids = [&](OpId id) {
     const Op& other = fn.op(id);
-    return other.kind == OpKind::Atomic || other.kind == OpKind::CompareSwap || other.kind == OpKind::Dot ||
-           other.isVolatile() ||
+    return other.synchronizes() || other.kind == OpKind::Dot ||
            (other.kind == OpKind::Load &&
             analysis::mayOverlap(fn, context.structure, other.operands[0], op.operands[0]));
   };

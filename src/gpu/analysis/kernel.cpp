@@ -15,8 +15,7 @@ namespace {
 /// Impure inline PTX may do anything. An atomic or a volatile load waits only if its answer is used.
 bool mayWait(const Op& op, const analysis::Structure& structure) {
   if (op.kind == OpKind::InlineAsm) return op.isVolatile();
-  const bool synchronizes = op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap || op.isVolatile();
-  return synchronizes && !structure.uses(op.result()).empty();
+  return op.synchronizes() && !structure.uses(op.result()).empty();
 }
 
 /// The text's own registers may start with `%` too; mistaking one only costs speed.
@@ -137,7 +136,7 @@ bool isAlias(const Function& fn, const Op& op) {
 
 bool isAtomicAccess(const Function& fn, const Op& op) {
   if (op.kind == OpKind::Load) return op.isVolatile() && fn.type(op.result()).isScalar();
-  return op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap;
+  return op.isAtomic();
 }
 
 }  // namespace despina::gpu

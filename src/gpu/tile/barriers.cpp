@@ -44,8 +44,7 @@ struct State {
 };
 
 bool hasOrdering(const Op& op, Ordering ordering) {
-  const bool isAtomic = op.kind == OpKind::Atomic || op.kind == OpKind::CompareSwap;
-  return isAtomic && (op.atomic().ordering == ordering || op.atomic().ordering == Ordering::AcquireRelease);
+  return op.isAtomic() && (op.atomic().ordering == ordering || op.atomic().ordering == Ordering::AcquireRelease);
 }
 
 class BarrierPlacer {

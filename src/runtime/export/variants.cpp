@@ -43,8 +43,7 @@ bool observesOrder(const ir::Function& fn) {
   bool observes = false;
   fn.walk(ir::Function::body(), [&](ir::OpId id) {
     const ir::Op& op = fn.op(id);
-    const bool isAtomic = info(op.kind).family == ir::Family::Memory && op.kind != ir::OpKind::Load;
-    observes |= isAtomic && !op.results.empty() && !structure.uses(op.result()).empty();
+    observes |= op.isAtomic() && !structure.uses(op.result()).empty();
   });
   return observes;
 }

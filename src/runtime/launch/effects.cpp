@@ -103,9 +103,8 @@ bool programsMayWait(const ir::Function& fn) {
   fn.walk(ir::Function::body(), [&](ir::OpId id) {
     const ir::Op& op = fn.op(id);
     if (info(op.kind).family != ir::Family::Memory || op.results.empty() || structure.uses(op.result()).empty()) return;
-    const bool synchronises = op.kind != ir::OpKind::Load || op.isVolatile();
     for (ir::OpId outer = structure.parentOf(id); outer != ir::kNoOp; outer = structure.parentOf(outer)) {
-      found |= fn.op(outer).kind == ir::OpKind::While || (synchronises && fn.op(outer).kind == ir::OpKind::For);
+      found |= fn.op(outer).kind == ir::OpKind::While || (op.synchronizes() && fn.op(outer).kind == ir::OpKind::For);
     }
   });
   return found;
