@@ -65,6 +65,29 @@ int chooseWarps(const AnalyzedKernel& kernel, ThreadShape threads) {
   return threads.warps;
 }
 
+/// Whether each thread only loads, computes on and stores elements of its own, once.
+bool isPointwise(const Function& fn) {
+  bool pointwise = true;
+  fn.walk(Function::body(), [&](OpId id) {
+    const Op& op = fn.op(id);
+    pointwise &=
+        info(op.kind).family != Family::Tile && op.kind != OpKind::Gather && !isLoop(op.kind) && !op.isAtomic();
+  });
+  return pointwise;
+}
+
+/// A multiprocessor holds only so many threads. If each has one or two elements, too few bytes are on their way to keep
+/// memory busy. Going further than this would slow small grids, whose time is that of one thread.
+int shedWarps(const AnalyzedKernel& kernel, ThreadShape threads) {
+  constexpr int kLeastElements = 4;  // per thread
+  constexpr int kSchedulers = 4;
+  int64_t elements = 1;
+  for (const OpId access : kernel.accesses)
+    elements = std::max(elements, kernel.fn.type(kernel.fn.op(access).value()).elementCount());
+  while (threads.warps > kSchedulers && elements < int64_t{kLeastElements} * threads.count()) threads.warps /= 2;
+  return threads.warps;
+}
+
 int chooseStages(const AnalyzedKernel& kernel, const Options& options) {
   int stages = options.stages;
   for (const OpId dot : kernel.dots) {
@@ -141,6 +164,8 @@ Strategy chooseStrategy(const AnalyzedKernel& kernel, const TargetInfo& target, 
   if (!isExact) {
     if (wantsGroups) strategy.warps = std::clamp(strategy.warps, kWarpsPerGroup, kMostWgmmaWarps);
     strategy.warps = chooseWarps(kernel, strategy.threads());
+    // Other launchers tend to start the warps that they asked for.
+    if (!options.standalone && isPointwise(kernel.fn)) strategy.warps = shedWarps(kernel, strategy.threads());
   }
   const bool hasGroups = wantsGroups && strategy.warps >= kWarpsPerGroup && strategy.warps <= kMostWgmmaWarps;
   strategy.allowsWgmma = hasGroups && target.hasWgmma;

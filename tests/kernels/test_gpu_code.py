@@ -161,6 +161,30 @@ def scores(X, Y, Out):
     assert torch.equal(out, (y[:, None] * x).sum(2))
 
 
+@pytest.mark.parametrize(
+    ("block", "asked", "options", "value", "given"),
+    [
+        (256, 8, {}, "x", 4),
+        (64, 2, {}, "x", 2),
+        (4096, 8, {}, "x", 8),
+        (256, 8, {"launch_cooperative_grid": True}, "x", 8),
+        (256, 8, {}, "x + tl.sum(x - x)", 8),
+    ],
+    ids=["thin", "few already", "busy", "cooperative", "reduction"],
+)
+def test_a_pointwise_kernel_sheds_warps_that_have_little_to_do(device, block, asked, options, value, given):
+    text = f"""\
+def copy(X, Out, n):
+    i = tl.program_id(0) * {block} + tl.arange(0, {block})
+    x = tl.load(X + i, i < n)
+    tl.store(Out + i, {value}, i < n)
+"""
+    x, out = torch.randn(2 * block, device=device), torch.zeros(2 * block, device=device)
+    compiled = define(text, "copy")[(2,)](x, out, 2 * block - 3, num_warps=asked, **options)
+    assert compiled.metadata.num_warps == given
+    assert torch.equal(out[:-3], x[:-3]) and not out[-3:].any()
+
+
 @pytest.mark.not_on_turing
 def test_one_warp_multiplies_small_results_with_no_buffer(device):
     text = """\

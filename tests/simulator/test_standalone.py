@@ -76,3 +76,9 @@ def test_a_descriptor_from_the_host_gives_no_cubin():
 
     with pytest.raises(KeyError, match="make descriptors in the kernel"):
         triton.compile(ASTSource(clear, {"descriptor": "tensordesc<fp32[8]>"}), HOPPER).asm["cubin"]
+
+
+def test_a_pointwise_kernel_keeps_the_warps_that_it_asked_for():
+    source = ASTSource(shift, {"tensors": ("*i32", "*i32"), "Aligned": "*i32", "step": "i32"})
+    assert triton.compile(source, HOPPER, {"num_warps": 8}).metadata.num_warps == 8
+    assert triton.compile(source, HOPPER, {"num_warps": 8, "standalone": False}).metadata.num_warps == 4
