@@ -211,8 +211,8 @@ class GpuRemarker {
     }
     if (!kernel_.isStable(load, loop)) return "the loop waits on an atomic or a volatile load. Move that out of it";
     if (kernel_.loopOf(load) != loop) return "it is under an `if`. Use a mask instead";
-    return "that needs at least 8 rows of 32 bytes, at addresses that follow from the loop's counter and not from its "
-           "earlier results";
+    return "that needs at least 8 rows of 32 bytes, at addresses that follow from the loop's counter and scalars, and "
+           "not from the tiles that it computes";
   }
 
   // ---- Products

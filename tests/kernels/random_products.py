@@ -63,7 +63,8 @@ class Operand:
             return [], f"tl.trans(tl.load(tl.trans({first} + k * {self.depth_stride}), tl.trans({mask}), 0))", []
         if idiom in ("recomputed", "rows"):
             return [], f"tl.load({first} + k * {self.depth_stride}, {mask})", []
-        return [f"{at} = {first}"], f"tl.load({at}, {mask}, 0)", [f"{at} += BK * {self.depth_stride}"]
+        step = "tl.minimum(BK, K - k)" if idiom == "uneven" else "BK"
+        return [f"{at} = {first}"], f"tl.load({at}, {mask}, 0)", [f"{at} += {step} * {self.depth_stride}"]
 
 
 def matrix(rng, batch, rows, columns, dtype, device):
@@ -118,7 +119,7 @@ def check_random_product(seed, device):
         for t, top in zip(tiles.values(), (2, 3, 6), strict=True)
     )
     idioms = [
-        rng.choice(["carried", "recomputed", "wrap", "where", "block", "transposed", *extra])
+        rng.choice(["carried", "uneven", "recomputed", "wrap", "where", "block", "transposed", *extra])
         for extra in (["rows"], [])
     ]
     text, finish = write_kernel(rng, idioms, has_chain=dtype == torch.float16 and rng.random() < 0.5)

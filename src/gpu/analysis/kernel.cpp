@@ -46,12 +46,28 @@ bool AnalyzedKernel::mayOverlap(OpId first, OpId second) const {
   return analysis::mayOverlap(fn, structure, fn.op(first).pointer(), fn.op(second).pointer());
 }
 
-bool AnalyzedKernel::isStable(OpId load, OpId scope) const {
-  if (fn.op(load).isVolatile()) return false;
-  const auto isInScope = [&](OpId op) { return scope == kNoOp || structure.isWithin(op, scope); };
+bool AnalyzedKernel::isStableAmong(OpId load, const std::function<bool(OpId)>& counts) const {
   // After waiting for another program, we may see what that one wrote: another kernel's writes, too.
-  return std::ranges::none_of(waits_, isInScope) &&
-         std::ranges::none_of(writes_, [&](OpId write) { return isInScope(write) && mayOverlap(load, write); });
+  return !fn.op(load).isVolatile() && std::ranges::none_of(waits_, counts) &&
+         std::ranges::none_of(writes_, [&](OpId write) { return counts(write) && mayOverlap(load, write); });
+}
+
+bool AnalyzedKernel::isStable(OpId load, OpId scope) const {
+  return isStableAmong(load, [&](OpId op) { return scope == kNoOp || structure.isWithin(op, scope); });
+}
+
+bool AnalyzedKernel::isStableThrough(OpId load, OpId loop) const {
+  return isStableAmong(load, [&](OpId op) { return mayPrecedeEnd(op, loop); });
+}
+
+bool AnalyzedKernel::mayPrecedeEnd(OpId op, OpId loop) const {
+  for (OpId outer = loop; outer != kNoOp; outer = structure.parentOf(outer)) {
+    if (isLoop(fn.op(outer).kind) && structure.isWithin(op, outer)) return true;
+    const BlockId block = structure.blockOf(outer);
+    const std::vector<OpId>& ops = fn.block(block).ops;
+    if (std::ranges::find(ops, ancestorIn(block, op)) < std::ranges::find(ops, outer)) return true;
+  }
+  return false;
 }
 
 bool AnalyzedKernel::programsInteract() const { return !waits_.empty(); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <vector>
 
@@ -32,6 +33,9 @@ class AnalyzedKernel {
   bool mayOverlap(ir::OpId first, ir::OpId second) const;
   /// Whether the load gives the same values whenever it runs, within `scope` or, by default, the whole kernel.
   bool isStable(ir::OpId load, ir::OpId scope = ir::kNoOp) const;
+  /// Whether it does so from the start of the kernel until `loop` has ended. It then needs no barrier, wherever it
+  /// runs.
+  bool isStableThrough(ir::OpId load, ir::OpId loop) const;
   /// Whether programs may depend on each other's progress, or on the order in which they run.
   bool programsInteract() const;
   /// Whether inline PTX could tell which threads and blocks run the kernel, and when: it is impure, or reads a special
@@ -64,6 +68,10 @@ class AnalyzedKernel {
   ir::OpId loopOf(ir::OpId op) const;
 
  private:
+  bool isStableAmong(ir::OpId load, const std::function<bool(ir::OpId)>& counts) const;
+  /// Whether the operation may run before the loop has ended for the last time.
+  bool mayPrecedeEnd(ir::OpId op, ir::OpId loop) const;
+
   IdMap<ir::ValueId, bool> variesWithProgram_;
   mutable std::map<ir::OpId, AccessPattern> patterns_;
   /// The accesses that are not loads, and whatever may wait for another program.

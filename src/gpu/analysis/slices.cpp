@@ -9,16 +9,21 @@ using namespace ir;
 
 namespace {
 
+enum class Extent : uint8_t { OneIteration, AllIterations };
+
 /// Whether `accepts` holds for all of the load's slice that lies in its own block.
-bool holdsInSlice(const AnalyzedKernel& kernel, OpId load, const std::function<bool(ValueId)>& accepts) {
+bool holdsInSlice(const AnalyzedKernel& kernel, OpId load, Extent extent, const std::function<bool(ValueId)>& accepts) {
   std::set<ValueId> seen;
   for (Values pending = kernel.fn.op(load).operands; !pending.empty();) {
     const ValueId value = pending.back();
     pending.pop_back();
     if (kernel.structure.blockOf(value) != kernel.structure.blockOf(load) || !seen.insert(value).second) continue;
     if (!accepts(value)) return false;
-    if (const Op* op = kernel.fn.definer(value))
+    if (const Op* op = kernel.fn.definer(value)) {
       pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+    } else if (extent == Extent::AllIterations) {
+      std::ranges::copy(kernel.structure.sources(value), std::back_inserter(pending));
+    }
   }
   return true;
 }
@@ -32,22 +37,42 @@ bool isRematerializable(const Op& op) {
 
 bool isAddressableAhead(const AnalyzedKernel& kernel, OpId load) {
   const OpId loop = kernel.loopOf(load);
-  return holdsInSlice(kernel, load, [&](ValueId value) {
+  return holdsInSlice(kernel, load, Extent::OneIteration, [&](ValueId value) {
     const Op* op = kernel.fn.definer(value);
     if (!op) return value == kernel.iterationOf(loop);
     return op->kind == OpKind::Load ? kernel.isStable(kernel.fn.definerId(value)) : isRematerializable(*op);
   });
 }
 
+bool isAddressableInTurn(const AnalyzedKernel& kernel, OpId load) {
+  const OpId loop = kernel.loopOf(load);
+  return holdsInSlice(kernel, load, Extent::AllIterations, [&](ValueId value) {
+    const Op* op = kernel.fn.definer(value);
+    if (!op) return kernel.fn.type(value).isScalar();
+    return op->kind == OpKind::Load ? kernel.isStableThrough(kernel.fn.definerId(value), loop)
+                                    : isRematerializable(*op);
+  });
+}
+
+Values recurrencesOf(const AnalyzedKernel& kernel, OpId load) {
+  Values found;
+  holdsInSlice(kernel, load, Extent::AllIterations, [&](ValueId value) {
+    if (!kernel.fn.definer(value) && value != kernel.iterationOf(kernel.loopOf(load))) found.push_back(value);
+    return true;
+  });
+  return found;
+}
+
 bool isAddressableAtTop(const AnalyzedKernel& kernel, OpId load) {
-  return holdsInSlice(kernel, load, [&](ValueId value) {
+  return holdsInSlice(kernel, load, Extent::OneIteration, [&](ValueId value) {
     const Op* op = kernel.fn.definer(value);
     return !op || isRematerializable(*op);
   });
 }
 
 bool hasIndexLoads(const AnalyzedKernel& kernel, OpId load) {
-  return !holdsInSlice(kernel, load, [&](ValueId value) { return !kernel.fn.definer(value, OpKind::Load); });
+  return !holdsInSlice(kernel, load, Extent::OneIteration,
+                       [&](ValueId value) { return !kernel.fn.definer(value, OpKind::Load); });
 }
 
 bool ProducerSlice::add(OpId load) {

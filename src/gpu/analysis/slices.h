@@ -15,6 +15,12 @@ bool isRematerializable(const ir::Op& op);
 /// Whether the operands of a load in a `for` loop can be had for any iteration, given only that iteration's number.
 bool isAddressableAhead(const AnalyzedKernel& kernel, ir::OpId load);
 
+/// Whether they can be had for one iteration after another, ahead of the loop itself. They may then depend on
+/// recurrences too: scalars that the loop carries, such as an offset whose steps are read from memory.
+bool isAddressableInTurn(const AnalyzedKernel& kernel, ir::OpId load);
+/// The loop's arguments for those.
+ir::Values recurrencesOf(const AnalyzedKernel& kernel, ir::OpId load);
+
 /// Whether they can be had at the top of the load's block, without waiting for memory.
 bool isAddressableAtTop(const AnalyzedKernel& kernel, ir::OpId load);
 

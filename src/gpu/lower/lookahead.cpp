@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gpu/analysis/slices.h"
 #include "gpu/plan/copies.h"
 #include "gpu/plan/demands.h"
 #include "support/check.h"
@@ -23,6 +24,11 @@ void Lookahead::addIndicesOf(const Buffer& buffer) {
   constexpr int kMostRegisters = 16;
   const AnalyzedKernel& kernel = role_->kernel;
   const Function& fn = kernel.fn;
+  for (const ValueId argument : recurrencesOf(kernel, buffer.load)) {
+    if (!recurrences_.contains(argument))
+      recurrences_[argument] = role_->code.variable(role_->scalar(kernel.structure.sources(argument).front()));
+  }
+
   Demands seen;
   Demands pending;
   for (const Layout& copied : copyLayouts(kernel, buffer, role_->threads.shape))
@@ -47,6 +53,7 @@ void Lookahead::addIndicesOf(const Buffer& buffer) {
 void Lookahead::issue(Operand iteration, int distance, std::span<const OpId> only) {
   if (entries_.empty()) return;
   role_->atIteration(loop_, iteration, distance, [&] {
+    bindRecurrences();
     for (Entry& entry : entries_) {
       if (entry.isOnlyLayout && !only.empty() && std::ranges::count(only, entry.load) == 0) continue;
       const IssuedLoad issued = issueLoad(*role_, entry.load, entry.layout);
@@ -58,7 +65,17 @@ void Lookahead::issue(Operand iteration, int distance, std::span<const OpId> onl
   });
 }
 
+void Lookahead::bindRecurrences() {
+  for (const auto& [argument, variable] : recurrences_) role_->bind(argument, role_->code.copy(variable));
+}
+
+void Lookahead::advance() {
+  for (const auto& [argument, variable] : recurrences_)
+    role_->code.assign(variable, role_->scalar(role_->kernel.structure.sources(argument).back()));
+}
+
 void Lookahead::take() {
+  bindRecurrences();
   Code& code = role_->code;
   for (const Entry& entry : entries_) {
     if (entry.carried.layout.lanes.empty()) continue;  // the loop is too short for anything to have been issued

@@ -11,6 +11,7 @@ class Lookahead {
 
   void add(ir::OpId load, const Layout& layout);
   /// Adds the loads that a staged load's address depends on, in the layouts in which its copy will ask for them.
+  /// Its recurrences are added too, and get registers of their own in which to run ahead of the loop.
   void addIndicesOf(const Buffer& buffer);
 
   /// Issues the loads of the iteration `distance` after `iteration`, if there is one. If `only` is not empty, it
@@ -18,6 +19,9 @@ class Lookahead {
   void issue(Operand iteration, int distance, std::span<const ir::OpId> only = {});
   /// Makes what was last issued the loads' values, for the rest of the scope.
   void take();
+  /// After `take`, in its scope: advances the recurrences by one iteration.
+  void advance();
+  bool hasRecurrences() const { return !recurrences_.empty(); }
 
  private:
   struct Entry {
@@ -29,10 +33,13 @@ class Lookahead {
   };
 
   void addEntry(ir::OpId load, const Layout& layout, bool isOnlyLayout);
+  void bindRecurrences();
 
   Role* role_;
   ir::OpId loop_;
   std::vector<Entry> entries_;
+  /// By the loop's argument: its value in the iteration that is to be taken next.
+  std::map<ir::ValueId, Operand> recurrences_;
 };
 
 }  // namespace despina::gpu

@@ -189,6 +189,7 @@ void Rings::copyAhead(OpId loop, Pipeline& pipeline, Operand iteration, int dist
       buffers_.addresses[buffer] = slotAddress(buffer, pipeline.writing.slot);
       copyByThreads(buffer);
     }
+    pipeline.indices.advance();
   });
   buffers_.addresses = inUse;
   // An empty group too, so that groups and iterations stay in step.
@@ -233,7 +234,8 @@ DeferredCopies Rings::deferCopies(OpId loop) {
       SharedTile slot = buffers_.tile(buffer);
       slot.base = slotAddress(buffer, pipeline.writing.slot);
       std::vector<Instruction> copies;
-      if (!hasIndexLoads(role_.kernel, load)) copies = asyncCopies(role_, load, slot, exists);
+      if (!hasIndexLoads(role_.kernel, load) && !pipeline.indices.hasRecurrences())
+        copies = asyncCopies(role_, load, slot, exists);
       arePlain &= !copies.empty();
       std::ranges::copy(copies, std::back_inserter(deferred.instructions));
     }

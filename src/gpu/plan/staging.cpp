@@ -59,7 +59,7 @@ class Stager {
   bool canCopyAhead(OpId load) const {
     const OpId loop = kernel_.loopOf(load);
     return kernel_.mostIterations(loop) >= 2 && panelsOf(kernel_, load).rowCount() >= 8 &&
-           kernel_.isStable(load, loop) && isAddressableAhead(kernel_, load);
+           kernel_.isStable(load, loop) && isAddressableInTurn(kernel_, load);
   }
 
   void stage(OpId load, Feed feed, int64_t slots) {
