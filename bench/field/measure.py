@@ -2,6 +2,7 @@
 
     python bench/field/suite.py [--only REGEX] [--json FILE]  # Despina on an H100, against baseline.json
     python bench/field/suite.py --record                      # Triton on an H100 writes baseline.json; slow
+    python bench/field/suite.py --only compiled --standalone  # Inductor gets the code that AOTInductor would
     python bench/field/suite.py --device cpu                  # small sizes: does everything compile and run?
     python bench/field/suite.py --small                       # the same in one process, for compute-sanitizer
 
@@ -43,6 +44,7 @@ class Run:
     compiler: str
     device: str
     folder: Path
+    standalone: bool = False
     timed: bool = False
     share: slice | None = None  # of the configurations: Triton compiles them one at a time, so processes divide them
 
@@ -59,8 +61,11 @@ def thin_out(configs: list[Any]) -> list[Any]:
 def choose_compiler(run: Run) -> None:
     if run.compiler == "despina":
         import despina
+        from despina._internals import inductor
 
         despina.install()
+        if run.standalone:
+            inductor.launches_through_run = lambda fn: False
     import triton
     import triton.testing
 
@@ -188,6 +193,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--small", action="store_true")
+    parser.add_argument("--standalone", action="store_true")
     parser.add_argument("--record", action="store_true")
     parser.add_argument("--only", default="")
     parser.add_argument("--seconds", type=float, default=200, help="for each run of a job")
@@ -205,7 +211,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
 
         def start(pool: ThreadPoolExecutor, job: Any, **how: Any) -> Any:
-            run = Run(job, "triton" if options.record else "despina", options.device, Path(folder), **how)
+            compiler = "triton" if options.record else "despina"
+            run = Run(job, compiler, options.device, Path(folder), options.standalone, **how)
             return pool.submit(attempt, run, options.seconds)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
