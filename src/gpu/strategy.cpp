@@ -7,6 +7,7 @@
 #include "gpu/analysis/staged_loads.h"
 #include "gpu/analysis/tensor_cores.h"
 #include "gpu/analysis/tma_box.h"
+#include "ir/control.h"
 #include "ir/element.h"
 
 namespace despina::gpu {
