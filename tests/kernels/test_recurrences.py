@@ -1,5 +1,7 @@
 """Loads whose addresses depend on what their loop carries run ahead of it, unless the kernel could tell."""
 
+import re
+
 import pytest
 import torch
 from snippets import define
@@ -15,7 +17,7 @@ def walk(A, B, C, Table, steps):
     page, other, flag = 1, 2, steps < 0
     for _ in range({rounds}):
         {before}
-        for step in range(steps):
+        for step in range({count}):
             acc += tl.dot(tl.load(A + ({rows})[:, None] * 32 + i), b)
             {advance}
         {after}
@@ -41,12 +43,14 @@ class Eager:
         return first if condition else second
 
 
-def walk(device, advance, steps=7, rows="page * 32 + i", rounds=1, before="pass", after="pass", **options):
+def walk(
+    device, advance, steps=7, count="steps", rows="page * 32 + i", rounds=1, before="pass", after="pass", **options
+):
     """Checks the result, and says whether the tiles of `A` were copied ahead."""
     table = [(5 * position + 3) % PAGES for position in range(64)]
     a, b = (torch.randint(-2, 3, (count * 32, 32)).half() for count in (PAGES, 1))
     out = torch.empty(1025, device=device)
-    text = WALK.format(rounds=rounds, before=before, rows=rows, advance=advance, after=after)
+    text = WALK.format(count=count, rounds=rounds, before=before, rows=rows, advance=advance, after=after)
     arguments = a.to(device), b.to(device), out, torch.tensor(table, dtype=torch.int32, device=device), steps
     compiled = define(text, "walk")[(1,)](*arguments, **options)
 
@@ -59,7 +63,9 @@ def walk(device, advance, steps=7, rows="page * 32 + i", rounds=1, before="pass"
             exec(advance, scope)
         exec(after, scope)
     assert torch.equal(out[:-1].cpu(), expected.flatten()) and out[-1].item() == scope["page"]
-    return "copy_next" in compiled.asm["pipeline"]
+    pipeline = compiled.asm["pipeline"]
+    buffer = re.search(r"mma of (buffer \d+)", pipeline)
+    return bool(buffer and re.search(rf"# {buffer[1]}: .* from (cp\.async|TMA)", pipeline))
 
 
 LINKED = "page = tl.load(Table + page)"
@@ -90,8 +96,9 @@ def test_a_loop_may_be_shorter_than_its_pipeline(device, steps):
 
 @pytest.mark.not_on_turing
 @pytest.mark.reads_ptx
-def test_gathered_rows_may_depend_on_a_recurrence(device):
-    assert walk(device, LINKED, rows="tl.load(Table + page + i) * 32 + i")
+@pytest.mark.parametrize(("steps", "count"), [(7, "steps"), (7, "7"), (2, "2")])
+def test_gathered_rows_may_depend_on_a_recurrence(device, steps, count):
+    assert walk(device, LINKED, steps, count, rows="tl.load(Table + page + i) * 32 + i")
 
 
 @pytest.mark.not_on_turing

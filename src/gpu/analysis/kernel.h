@@ -33,8 +33,7 @@ class AnalyzedKernel {
   bool mayOverlap(ir::OpId first, ir::OpId second) const;
   /// Whether the load gives the same values whenever it runs, within `scope` or, by default, the whole kernel.
   bool isStable(ir::OpId load, ir::OpId scope = ir::kNoOp) const;
-  /// Whether it does so from the start of the kernel until `loop` has ended. It then needs no barrier, wherever it
-  /// runs.
+  /// Whether it does so from the start of the kernel until `loop` has ended, and so needs no barrier before it.
   bool isStableThrough(ir::OpId load, ir::OpId loop) const;
   /// Whether programs may depend on each other's progress, or on the order in which they run.
   bool programsInteract() const;
