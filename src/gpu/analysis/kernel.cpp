@@ -63,9 +63,7 @@ bool AnalyzedKernel::isStableThrough(OpId load, OpId loop) const {
 bool AnalyzedKernel::mayPrecedeEnd(OpId op, OpId loop) const {
   for (OpId outer = loop; outer != kNoOp; outer = structure.parentOf(outer)) {
     if (isLoop(fn.op(outer).kind) && structure.isWithin(op, outer)) return true;
-    const BlockId block = structure.blockOf(outer);
-    const std::vector<OpId>& ops = fn.block(block).ops;
-    if (std::ranges::find(ops, ancestorIn(block, op)) < std::ranges::find(ops, outer)) return true;
+    if (comesBefore(op, outer)) return true;
   }
   return false;
 }
@@ -125,6 +123,12 @@ OpId AnalyzedKernel::dotBehind(ValueId value) const {
 OpId AnalyzedKernel::ancestorIn(BlockId block, OpId op) const {
   while (op != kNoOp && structure.blockOf(op) != block) op = structure.parentOf(op);
   return op;
+}
+
+bool AnalyzedKernel::comesBefore(OpId op, OpId other) const {
+  const BlockId block = structure.blockOf(other);
+  const std::vector<OpId>& ops = fn.block(block).ops;
+  return std::ranges::find(ops, ancestorIn(block, op)) < std::ranges::find(ops, other);
 }
 
 bool AnalyzedKernel::hasDotWithin(OpId op) const {

@@ -59,6 +59,8 @@ class AnalyzedKernel {
 
   /// The operation of `block` that is `op` or contains it.
   ir::OpId ancestorIn(ir::BlockId block, ir::OpId op) const;
+  /// Whether `op` is, or lies within, an earlier operation of `other`'s block.
+  bool comesBefore(ir::OpId op, ir::OpId other) const;
   bool hasDotWithin(ir::OpId op) const;
   /// The innermost loop that repeats the operation within one program, or kNoOp.
   ir::OpId innermostLoop(ir::OpId op) const;

@@ -96,9 +96,8 @@ class WebBuilder {
   void continueFrom(ValueId value, OpId user, ValueId next) {
     const BlockId block = kernel_.structure.blockOf(user);
     if (!plan_.strategy.keepsSums || !isResidentIn(block, value) || !isResidentIn(block, next)) return;
-    const std::vector<OpId>& ops = fn_.block(block).ops;
     const bool isNeededLater = std::ranges::any_of(kernel_.structure.uses(value), [&](analysis::Use use) {
-      return std::ranges::find(ops, kernel_.ancestorIn(block, use.op)) > std::ranges::find(ops, user);
+      return kernel_.ancestorIn(block, use.op) != user && !kernel_.comesBefore(use.op, user);
     });
     if (!isNeededLater) merge(value, next);
   }

@@ -35,17 +35,14 @@ bool isCarriedInTensorMemory(const TileKernel& tile, OpId dot) {
 ValueId carriedAccumulator(const TileKernel& tile, OpId dot) {
   const AnalyzedKernel& kernel = tile.kernel;
   const Function& fn = kernel.fn;
-  const BlockId blockId = kernel.structure.blockOf(dot);
-  const Block& block = fn.block(blockId);
+  const Block& block = fn.block(kernel.structure.blockOf(dot));
   const std::vector<analysis::Use>& uses = kernel.structure.uses(fn.op(dot).result());
   if (kernel.loopOf(dot) == kNoOp || uses.size() != 1 || uses[0].op != block.ops.back()) return kNoValue;
   const ValueId argument = block.arguments[uses[0].operand + 1];
   if (tile.layouts.of(argument) != tile.plan.dots.at(dot).accumulator) return kNoValue;
-  const auto position = std::ranges::find(block.ops, dot);
   for (const analysis::Use use : kernel.structure.uses(argument)) {
     const bool isAddend = use.op == dot && fn.op(dot).lhs() != argument && fn.op(dot).rhs() != argument;
-    const bool isEarlier = info(fn.op(use.op).kind).family == Family::Arithmetic &&
-                           std::find(block.ops.begin(), position, kernel.ancestorIn(blockId, use.op)) != position;
+    const bool isEarlier = info(fn.op(use.op).kind).family == Family::Arithmetic && kernel.comesBefore(use.op, dot);
     if (!isAddend && !isEarlier) return kNoValue;
   }
   return argument;
