@@ -48,7 +48,7 @@ def walk(
 ):
     """Checks the result, and says whether the tiles of `A` were copied ahead."""
     table = [(5 * position + 3) % PAGES for position in range(64)]
-    a, b = (torch.randint(-2, 3, (count * 32, 32)).half() for count in (PAGES, 1))
+    a, b = (torch.randint(-2, 3, (pages * 32, 32)).half() for pages in (PAGES, 1))
     out = torch.empty(1025, device=device)
     text = WALK.format(count=count, rounds=rounds, before=before, rows=rows, advance=advance, after=after)
     arguments = a.to(device), b.to(device), out, torch.tensor(table, dtype=torch.int32, device=device), steps
