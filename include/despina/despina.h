@@ -19,5 +19,6 @@
 #include "despina/selftest.h"
 #include "despina/specialization.h"
 #include "despina/stream.h"
+#include "despina/tools.h"
 #include "despina/tuning.h"
 // IWYU pragma: end_exports

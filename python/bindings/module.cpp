@@ -8,6 +8,7 @@
 #include "despina/cache.h"
 #include "despina/emulation.h"
 #include "despina/error.h"
+#include "despina/tools.h"
 #include "dlpack.h"
 #include "exporting.h"
 #include "interpreter.h"
@@ -136,6 +137,7 @@ NB_MODULE(_native, module) {
   module.def("gpu_model", describeGpuModel);
   module.def("emulate", emulate);
   module.def("swap_checks", [](bool checks) { return std::exchange(modes.checks, checks); });
+  module.def("find_tool", [](const std::string& name) { return despina::findTool(name); });
   module.def("cache_directory", despina::cache::directory);
   module.def("build_key", despina::cache::buildKey);
   module.def("cache_load", [](const std::string& key) { return despina::cache::load(key); });

@@ -156,6 +156,9 @@ def emulate(architecture: int, vet_launch: Callable[[Any, dict[str, Any]], None]
 def swap_checks(checks: bool, /) -> bool:
     """Whether every launch is checked from now on, whatever its kernel's settings. Gives the answer before."""
 
+def find_tool(name: str, /) -> str | None:
+    """The path of one of NVIDIA's programs, such as "ptxas"."""
+
 def cache_directory() -> str: ...
 def build_key() -> str: ...
 def cache_load(key: str) -> str | None: ...

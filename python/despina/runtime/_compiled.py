@@ -5,11 +5,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from types import SimpleNamespace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from .. import _devices, _native, knobs
 from .._devices import CPU, GPUTarget
 from .._internals.arguments import mangle_type
+from ..tools.disasm import get_sass
 from . import _lookahead
 from ._signature import ASTSource
 from .jit import JITFunction
@@ -70,14 +71,17 @@ class LazyDict:
 
 
 class _Forms(dict[str, Any]):
-    """Those of code that has no binary to give."""
+    """Disassembles on demand. `reason` says why a binary may be missing."""
 
-    def __init__(self, forms: dict[str, Any], reason: str) -> None:
+    def __init__(self, forms: dict[str, Any], reason: str = "nothing assembled one") -> None:
         super().__init__(forms)
         self.reason = reason
 
-    def __missing__(self, name: str) -> NoReturn:
-        raise KeyError(f"there is no {name}, since {self.reason}" if name in _BINARIES.values() else name)
+    def __missing__(self, name: str) -> str:
+        if name != "sass":
+            raise KeyError(f"there is no {name}, since {self.reason}" if name in _BINARIES.values() else name)
+        sass = self[name] = get_sass(self["cubin"])
+        return sass
 
 
 class CompiledKernel:
@@ -133,8 +137,8 @@ class CompiledKernel:
 
     @cached_property
     def asm(self) -> dict[str, Any]:
-        """The program at each step: "ir" and "optimized"; then "ptx" and "cubin" for NVIDIA, "llir", "amdgcn" and
-        "hsaco" for AMD, or "llvm" and "asm" for a CPU."""
+        """The program at each step: "ir" and "optimized"; then "ptx", "cubin" and "sass" for NVIDIA, "llir",
+        "amdgcn" and "hsaco" for AMD, or "llvm" and "asm" for a CPU."""
         target = self.metadata.target
         forms = _named_as_in_triton(self.src._specialize(self._launcher(), target).forms(), target)
         name = _BINARIES.get(target.backend, "")
@@ -143,7 +147,7 @@ class CompiledKernel:
             return _Forms(forms, _NOT_STANDALONE)
         # That of the artifact, since `metadata` describes it, and another process may have had another `ptxas`.
         binary = self._artifact[1] and _native.Specialization.binary_of(self._artifact[1])
-        return forms | {name: binary} if binary else _Forms(forms, "no `ptxas` assembled the code")
+        return _Forms(forms | {name: binary}) if binary else _Forms(forms, "no `ptxas` assembled the code")
 
     def _init_handles(self) -> None:
         """Loads the kernel onto the current device. Raises OutOfResources if it does not fit."""
@@ -242,7 +246,7 @@ class LaunchedKernel(CompiledKernel):
 
     @cached_property
     def asm(self) -> dict[str, Any]:
-        return _named_as_in_triton(self._native.forms(), self.metadata.target)
+        return _Forms(_named_as_in_triton(self._native.forms(), self.metadata.target))
 
     @cached_property
     def hash(self) -> str:  # type: ignore[override]

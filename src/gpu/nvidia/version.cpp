@@ -49,6 +49,7 @@ constexpr Feature kFeatures[] = {
     {86, "cp.async.bulk", ".shared::cta.global"},
     {86, "st.bulk"},
     {87, "tcgen05.mma", "::mxf4nvf4"},
+    {87, "cvt.rs."},
 };
 
 bool uses(std::string_view code, const Feature& feature) {
@@ -62,7 +63,7 @@ bool uses(std::string_view code, const Feature& feature) {
 }  // namespace
 
 int ptxVersionFor(std::string_view code, const TargetInfo& target) {
-  // Users' instructions that the table does not list are from CUDA 12.0 or earlier, which every driver takes.
+  // Every driver takes 8.0. If inline PTX needs more than the table shows, the assembler raises the version.
   int version = code.find("// inline PTX") == std::string_view::npos ? 0 : 80;
   for (const Feature& feature : kFeatures) {
     if (feature.version > std::max(version, target.ptxVersion) && uses(code, feature)) version = feature.version;

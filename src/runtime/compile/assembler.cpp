@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
-#include <sstream>
+#include <utility>
 #include <vector>
 
 #include "despina/error.h"
+#include "despina/tools.h"
 #include "runtime/environment.h"
 #include "runtime/files.h"
 #include "runtime/process.h"
@@ -45,21 +46,6 @@ ProcessResult runAssembler(const std::vector<std::string>& command) {
   }
 }
 
-bool isProgram(const std::string& path) {
-  std::error_code unknown;
-  return std::filesystem::is_regular_file(path, unknown) && access(path.c_str(), X_OK) == 0;
-}
-
-/// As a shell would: a name with no slash is looked for on the PATH.
-std::optional<std::string> findProgram(const std::string& name) {
-  if (name.find('/') != std::string::npos) return isProgram(name) ? std::optional(name) : std::nullopt;
-  std::istringstream folders(setting("PATH"));
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (std::string path = std::filesystem::path(folder) / name; isProgram(path)) return path;
-  }
-  return std::nullopt;
-}
-
 /// The number that comes just before `words` in the log.
 int numberBefore(std::string_view words, const std::string& log) {
   const size_t end = log.find(words);
@@ -69,20 +55,27 @@ int numberBefore(std::string_view words, const std::string& log) {
   return number;
 }
 
+/// The program under a later PTX version, if the log asks for one: inline PTX may be newer than all that we know of.
+std::optional<gpu::Program> withVersionAskedFor(gpu::Program program, std::string_view log) {
+  constexpr std::string_view kDirective = ".version ";
+  const size_t request = log.find("requires PTX ISA .version ");
+  if (request == std::string_view::npos) return std::nullopt;
+  const auto versionIn = [&](std::string_view text) {
+    text.remove_prefix(text.find(kDirective) + kDirective.size());
+    return text.substr(0, text.find_first_of(" \n"));
+  };
+  const std::string_view needed = versionIn(log.substr(request));
+  const std::string_view declared = versionIn(program.text);
+  if (std::pair(needed.size(), needed) <= std::pair(declared.size(), declared)) return std::nullopt;
+  program.text.replace(declared.data() - program.text.data(), declared.size(), needed);
+  return program;
+}
+
 }  // namespace
 
 std::optional<Assembler> Assembler::find(int architecture) {
-  if (const std::string chosen = setting("TRITON_PTXAS_PATH"); !chosen.empty()) {
-    if (const std::optional<std::string> path = findProgram(chosen)) return Assembler(*path, architecture);
-    throw Error("bad-setting", format("TRITON_PTXAS_PATH is '{}', but there is no such program", chosen));
-  }
-  const std::string packages = packagesFolder();
-  for (const std::string& name :
-       {packages + "nvidia/cu13/bin/ptxas", packages + "torch/bin/ptxas", packages + "triton/backends/nvidia/bin/ptxas",
-        toolkitFolder() + "bin/ptxas", std::string("ptxas")}) {
-    if (const std::optional<std::string> path = findProgram(name)) return Assembler(*path, architecture);
-  }
-  return std::nullopt;
+  const std::optional<std::string> path = findTool("ptxas");
+  return path ? std::optional(Assembler(*path, architecture)) : std::nullopt;
 }
 
 // Asking for its version would start a process in every program, even one that finds all its kernels in the cache.
@@ -103,7 +96,10 @@ Assembly Assembler::assemble(const gpu::Program& program) const {
   writeFile(input, program.text);
   const auto [log, status] = runAssembler({path_, "-arch=" + target_, "-lineinfo", "-v", input, "-o", output});
   std::optional<std::string> cubin = readFile(output);
-  if (status != 0 || !cubin) throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, log));
+  if (status != 0 || !cubin) {
+    if (const std::optional<gpu::Program> later = withVersionAskedFor(program, log)) return assemble(*later);
+    throw Error("assembler-failed", format("ptxas refused {}:\n{}", program.entry, log));
+  }
   return {.binary = std::move(*cubin),
           .registers = numberBefore(" registers", log.substr(std::min(log.find("Used "), log.size()))),
           .spilledBytes = numberBefore(" bytes stack frame", log),

@@ -15,8 +15,7 @@ using gpu::Assembly;
 /// makes relocatable code. That ignores `setmaxnreg`, and took 167 registers for a layer norm that needs 95.
 class Assembler {
  public:
-  /// The one in TRITON_PTXAS_PATH, which must exist. Without that, the first of NVIDIA's wheel, PyTorch, Triton, the
-  /// toolkit and the PATH, if any has one.
+  /// The one that `findTool` gives.
   static std::optional<Assembler> find(int architecture);
 
   /// Throws the Error "assembler-failed".
