@@ -30,10 +30,17 @@ def _is_triton(name: str) -> bool:
 
 
 def _own_name(name: str) -> str:
-    if name == "triton.runtime.interpreter":
-        return "despina._internals.interpreter"
+    if name in ("triton.runtime.interpreter", "triton.experimental"):
+        return "despina._internals." + name.rpartition(".")[2]
     is_internal = name.partition(".")[2].partition(".")[0] in _INTERNALS
     return ("despina._internals" if is_internal else "despina") + name.removeprefix("triton")
+
+
+def _exists(name: str) -> bool:
+    try:
+        return name in sys.modules or importlib.util.find_spec(name) is not None
+    except ModuleNotFoundError:  # nor does its package
+        return False
 
 
 def _claim_names(module_name: str) -> None:
@@ -50,9 +57,10 @@ class _Importer:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if not _is_triton(name):
             return intercepted[name]() if name in intercepted else None
-        own = _own_name(name)
-        if own not in sys.modules and importlib.util.find_spec(own) is None:
-            # Returning None would let the search go on, into a real Triton.
+        if not _exists(_own_name(name)):
+            if sys._getframe(2).f_code is importlib.util.find_spec.__code__:  # a program only asks
+                return None
+            # Returning None would let the import go on, into a real Triton.
             raise ModuleNotFoundError(
                 f"No module named {name!r}: Despina stands in for Triton, and has none", name=name
             )

@@ -53,6 +53,54 @@ def test_triton_is_despina_module_for_module(project):
     """)
 
 
+def test_looking_for_a_missing_module_finds_none(project):
+    project.script("""
+        from importlib.util import find_spec
+        for name in ("profiler", "backends.ascend", "language.extra.tlx", "experimental.gluon"):
+            assert find_spec(f"triton.{name}") is None
+        assert find_spec("triton.tools.mxfp") and find_spec("triton.language.extra.cuda.gdc")
+    """)
+
+
+def test_gluon_is_absent_to_all_but_an_import_with_no_fallback(project):
+    project.write(
+        "everywhere.py",
+        """
+        import importlib.util
+        if importlib.util.find_spec("triton"):
+            from triton.experimental import gluon
+            from triton.experimental.gluon import language as gl
+        """,
+    )
+    project.write("layouts.py", "from everywhere import gl\nROWS = gl.BlockedLayout([1], [32], [4], [0])")
+    project.write("defining.py", "from triton.experimental import gluon\n@gluon.jit\ndef kernel(): pass")
+    project.script("""
+        import importlib, importlib.util, sys
+
+        def check_absence():
+            assert importlib.util.find_spec("triton.experimental.gluon") is None
+            assert not [name for name in sys.modules if "gluon" in name]
+            try:
+                from triton.experimental import gluon
+            except ModuleNotFoundError:
+                pass
+            else:
+                raise AssertionError("a test for Gluon passed")
+
+        check_absence()
+        import everywhere
+        check_absence()
+        for name in ("layouts", "defining", "triton.experimental.gluon.language.nvidia"):
+            try:
+                importlib.import_module(name)
+            except ModuleNotFoundError as error:
+                assert "Despina stands in" in str(error) and error.name == "triton.experimental.gluon"
+            else:
+                raise AssertionError(name)
+            check_absence()
+    """)
+
+
 @pytest.mark.parametrize(
     ("installed", "chosen", "expected"),
     [
