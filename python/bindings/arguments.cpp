@@ -218,8 +218,10 @@ Pointer ArgumentReader::askPython(nb::handle tensor, const Parameter& parameter)
   const auto type = nb::cast<std::string>(answer.attr("element_type"));
   const std::optional<DType> dtype = parseDType(type);
   if (!dtype) refuse(parameter, "has elements of type " + type + ", which Despina does not support");
+  auto address = nb::cast<uintptr_t>(answer.attr("address"));
+  if (onlyCompiles && address == 1) address = byteSize(*dtype);  // a stand-in's way to say that it is not aligned
   Pointer pointer{.dtype = *dtype,
-                  .address = reinterpret_cast<const void*>(nb::cast<uintptr_t>(answer.attr("address"))),
+                  .address = reinterpret_cast<const void*>(address),
                   .reach = readSpan(answer.attr("reach")),
                   .readOnly = nb::cast<bool>(answer.attr("read_only")),
                   .extent = readSpan(answer.attr("extent"))};

@@ -178,6 +178,7 @@ class Launcher {
     options.compile.checks |= modes.checks;
     ArgumentReader reader(kernel_, invocation.arena);
     reader.readsAxes = options.compile.checks;
+    reader.onlyCompiles = invocation.onlyCompiles;
     std::pmr::vector<Argument> arguments(&invocation.arena);
     arguments.reserve(objects.size());
     for (size_t i = 0; i < objects.size(); ++i) arguments.push_back(reader.read(objects[i], kernel_.parameters()[i]));

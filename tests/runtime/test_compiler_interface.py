@@ -187,6 +187,40 @@ def test_a_tuner_compiles_ahead_with_tritons_binder(project):
         source = add.ASTSource(add, signature, {"BLOCK": 64}, {(3,): backend.parse_attr(specialization[3][1])})
         ahead = add.compile(source, target, vars(backend.parse_options(options)))
         assert ahead.hash == add[(1,)](x, y, out, 1, BLOCK=64, num_warps=2).hash
+
+        parsed, *described = add._pack_args(backend, {"num_warps": 2}, arguments, specialization, options)
+        assert add.compile(add.ASTSource(add, *described), target, vars(parsed)).hash == ahead.hash
+    """,
+        TRITON_CPU_BACKEND="1",
+    )
+
+
+def test_a_library_warms_up_each_specialisation_once(project):
+    project.script(
+        """
+        import types, torch, triton
+        from kernels import add
+        _, keys, _, _, bind = add.create_binder()
+
+        def like(address, dtype=torch.float32):
+            return types.SimpleNamespace(dtype=dtype, data_ptr=lambda: address)
+
+        def key(x, block=64, **options):
+            return triton.runtime.jit.compute_cache_key(keys, *bind(x, x, x, 100, BLOCK=block, **options)[1:])
+
+        aligned, unaligned = like(0), like(1)
+        assert key(aligned) == key(like(256))
+        others = key(unaligned), key(like(0, torch.half)), key(aligned, 32), key(aligned, num_warps=1)
+        assert len({key(aligned), *others}) == 5
+
+        tensors = [torch.ones(101)[1:] for _ in range(3)]
+        assert add.warmup(*[unaligned] * 3, 100, BLOCK=128, grid=(1,)) is add[(1,)](*tensors, 100, BLOCK=128)
+        try:
+            add[(1,)](*[unaligned] * 3, 100, BLOCK=128)
+        except ValueError as error:
+            assert "not aligned" in str(error)
+        else:
+            raise AssertionError("it launched")
     """,
         TRITON_CPU_BACKEND="1",
     )

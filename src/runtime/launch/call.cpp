@@ -79,8 +79,11 @@ KernelType pointerTypeOf(const Pointer& pointer, const Parameter& parameter) {
 
 uint8_t divisorOf(uint64_t value) { return 1 << std::countr_zero(value | 16); }
 
+/// An empty tensor has none, nor has one that only stands for a dtype and an alignment.
+bool hasMemory(const Pointer& pointer) { return reinterpret_cast<uintptr_t>(pointer.address) >= 16; }
+
 uint8_t spanUnitOf(const Pointer& pointer) {
-  if (pointer.reach.empty() && pointer.address != nullptr) return 0;
+  if (pointer.reach.empty() && hasMemory(pointer)) return 0;
   if (pointer.reach.size() < ir::kModerateLimit) return 1;
   return pointer.reach.size() < ir::kModerateLimit * byteSize(pointer.dtype) ? byteSize(pointer.dtype) : 0;
 }
@@ -285,7 +288,7 @@ void Call::chooseDevice() {
   }
   for (const auto& [pointer, parameter, position] : pointers_) {
     const Device home = pointer->device.value_or(device_);
-    if (home == device_ || pointer->address == nullptr) continue;
+    if (home == device_ || !hasMemory(*pointer)) continue;
     if (!home.isGpu() && Gpu::enter(device_)->isPinned(pointer->address)) continue;
     refuse("bad-launch", *parameter,
            format("is on {}, but '{}' is on {}", toString(home), first->parameter->name, toString(device_)));
@@ -296,7 +299,7 @@ void Call::groupOverlaps() {
   uint8_t groups = 0;
   for (size_t i = 0; i < pointers_.size() && groups < UINT8_MAX; ++i) {
     const std::span<const std::byte> reach = pointers_[i].pointer->reach;
-    if (reach.empty() && pointers_[i].pointer->address != nullptr) continue;
+    if (reach.empty() && hasMemory(*pointers_[i].pointer)) continue;
     uint8_t& group = facts_[pointers_[i].position].overlapGroup;
     for (size_t j = 0; j < i; ++j) {
       const uint8_t other = facts_[pointers_[j].position].overlapGroup;
