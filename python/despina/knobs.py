@@ -8,7 +8,7 @@ from typing import Any
 from . import _hooks
 from ._hooks import HookChain
 
-__all__ = ["HookChain", "autotuning", "cache", "compilation", "language", "nvidia", "runtime"]
+__all__ = ["HookChain", "amd", "autotuning", "cache", "compilation", "language", "nvidia", "runtime"]
 
 
 class _Text:
@@ -125,9 +125,17 @@ class _Nvidia(_Group):
     ptxas_options = _Text("PTXAS_OPTIONS")
 
 
+class _Amd(_Group):
+    """Nor have these."""
+
+    use_async_copy = _Flag("TRITON_HIP_USE_ASYNC_COPY", False)
+    use_buffer_ops = _Flag("AMDGCN_USE_BUFFER_OPS", True)
+
+
 runtime = _Runtime()
 language = _Language()
 autotuning = _Autotuning()
 cache = _Cache()
 compilation = _Compilation()
 nvidia = _Nvidia()
+amd = _Amd()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _devices, _timing
+from . import _devices, _timing, runtime
 from ._devices import CPU, default_device, properties_of
 from ._tensors import type_name
 
@@ -22,6 +22,7 @@ __all__ = [
     "get_max_tensorcore_tflops",
     "nvsmi",
     "perf_report",
+    "runtime",
 ]
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {

@@ -29,7 +29,7 @@ struct Submodule {
   std::string_view space;
 };
 
-constexpr std::array<Submodule, 13> kSubmodules = {{
+constexpr std::array<Submodule, 16> kSubmodules = {{
     {"package", "language", "language"},
     {"language", "core", "language"},
     {"language", "math", "language"},
@@ -42,7 +42,10 @@ constexpr std::array<Submodule, 13> kSubmodules = {{
     {"extra", "cpu", "cuda"},
     {"extra", "hip", "hip"},
     {"cuda", "libdevice", "libdevice"},
+    {"cuda", "gdc", "cuda"},
+    {"cuda", "utils", "cuda"},
     {"hip", "libdevice", "libdevice"},
+    {"hip", "utils", "hip"},
 }};
 
 bool isNameCharacter(char c) { return std::isalnum(c) != 0 || c == '_'; }

@@ -21,6 +21,7 @@ def on_gpu(*shape, **options):
 
 def test_the_card():
     assert torch.cuda.is_available() and torch.cuda.device_count() == 1 and torch.cuda.current_device() == 0
+    assert torch.cuda.get_device_capability(("no", "device")) == (9, 0)  # as PyTorch has it, and FlagGems needs
     assert torch.cuda.get_device_capability() == (9, 0) and "H100" in torch.cuda.get_device_name(GPU)
     assert torch.cuda.get_device_properties("cuda").multi_processor_count == 132
     assert torch.accelerator.current_accelerator().type == "cuda" and torch.device(0) == GPU

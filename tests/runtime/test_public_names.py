@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -19,6 +20,7 @@ MODULES = (
     ".errors",
     ".language",
     ".language.extra.cuda",
+    ".language.extra.hip",
     ".language.extra.libdevice",
     ".language.math",
     ".language.target_info",
@@ -42,6 +44,27 @@ def parameters(function):
     return [name for name in inspect.signature(getattr(function, "fn", function)).parameters if name[0] != "_"]
 
 
+def listed_under(heading, checkout):
+    table = (checkout / "docs/compatibility.md").read_text().partition(heading)[2].partition("\n\n")[0]
+    return {name for row in table.splitlines()[2:] for name in re.findall(r"`(.+?)`", row.split("|")[1])}
+
+
+def test_each_missing_module_is_documented(project, checkout):
+    root = Path(triton.__file__).parent
+    paths = (file.relative_to(root).with_suffix("").as_posix() for file in root.rglob("*.py"))
+    names = {path.removesuffix("/__init__").replace("/", ".") for path in paths}
+    listed = listed_under("| Module | Reason |", checkout)
+    packages = tuple(f"{name}." for name in listed)
+    expected = [name for name in names if not re.search(r"(^|\.)_", name) and not f"{name}.".startswith(packages)]
+    assert len(expected) > 40
+    project.script(f"""
+        import importlib, importlib.util
+        for name in {expected}:
+            importlib.import_module("triton." + name)
+        assert not [name for name in {listed} if importlib.util.find_spec("triton." + name)]
+    """)
+
+
 def test_each_gap_is_documented(checkout):
     missing, different = set(), []
     for path in MODULES:
@@ -53,9 +76,7 @@ def test_each_gap_is_documented(checkout):
             elif inspect.isfunction(getattr(expected, "fn", expected)) and "libdevice" not in path:
                 wanted, found = parameters(expected), parameters(getattr(ours, name))
                 different += [(name, wanted, found)] if found[: len(wanted)] != wanted else []
-    page = (checkout / "docs/compatibility.md").read_text()
-    table = page.partition("| Name | Reason |")[2].partition("\n\n")[0]
-    listed = {name for row in table.splitlines()[2:] for name in re.findall(r"`(.+?)`", row.split("|")[1])}
+    listed = listed_under("| Name | Reason |", checkout)
     assert missing <= listed
     for path, _, name in (each.rpartition(".") for each in listed):
         assert not hasattr(importlib.import_module(f"despina.{path}"), name)

@@ -113,3 +113,19 @@ def test_a_file_of_liger(project, build):
     file = Path(importlib.util.find_spec("liger_kernel").submodule_search_locations[0], "ops/geglu.py")
     options = ("-k", "_geglu_tanh_forward_kernel", "-s", "*fp32, *fp32, *fp32, i32, 100, 128", "-t", "sm_90")
     assert ".entry" in project.run(build / "bin/despina", "compile", file, *options).stdout
+
+
+def test_builtins_are_found_in_the_modules_that_triton_defines_them_in(project, read):
+    text = """
+        from triton.language.extra.cuda.gdc import gdc_wait
+        from triton.language.extra.cuda.utils import num_warps
+        from triton.language.extra.hip.utils import num_threads
+        @triton.jit
+        def k(X):
+            gdc_wait()
+            tl.extra.cuda.gdc.gdc_launch_dependents()
+            tl.static_assert(num_warps() == tl.extra.hip.num_warps() == 4 and num_threads() == 128)
+            tl.store(X, 77.0)
+    """
+    assert "77" in read(text)
+    project.script("import kernel, numpy\nx = numpy.zeros(1, 'float32')\nkernel.k[(1,)](x)\nassert x == 77")

@@ -29,8 +29,9 @@ def _refusal(what: str) -> Callable[..., NoReturn]:
 
 
 def _select(device: Any = None) -> None:
-    """As in PyTorch, None and a negative number leave the current device."""
-    if device is not None and not (isinstance(device, int) and device < 0) and not means_gpu(device):
+    """As in PyTorch, a negative number and whatever names no device, such as None, leave the current one."""
+    names_one = device >= 0 if isinstance(device, int) else isinstance(device, (str, torch.device))
+    if names_one and not means_gpu(device):
         raise ValueError(f"Expected a cuda device, but got: {device}")
 
 

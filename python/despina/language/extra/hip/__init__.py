@@ -1,8 +1,8 @@
 """Functions for AMD GPUs."""
 
 from ..._declarations import members as _members
-from . import libdevice
+from . import libdevice, utils
 
-__all__ = ["libdevice"]
+__all__ = ["libdevice", "utils"]
 __all__ += _members("hip")
 globals().update(_members("hip"))
