@@ -117,4 +117,12 @@ void scan(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
   while ((distance /= 2) > 0) joinEarlier(3 * distance - 1, distance);
 }
 
+void histogram(const ir::Function& fn, const ir::Op& op, Tiles& tiles) {
+  Tile& counts = tiles[op.result()];
+  counts.assign(fn.type(op.result()).elementCount(), 0);
+  for (const uint64_t bin : tiles[op.source()]) {
+    if (bin < counts.size()) ++counts[bin];
+  }
+}
+
 }  // namespace despina::eval

@@ -13,4 +13,6 @@ void reduce(const ir::Function& fn, const ir::Op& op, Tiles& tiles);
 /// Brent and Kung's way: up a tree of pairs, and down again to fill in the prefixes between.
 void scan(const ir::Function& fn, const ir::Op& op, Tiles& tiles);
 
+void histogram(const ir::Function& fn, const ir::Op& op, Tiles& tiles);
+
 }  // namespace despina::eval

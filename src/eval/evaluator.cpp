@@ -121,6 +121,7 @@ void Evaluator::runWholeTile(const Op& op) {
   switch (op.kind) {
     case OpKind::Reduce: return reduce(fn_, op, tiles_);
     case OpKind::Scan: return scan(fn_, op, tiles_);
+    case OpKind::Histogram: return histogram(fn_, op, tiles_);
     case OpKind::Dot: return multiply(fn_, op, tiles_);
     case OpKind::InlineAsm:
       throw Error(fn_.diagnose(op.location, "unsupported", "this inline PTX can only run on an NVIDIA GPU"));

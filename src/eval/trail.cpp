@@ -59,6 +59,8 @@ void Trail::follow(const Op& op) {
   if (isElementwise(op.kind)) followElements(op);
   if (reach_ == Reach::Elements) return;
   if (op.kind == OpKind::Reduce || op.kind == OpKind::Scan) followCombination(op);
+  if (op.kind == OpKind::Histogram)
+    marks_[op.result()].assign(tiles_[op.result()].size(), std::ranges::max(marks_[op.source()]));
   if (op.kind == OpKind::Dot) followProduct(op);
 }
 

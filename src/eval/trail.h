@@ -12,7 +12,7 @@ namespace despina::eval {
 /// is dropped, rather than a false alarm risked, unless its reach says otherwise.
 class Trail {
  public:
-  /// `WholeTiles` adds reductions, scans and products.
+  /// `WholeTiles` adds reductions, scans, histograms and products.
   enum class Reach : uint8_t { Elements, WholeTiles };
 
   Trail(const ir::Function& fn, const Tiles& tiles, Reach reach = Reach::Elements)

@@ -175,6 +175,7 @@ class Verifier {
       case DESPINA_FAMILY(Shape): return checkShape(op);
       case OpKind::Reduce:
       case OpKind::Scan: return checkCombination(op);
+      case OpKind::Histogram: return checkHistogram(op);
       case OpKind::Dot: return checkDot(op);
       case OpKind::InlineAsm: return checkInlineAsm(op);
       case DESPINA_FAMILY(Memory): return checkMemory(op);
@@ -281,6 +282,11 @@ class Verifier {
     require(isIndex(indices.dtype) && indices.rank() == source.rank(), "the indices must be integers of equal rank");
     for (int i = 0; i < source.rank(); ++i) require(i == axis || source.shape[i] == indices.shape[i], "sizes differ");
     requireResults(op, {indices.with(source.dtype)});
+  }
+
+  void checkHistogram(const Op& op) const {
+    for (const Type& type : {fn_.type(op.source()), onlyResult(op)})
+      require(type.dtype == DType::I32 && type.rank() == 1, "the operand and the result must be rows of i32");
   }
 
   void checkInlineAsm(const Op& op) const {

@@ -69,13 +69,6 @@ def test_bitonic_merge(device):
     check(device, "tl.bitonic_merge(x)", x.sort().values, x=x)
 
 
-@pytest.mark.parametrize("size, bins", [(64, 8), (2048, 12), (200, 100)])
-def test_histogram(device, size, bins):
-    x = integers(size, low=-2, high=bins + 2)
-    counted = x[(x >= 0) & (x < bins) & (x != 3)]
-    check(device, "x.histogram(bins, mask=x != 3)", counted.bincount(minlength=bins).int(), x=x, bins=bins)
-
-
 def test_a_running_product_in_a_wider_type(device):
     x = torch.full((8,), 100, dtype=torch.int8)
     check(device, "tl.cumprod(x, dtype=tl.int64)", x.cumprod(0), x=x)

@@ -21,6 +21,7 @@ void lowerStore(Context& context, ir::OpId id);
 void lowerAtomic(Context& context, const ir::Op& op);
 void lowerReduce(Context& context, const ir::Op& op);
 void lowerScan(Context& context, const ir::Op& op);
+void lowerHistogram(Context& context, const ir::Op& op);
 void lowerDot(Context& context, ir::OpId id);
 
 /// Binds a result that was computed in a buffer, which for a scalar means reading it back.

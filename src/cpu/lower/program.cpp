@@ -57,6 +57,7 @@ class ProgramWriter {
       case OpKind::CompareSwap: return lowerAtomic(context_, op);
       case OpKind::Reduce: return lowerReduce(context_, op);
       case OpKind::Scan: return lowerScan(context_, op);
+      case OpKind::Histogram: return lowerHistogram(context_, op);
       case OpKind::Dot: return lowerDot(context_, id);
       case OpKind::If: return lowerIf(id);
       case OpKind::For: return lowerFor(id);

@@ -123,6 +123,7 @@ void Demand::visit(OpId id) {
       for (const int axis : op.axes()) moved.push_back((*ends)[axis]);
       return need(op.operands[0], moved);
     }
+    case OpKind::Histogram:
     case OpKind::Reshape: return needAll(op.operands[0]);
     case OpKind::Gather: needAll(op.operands[0]); return need(op.operands[1], *ends);
     case OpKind::Dot: return visitDot(op, *ends);

@@ -112,6 +112,8 @@ void Fusion::estimate(const Op& op) {
   }
   // These reach into their operand at positions that only a buffer can follow.
   if (op.kind == OpKind::Reshape || op.kind == OpKind::Gather) plans_[op.operands[0]].isKept = true;
+  // This goes element by element, but its operand can be computed in vectors.
+  if (op.kind == OpKind::Histogram) plans_[op.source()].isKept = true;
   for (const ValueId result : op.results) {
     Plan& plan = plans_[result];
     plan.isKept = !isFusible(op) || fn_.type(result).isScalar();

@@ -197,10 +197,18 @@ Value dotWithScales(Call& call) {
                         ir::DotAttributes{.precision = ir::Precision::Ieee});
 }
 
+/// The prelude has checked the operand.
+Value histogram(Call& call) {
+  const Tensor values = call.tensor("values");
+  call.emit.requireWholeTiles("`tl.histogram`");
+  return call.emit.emit(OpKind::Histogram, {values.id}, withShape(values.type, call.shape("num_bins")));
+}
+
 constexpr auto kTiles = std::to_array<NamedIntrinsic>({
     {"_reduce", [](Call& call) { return combine(call, OpKind::Reduce); }},
     {"associative_scan", [](Call& call) { return combine(call, OpKind::Scan); }},
     {"_on_elements", [](Call& call) { return callOnElements(call, "function", call.several("arguments")); }},
+    {"_histogram", histogram},
     {"dot", dot},
     {"_dot_with_scales", dotWithScales},
 });

@@ -129,28 +129,20 @@ def topk(x, k, dim=None, descending=True):
     return tl.gather(sort(x, axis, descending), tl._along(tl.arange(k), axis, len(x.shape)), axis)
 
 
-def _count_below(ordered, limits):
-    """How many elements of a sorted row are below each limit, by bisection."""
-    count = tl.zeros_like(limits)
-    for bit in tl.static_range(_levels(ordered.numel + 1) - 1, -1, -1):
-        more = tl.minimum(count + (1 << bit), ordered.numel)
-        count = tl.where(tl.gather(ordered, more - 1, 0) < limits, more, count)
-    return count
+def _histogram(values, num_bins):
+    """The IR's `histogram`."""
 
 
 def histogram(input, num_bins, mask=None):
     """How many live elements equal each of 0 to `num_bins - 1`, as int32. Other values are not counted."""
     if not input.dtype.is_int():
         raise ValueError(f"tl.histogram counts integers, not {input.dtype}")
-    values = tl._comparing(input)
+    if input.dtype.primitive_bitwidth == 64:
+        input = tl.where(input.to(tl.uint64) < num_bins, input, num_bins)
+    values = input.to(tl.int32)
     values = tl.ravel(values if mask is None else tl.where(mask, values, num_bins))
-    bins = tl.arange(num_bins)
-    if values.numel * num_bins <= 16384:
-        return tl.sum((values[None, :] == bins[:, None]).to(tl.int32), 1)
-    if num_bins > 64:
-        ordered = sort(values)
-        return _count_below(ordered, bins + 1) - _count_below(ordered, bins)
-    counts = tl.zeros((num_bins,), tl.int32)
-    for bin in range(num_bins):
-        counts = tl.where(bins == bin, tl.sum((values == bin).to(tl.int32)), counts)
-    return counts
+    if not tl._is_gpu() and num_bins <= 32 and values.numel <= 16384:  # comparing whole vectors is then faster
+        return tl.sum((values[None, :] == tl.arange(num_bins)[:, None]).to(tl.int32), 1)
+    if tl._is_gpu() and num_bins > 8192 and num_bins % 2 == 0:  # so that the counts fit in shared memory
+        return tl.interleave(*[histogram(values >> 1, num_bins // 2, values & 1 == odd) for odd in (0, 1)])
+    return _histogram(values, num_bins)

@@ -229,8 +229,10 @@ class LlvmPrinter {
 
   void print(const inst::Atomic& op) {
     const Value value = out_.read(values(), llvmType(op.type, op.count));
-    give(out_.define(value.type, format("atomicrmw {} {}, {}{} {}", atomicName(op), address(Space::Global, op.offset),
-                                        value.typed(), syncScope(op.scope), orderingName(op.ordering))));
+    const Value old =
+        out_.define(value.type, format("atomicrmw {} {}, {}{} {}", atomicName(op), address(op.space, op.offset),
+                                       value.typed(), syncScope(op.scope), orderingName(op.ordering)));
+    if (!results_.empty()) give(old);
   }
 
   void print(const inst::CompareSwap& op) {

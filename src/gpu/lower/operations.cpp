@@ -60,6 +60,12 @@ void lowerSplit(Role& role, const Op& op) {
   }
 }
 
+SharedTile rowMajor(Operand base, const Type& type) {
+  SharedTile shared{base, IndexMap::ofBroadcast(type.shape, type.shape), type.dtype};
+  for (uint32_t& each : shared.offsets.bits) each *= byteSize(type.dtype);
+  return shared;
+}
+
 void lowerGather(Role& role, OpId id) {
   const Op& op = role.fn.op(id);
   Code& code = role.code;
@@ -73,8 +79,7 @@ void lowerGather(Role& role, OpId id) {
   const Operands indices =
       cast(threads.module, role.fn.dtype(op.indices()), DType::I32, role.get(op.indices(), layout).elements);
 
-  SharedTile shared{role.scratchOf(id), IndexMap::ofBroadcast(type.shape, type.shape), type.dtype};
-  for (uint32_t& each : shared.offsets.bits) each *= bytes;
+  const SharedTile shared = rowMajor(role.scratchOf(id), type);
   writeShared(threads, shared, source);
   threads.barrier();
 
@@ -94,6 +99,28 @@ void lowerGather(Role& role, OpId id) {
     result.elements.push_back(unpack(code, type.dtype, words, 1)[0]);
   }
   role.bind(op.result(), result);
+}
+
+/// Counts with atomics in shared memory.
+void lowerHistogram(Role& role, OpId id) {
+  const Op& op = role.fn.op(id);
+  Code& code = role.code;
+  Threads& threads = role.threads;
+  const Type& type = role.fn.type(op.result());
+  const Layout& layout = role.layouts.of(op.result());
+  const Tile values = role.get(op.source(), role.layouts.of(op.source()));
+
+  const SharedTile counts = rowMajor(role.scratchOf(id), type);
+  writeShared(threads, counts, {layout, Operands(layout.registerCount(), imm(0))});
+  threads.barrier();
+  const inst::Atomic increment{AtomicKind::Add, DType::U32, 1, Ordering::Relaxed, Scope::Program, 0, Space::Shared};
+  for (const Operand bin : values.elements) {
+    const Operand isBin = code.compare(Relation::Less, DType::U32, bin, imm(type.elementCount()));
+    const Operand address = code.add(counts.base, code.mul(bin, imm(byteSize(type.dtype))));
+    code.append({increment, {}, {address, imm(1)}, code.bitAnd(isBin, threads.isFirstCopy(values.layout))});
+  }
+  threads.barrier();
+  role.bind(op.result(), readShared(threads, counts, layout));
 }
 
 void lowerInlineAsm(Role& role, const Op& op) {
@@ -125,6 +152,7 @@ void lowerOperation(Role& role, const Buffers& buffers, OpId id) {
     case OpKind::Join: return lowerJoin(role, op);
     case OpKind::Split: return lowerSplit(role, op);
     case OpKind::Gather: return lowerGather(role, id);
+    case OpKind::Histogram: return lowerHistogram(role, id);
     case OpKind::InlineAsm: return lowerInlineAsm(role, op);
     case OpKind::Assume: return;
     case OpKind::Barrier: return role.threads.barrier();

@@ -218,9 +218,11 @@ class Speller {
 
   /// These two have their qualifiers in the orders that Triton writes, for those who search the text.
   std::string operator()(const inst::Atomic& op) const {
-    return format("atom.global.{}.{}.{} {}, {}, {}", spell(op.scope), spell(op.ordering),
-                  atomicOperation(op, results_.size()), bracedIfSeveral(results_), address(op.offset),
-                  bracedIfSeveral(values()));
+    const std::string modifiers = format("{}.{}.{}.{}", op.space == Space::Shared ? "shared" : "global",
+                                         spell(op.scope), spell(op.ordering), atomicOperation(op, values().size()));
+    const std::string operands = format("{}, {}", address(op.offset), bracedIfSeveral(values()));
+    return results_.empty() ? format("red.{} {}", modifiers, operands)
+                            : format("atom.{} {}, {}", modifiers, bracedIfSeveral(results_), operands);
   }
 
   std::string operator()(const inst::CompareSwap& op) const {

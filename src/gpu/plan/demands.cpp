@@ -84,6 +84,7 @@ Demands demandsOf(const AnalyzedKernel& kernel, const Plan& plan, const Layouts&
       if (op.results.empty()) break;
       return allIn(op.operands, packedLayout(layouts, op));
     case OpKind::Assume: return {};
+    case OpKind::Histogram:
     case OpKind::Print:
     case OpKind::Assert:
     case OpKind::Barrier:
@@ -103,7 +104,8 @@ Layout layoutMade(const AnalyzedKernel& kernel, const Plan& plan, const Layouts&
     case DESPINA_ELEMENTWISE:
     case OpKind::View:
     case OpKind::Reshape:
-    case OpKind::Gather: return layouts.of(op.result());
+    case OpKind::Gather:
+    case OpKind::Histogram: return layouts.of(op.result());
     case DESPINA_FAMILY(Memory): return layouts.accesses.at(id);
     case DESPINA_FAMILY(Control): return channelLayout(kernel, layouts, result);
     case OpKind::Dot: return plan.dots.at(id).accumulator;

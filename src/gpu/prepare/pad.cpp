@@ -41,6 +41,9 @@ class Padder {
       case OpKind::Reshape: return padReshape(op, out);
       case OpKind::Scan:
       case OpKind::Reduce: return padCollective(id, out);
+      case OpKind::Histogram:
+        op.operands = {out.select(isReal(out, op.source()), op.source(), out.integer(fn_.type(op.source()), -1))};
+        return;
       case OpKind::Dot:
         for (const int side : {0, 1}) {
           const ValueId operand = op.operands[side];

@@ -213,7 +213,7 @@ struct CachePolicy {
   bool operator==(const CachePolicy&) const = default;
 };
 
-/// On `count` neighbours in global memory. It gives what was there.
+/// On `count` neighbours. It gives what was there, unless it has no results.
 struct Atomic {
   ir::AtomicKind kind{};
   DType type{};
@@ -221,6 +221,7 @@ struct Atomic {
   ir::Ordering ordering{};
   ir::Scope scope{};
   int64_t offset = 0;
+  Space space = Space::Global;
 
   bool operator==(const Atomic&) const = default;
 };

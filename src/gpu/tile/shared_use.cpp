@@ -78,6 +78,7 @@ SharedUse SharedUse::of(const TileKernel& tile, OpId id) {
     case OpKind::Reduce:
     case OpKind::Scan: return useOf(CollectivePlan::of(fn, tile.layouts, op).exchange);
     case OpKind::Gather: return exchangeOf(fn.type(op.source()));
+    case OpKind::Histogram: return exchangeOf(fn.type(op.result()));
     case DESPINA_FAMILY(Schedule): return useOfSchedule(tile, id);
     case DESPINA_FAMILY(Source):
     case DESPINA_ELEMENTWISE:

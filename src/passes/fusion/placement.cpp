@@ -39,6 +39,7 @@ int axisOfOperand(const Function& fn, const Op& op, int operand, int axis) {
     case OpKind::Gather:
       if (axis == op.axis()) throw kMixesMembers;
       return axis;
+    case OpKind::Histogram: throw kMixesMembers;
     case OpKind::Join:
       if (axis > last) throw kMixesMembers;
       return axis;
