@@ -64,6 +64,21 @@ def test_sorting_other_dtypes_along_the_first_axis(device, dtype):
     check(device, "x.sort(0, descending=True)", x.sort(0, descending=True).values, x=x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int8, torch.int64, torch.float64])
+@pytest.mark.parametrize(
+    ("shape", "axis", "k"), [((1,), 0, 1), ((16,), 0, 16), ((512,), 0, 1), ((4, 64), 1, 8), ((256, 2), 0, 20)]
+)
+def test_the_greatest_and_the_least_few(device, shape, axis, k, dtype):
+    x = integers(*shape, low=-100, high=100).to(dtype)
+    if dtype == torch.int64:
+        x = (x // 8 << 32) + x * 30_000_000
+    if dtype.is_floating_point:
+        x.view(-1)[-1] = torch.nan
+    for descending in (True, False):
+        expected = x.topk(k, axis, largest=descending).values
+        check(device, f"tl.topk(x, {k}, {axis}, descending={descending})", expected, x=x)
+
+
 def test_bitonic_merge(device):
     x = i32([1, 4, 6, 9, 8, 5, 3, 0])
     check(device, "tl.bitonic_merge(x)", x.sort().values, x=x)

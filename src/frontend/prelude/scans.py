@@ -78,7 +78,10 @@ def _order_halves(keys, axis, distance):
     before, after = keys.shape[:axis], keys.shape[axis + 1 :]
     pairs = tl.reshape(keys, (*before, -1, 2, distance, *after))
     other = tl.reshape(pairs ^ tl.xor_sum(pairs, axis + 1, keep_dims=True), keys.shape)
-    return tl.where(_places(keys, axis) & distance, tl.maximum(keys, other), tl.minimum(keys, other))
+    is_upper = (_places(keys, axis) & distance) != 0
+    if keys.dtype.primitive_bitwidth == 64:  # no instruction gives their minimum, so one comparison must do
+        return tl.where((keys < other) == is_upper, other, keys)
+    return tl.where(is_upper, tl.maximum(keys, other), tl.minimum(keys, other))
 
 
 def _levels(size):
@@ -97,15 +100,19 @@ def _merge(keys, axis, levels):
     return keys
 
 
+def _merge_alternately(keys, axis, levels):
+    """The same, but every other run is sorted inverted, so that it falls and makes a bitonic run with its neighbour."""
+    inverter = -(_places(keys, axis) >> levels & 1).to(keys.dtype)
+    return _merge(keys ^ inverter, axis, levels) ^ inverter
+
+
 def sort(x, dim=None, descending=False):
     """Sorts along an axis of any size, by default the last. NaN counts as the greatest."""
     axis = tl._axis(x, -1 if dim is None else dim)
     keys = _keys(x, descending)
     for level in tl.static_range(1, _levels(x.shape[axis]) + 1):
         if _stays_in_registers(x.shape[axis]):
-            # Every other run is sorted inverted, so that it falls and makes a bitonic run with its neighbour.
-            inverter = -(_places(x, axis) >> level & 1).to(keys.dtype)
-            keys = _merge(keys ^ inverter, axis, level) ^ inverter
+            keys = _merge_alternately(keys, axis, level)
         else:
             # In this form of the network every comparison points one way, so a missing partner can be skipped.
             keys = _merge(_order_pairs(keys, axis, (1 << level) - 1), axis, level - 1)
@@ -121,12 +128,27 @@ def bitonic_merge(x, dim=None, descending=False):
     return _from_keys(_merge(_keys(x, descending), axis, _levels(size)), x.dtype, descending)
 
 
+def _least(keys, axis, levels):
+    """The least `2 ** levels`, in order. Pairwise minima of a rising run and a falling one are their lesser half."""
+    before, after = keys.shape[:axis], keys.shape[axis + 1 :]
+    for level in tl.static_range(1, levels + 1):
+        keys = _merge_alternately(keys, axis, level)
+    for _ in tl.static_range(_levels(keys.shape[axis]) - levels):
+        lesser = tl.min(tl.reshape(keys, (*before, -1, 2, 1 << levels, *after)), axis + 1)
+        keys = _merge_alternately(tl.reshape(lesser, (*before, -1, *after)), axis, levels)
+    return keys
+
+
 def topk(x, k, dim=None, descending=True):
     """The `k` greatest elements along an axis, greatest first; or the least, if not `descending`."""
     axis = tl._axis(x, -1 if dim is None else dim)
     if not 0 < k <= x.shape[axis]:
         raise ValueError(f"tl.topk cannot take {k} of {x.shape[axis]} elements")
-    return tl.gather(sort(x, axis, descending), tl._along(tl.arange(k), axis, len(x.shape)), axis)
+    if _stays_in_registers(x.shape[axis]):
+        x = _from_keys(_least(_keys(x, descending), axis, _levels(k)), x.dtype, descending)
+    else:
+        x = sort(x, axis, descending)
+    return x if k == x.shape[axis] else tl.gather(x, tl._along(tl.arange(k), axis, len(x.shape)), axis)
 
 
 def _histogram(values, num_bins):
@@ -144,5 +166,5 @@ def histogram(input, num_bins, mask=None):
     if not tl._is_gpu() and num_bins <= 32 and values.numel <= 16384:  # comparing whole vectors is then faster
         return tl.sum((values[None, :] == tl.arange(num_bins)[:, None]).to(tl.int32), 1)
     if tl._is_gpu() and num_bins > 8192 and num_bins % 2 == 0:  # so that the counts fit in shared memory
-        return tl.interleave(*[histogram(values >> 1, num_bins // 2, values & 1 == odd) for odd in (0, 1)])
+        return tl.interleave(*[histogram(values >> 1, num_bins // 2, (values & 1) == odd) for odd in (0, 1)])
     return _histogram(values, num_bins)
