@@ -48,6 +48,7 @@ class ArgumentReader {
 
   /// Has it find each tensor's axes too, which only the checker wants.
   bool readsAxes = false;
+  /// Whether it is for `warmup`, where an object may only stand for a tensor.
   bool onlyCompiles = false;
 
   /// Sets the device and the streams from the tensors that have been read.

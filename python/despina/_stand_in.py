@@ -58,7 +58,7 @@ class _Importer:
         if not _is_triton(name):
             return intercepted[name]() if name in intercepted else None
         if not _exists(_own_name(name)):
-            if sys._getframe(2).f_code is importlib.util.find_spec.__code__:  # a program only asks
+            if sys._getframe(2).f_globals.get("__name__") == "importlib.util":  # a program only asks
                 return None
             # Returning None would let the import go on, into a real Triton.
             raise ModuleNotFoundError(
