@@ -82,3 +82,35 @@ def test_a_precision_that_is_set_after_the_kernel_is_defined(device, monkeypatch
     monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
     square[(1,)](x, out)
     assert out[0, 0] == 1 + 2**-19
+
+
+@despina.jit
+def sum_and_history(A, B, Out, steps, unchanged: tl.constexpr):
+    at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+    acc, history = tl.zeros((64, 64), tl.int32), tl.zeros((64, 64), tl.int32)
+    for step in range(steps):
+        before = unchanged(acc, at)
+        acc = tl.dot(tl.load(A + step * 4096 + at), tl.trans(tl.load(B + step * 4096 + at)), acc, out_dtype=tl.int32)
+        history += before
+    tl.store(Out + at, acc)
+    tl.store(Out + 4096 + at, history)
+
+
+@despina.jit
+def xor_twice(x, at):
+    return x ^ at ^ at
+
+
+@despina.jit
+def add_zeros(x, at):
+    zeros = tl.broadcast_to(tl.arange(0, 2) & tl.arange(2, 4) * 2, (64, 32, 2))
+    return x + zeros.reshape(64, 64)
+
+
+@pytest.mark.parametrize("unchanged", [xor_twice, add_zeros], ids=["xor", "add"])
+def test_a_sum_that_arithmetic_leaves_unchanged_outlives_the_next_dot(device, unchanged):
+    a, b = integers(2, 3, 64, 64, low=-4, high=5)
+    out = torch.empty(2, 64, 64, dtype=torch.int32, device=device)
+    sum_and_history[(1,)](a.char().to(device), b.char().to(device), out, 3, unchanged)
+    sums = (a @ b.mT).cumsum(0)
+    assert torch.equal(out.cpu(), torch.stack([sums[2], sums[0] + sums[1]]).int())

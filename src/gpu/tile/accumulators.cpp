@@ -42,8 +42,9 @@ ValueId carriedAccumulator(const TileKernel& tile, OpId dot) {
   if (tile.layouts.of(argument) != tile.plan.dots.at(dot).accumulator) return kNoValue;
   for (const analysis::Use use : kernel.structure.uses(argument)) {
     const bool isAddend = use.op == dot && fn.op(dot).lhs() != argument && fn.op(dot).rhs() != argument;
-    const bool isEarlier = info(fn.op(use.op).kind).family == Family::Arithmetic && kernel.comesBefore(use.op, dot);
-    if (!isAddend && !isEarlier) return kNoValue;
+    // Integer arithmetic is folded register by register, so its result may be in the very registers of its operand.
+    const bool copies = info(fn.op(use.op).kind).family == Family::Arithmetic && isFloat(fn.dtype(argument));
+    if (!isAddend && !(copies && kernel.comesBefore(use.op, dot))) return kNoValue;
   }
   return argument;
 }
