@@ -55,6 +55,20 @@ def test_packs(device):
     check_ptx(device, "and.b32 $0, $1, 0x1F1F1F1F; shl.b32 $0, $0, 3;", "=r,r", small << 3, small, pack=4)
 
 
+@pytest.mark.devices("eval", "cpu", "sim942", "cuda")
+@pytest.mark.parametrize(
+    ("opcode", "expected"),
+    [
+        ("max.NaN", [3, -3, 3, -0.0, torch.nan, torch.nan]),
+        ("max", [3, -3, 3, -0.0, -5, torch.nan]),
+        ("min", [2, -2, 2, -0.0, -5, torch.nan]),
+    ],
+)
+def test_extreme_magnitudes_with_the_sign_of_the_product(device, opcode, expected):
+    x, y = torch.tensor([2, -2, -3, 0, torch.nan, torch.nan]), torch.tensor([3, 3, -2, -0.0, -5, torch.nan])
+    check_ptx(device, f"{opcode}.xorsign.abs.f32 $0, $1, $2;", "=r,r,r", torch.tensor(expected), x, y)
+
+
 @despina.jit
 def larger(a, b):
     return tl.inline_asm_elementwise("max.NaN.f32 $0, $1, $2;", "=r,r,r", [a, b], tl.float32, True, 1)

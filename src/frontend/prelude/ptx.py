@@ -57,12 +57,23 @@ def _abs(a):
     return tl.abs(a)
 
 
-def _min(a, b, NaN=False):
-    return tl._operation("min", a, b, propagate_nan=NaN)
+def _extreme(which, a, b, NaN, xorsign, abs):
+    if xorsign != abs:
+        raise ValueError(f"PTX's `{which}` of two operands takes `.xorsign` and `.abs` only together")
+    if not abs:
+        return tl._operation(which, a, b, propagate_nan=NaN)
+    size = tl._operation(which, tl.abs(a), tl.abs(b), propagate_nan=NaN)
+    signed = tl.get_int_dtype(a.dtype.primitive_bitwidth, signed=True)
+    differ = a.to(signed, bitcast=True) ^ b.to(signed, bitcast=True) < 0
+    return tl.where(differ & (size == size), -size, size)
 
 
-def _max(a, b, NaN=False):
-    return tl._operation("max", a, b, propagate_nan=NaN)
+def _min(a, b, NaN=False, xorsign=False, abs=False):
+    return _extreme("min", a, b, NaN, xorsign, abs)
+
+
+def _max(a, b, NaN=False, xorsign=False, abs=False):
+    return _extreme("max", a, b, NaN, xorsign, abs)
 
 
 def _copysign(sign, size):
