@@ -73,15 +73,19 @@ def _order_pairs(keys, axis, flipped_bits):
     return tl.where(place < partner, tl.minimum(keys, other), tl.maximum(keys, other))
 
 
+def _paired(keys, axis, distance):
+    """Splits the axis in three, so that the middle one has the two keys whose places differ in the bit `distance`."""
+    return tl.reshape(keys, (*keys.shape[:axis], -1, 2, distance, *keys.shape[axis + 1 :]))
+
+
 def _order_halves(keys, axis, distance):
-    """The same for one bit of a power of two. As a reduction of pairs, a GPU can do it in registers."""
-    before, after = keys.shape[:axis], keys.shape[axis + 1 :]
-    pairs = tl.reshape(keys, (*before, -1, 2, distance, *after))
-    other = tl.reshape(pairs ^ tl.xor_sum(pairs, axis + 1, keep_dims=True), keys.shape)
-    is_upper = (_places(keys, axis) & distance) != 0
+    """`_order_pairs` for one bit of a power of two. As a reduction of pairs, a GPU can do it in registers."""
+    pairs = _paired(keys, axis, distance)
+    other = pairs ^ tl.xor_sum(pairs, axis + 1, keep_dims=True)
+    is_upper = _places(pairs, axis + 1) != 0
     if keys.dtype.primitive_bitwidth == 64:  # no instruction gives their minimum, so one comparison must do
-        return tl.where((keys < other) == is_upper, other, keys)
-    return tl.where(is_upper, tl.maximum(keys, other), tl.minimum(keys, other))
+        return tl.reshape(tl.where((pairs < other) == is_upper, other, pairs), keys.shape)
+    return tl.reshape(tl.where(is_upper, tl.maximum(pairs, other), tl.minimum(pairs, other)), keys.shape)
 
 
 def _levels(size):
@@ -100,10 +104,16 @@ def _merge(keys, axis, levels):
     return keys
 
 
+def _invert_odd_runs(keys, axis, length):
+    if length == keys.shape[axis]:
+        return keys
+    runs = _paired(keys, axis, length)
+    return tl.reshape(runs ^ -_places(runs, axis + 1).to(keys.dtype), keys.shape)
+
+
 def _merge_alternately(keys, axis, levels):
     """The same, but every other run is sorted inverted, so that it falls and makes a bitonic run with its neighbour."""
-    inverter = -(_places(keys, axis) >> levels & 1).to(keys.dtype)
-    return _merge(keys ^ inverter, axis, levels) ^ inverter
+    return _invert_odd_runs(_merge(_invert_odd_runs(keys, axis, 1 << levels), axis, levels), axis, 1 << levels)
 
 
 def sort(x, dim=None, descending=False):
@@ -134,7 +144,7 @@ def _least(keys, axis, levels):
     for level in tl.static_range(1, levels + 1):
         keys = _merge_alternately(keys, axis, level)
     for _ in tl.static_range(_levels(keys.shape[axis]) - levels):
-        lesser = tl.min(tl.reshape(keys, (*before, -1, 2, 1 << levels, *after)), axis + 1)
+        lesser = tl.min(_paired(keys, axis, 1 << levels), axis + 1)
         keys = _merge_alternately(tl.reshape(lesser, (*before, -1, *after)), axis, levels)
     return keys
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "gpu/thread/instruction.h"
@@ -124,6 +125,8 @@ class Code {
     Origin origin;
     /// The 32-bit register that this one is the sign extension of.
     std::optional<Operand> extended;
+    /// The operands that this one is the XOR of.
+    std::optional<std::pair<Operand, Operand>> xorTerms;
   };
 
   /// A pure instruction, and how often its inputs had been clobbered.
@@ -151,6 +154,9 @@ class Code {
   void branchAround(Operand condition, const Body& body, inst::Jump skip);
   /// The same number in 32 bits, if the 64-bit operand is known to fit.
   std::optional<Operand> asNarrow(Operand a) const;
+  /// `x`, if `whole` is known to be `x ^ term`. That is how a sorting network finds each key's partner.
+  std::optional<Operand> withoutTerm(Operand whole, Operand term) const;
+  bool isWrittenOnce(Operand a) const;
 
   std::vector<Register> registers_;
   std::vector<Scope> scopes_;

@@ -57,7 +57,24 @@ Operand Code::bitOr(Operand a, Operand b) {
 Operand Code::bitXor(Operand a, Operand b) {
   if (a.isImmediate && b.isImmediate) return wrapped(a, a.value ^ b.value);
   if (a.kind == Kind::Pred && b.is(1)) return apply(Alu::Not, DType::I1, {a});
-  return b.is(0) ? a : a.is(0) ? b : integer(Alu::Xor, false, a, b);
+  if (a.is(0) || b.is(0)) return b.is(0) ? a : b;
+  if (const std::optional<Operand> rest = withoutTerm(a, b)) return *rest;
+  if (const std::optional<Operand> rest = withoutTerm(b, a)) return *rest;
+  const Operand result = integer(Alu::Xor, false, a, b);
+  registers_[result.value].xorTerms = {a, b};
+  return result;
+}
+
+std::optional<Operand> Code::withoutTerm(Operand whole, Operand term) const {
+  if (!isWrittenOnce(whole) || whole.isImmediate) return std::nullopt;
+  const auto& terms = registers_[whole.value].xorTerms;
+  if (!terms || !isWrittenOnce(terms->first) || !isWrittenOnce(terms->second)) return std::nullopt;
+  if (term == terms->first) return terms->second;
+  return term == terms->second ? std::optional(terms->first) : std::nullopt;
+}
+
+bool Code::isWrittenOnce(Operand a) const {
+  return a.isImmediate || (!registers_[a.value].isVariable && registers_[a.value].version == 0);
 }
 
 Operand Code::shift(Operand a, int count) {
