@@ -15,10 +15,8 @@ from workloads import Config, Workload
 def histogram(name: str, rows: int, bins: int, used: int, device: str) -> Workload:
     """The elements fall in the first `used` bins."""
     width = 16384
-    x, out = (
-        torch.randint(used, (rows, width), dtype=torch.int32, device=device),
-        torch.empty(rows, bins, device=device),
-    )
+    x = torch.randint(used, (rows, width), dtype=torch.int32, device=device)
+    out = torch.empty(rows, bins, device=device)
     index, ones = x.long(), torch.ones(1, device=device).expand(x.shape)
     return Workload(
         name,
@@ -52,9 +50,8 @@ def top_k(rows: int, width: int, count: int, device: str) -> Workload:
 
 def sort(rows: int, width: int, dtype: torch.dtype, device: str) -> Workload:
     x = torch.randint(-(2**50), 2**50, (rows, width), device=device).to(dtype)
-    out = torch.empty_like(
-        x, dtype=dtype if dtype.is_floating_point else torch.float64
-    )  # the harness fills it with NaN
+    # The harness fills the result with NaN, so it holds floats.
+    out = torch.empty_like(x, dtype=dtype if dtype.is_floating_point else torch.float64)
     return Workload(
         f"sort_{width}_{str(dtype).removeprefix('torch.')}",
         "memory",

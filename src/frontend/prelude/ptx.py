@@ -63,8 +63,7 @@ def _extreme(which, a, b, NaN, xorsign, abs):
     if not abs:
         return tl._operation(which, a, b, propagate_nan=NaN)
     size = tl._operation(which, tl.abs(a), tl.abs(b), propagate_nan=NaN)
-    signed = tl.get_int_dtype(a.dtype.primitive_bitwidth, signed=True)
-    differ = a.to(signed, bitcast=True) ^ b.to(signed, bitcast=True) < 0
+    differ = libdevice.signbit(a) != libdevice.signbit(b)
     return tl.where(differ & (size == size), -size, size)
 
 
